@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include <reel/base/internal/function_ref.h>
+
+namespace reel::detail {
+
+/// The least work that pays for a second thread, in elements of a cheap element-wise op.
+inline constexpr int64_t kGrain = 16384;
+
+/// The grain for items that each cost as much as `elements` elements.
+constexpr int64_t grain_for(int64_t elements) {
+  return std::max<int64_t>(1, kGrain / std::max<int64_t>(1, elements));
+}
+
+void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, int64_t)> body);
+
+/// Cuts [0, count) into one range for each thread, of at least `grain` items, and calls
+/// `body(begin, end)` on each. The cuts depend on the thread count, so what an item computes must
+/// not depend on the range that it is in. Inside a parallel region it runs on the calling thread.
+template <class Body>
+void parallel_for(int64_t count, int64_t grain, const Body& body) {
+  if (count >= 2 * grain) return run_on_threads(count, count / grain, body);
+  if (count > 0) body(int64_t{0}, count);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+// A CPU kernel is an ordinary lambda that is generic in its vector type:
+//
+//   simd::vectorize<float>([=]<class V>() {
+//     simd::for_each_vector<V>(count, [&](auto at) { at.store(y, exp(at.load(x))); });
+//   });
+//
+// It is compiled for every instruction set, and the best one is picked at run time. No file is
+// built with wider instructions than the baseline, so no shared inline function can acquire them.
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include <reel/backend/cpu/targets.h>
+
+#define HWY_TARGET_INCLUDE <reel/backend/cpu/vector_target.h>
+#include <hwy/foreach_target.h>
+
+#include <reel/backend/cpu/vector_target.h>
+
+namespace reel::simd {
+
+/// Calls `kernel<V>()`, where V is the active instruction set's vector of T. Capture by value.
+template <class T, class Kernel>
+auto vectorize(const Kernel& kernel) {
+  switch (active_set()) {
+#if HWY_TARGETS & HWY_AVX3
+    case InstructionSet::avx512: return N_AVX3::Vector<T>::run(kernel);
+#endif
+#if HWY_TARGETS & HWY_AVX2
+    case InstructionSet::avx2: return N_AVX2::Vector<T>::run(kernel);
+#endif
+#if HWY_TARGETS & HWY_NEON
+    case InstructionSet::neon: return N_NEON::Vector<T>::run(kernel);
+#endif
+    default: return HWY_NAMESPACE::Vector<T>::run(kernel);
+  }
+}
+
+/// A place in an array at which a whole vector fits.
+template <class V>
+struct Whole {
+  int64_t offset;
+
+  V load(const typename V::Scalar* array) const { return V::load(array + offset); }
+  void store(typename V::Scalar* array, const V& x) const { x.store(array + offset); }
+  V pad(const V& x, const V& /*padding*/) const { return x; }
+};
+
+/// The end of an array, shorter than a vector. Memory past it is neither read nor written.
+template <class V>
+struct Tail {
+  int64_t offset, count;
+
+  /// Lanes past the end are zero.
+  V load(const typename V::Scalar* array) const { return V::load_first(array + offset, count); }
+  void store(typename V::Scalar* array, const V& x) const { x.store_first(array + offset, count); }
+  /// Replaces the lanes past the end, as a reduction has to.
+  V pad(const V& x, const V& padding) const { return where(V::first(count), x, padding); }
+};
+
+/// Calls `body(at)` with each `Whole` of [0, count), then with the `Tail` if there is one.
+template <class V, class Body>
+void for_each_vector(int64_t count, const Body& body) {
+  int64_t offset = 0;
+  for (; offset + V::kLanes <= count; offset += V::kLanes) body(Whole<V>{offset});
+  if constexpr (V::kLanes > 1) {
+    if (offset < count) body(Tail<V>{offset, count - offset});
+  }
+}
+
+/// Calls `body(i)` for each i below Count as a constant, so that arrays of vectors stay in
+/// registers.
+template <int Count, class Body>
+void unroll(const Body& body) {
+  [&]<int... I>(std::integer_sequence<int, I...> /*indices*/) {
+    (body(std::integral_constant<int, I>()), ...);
+  }
+  (std::make_integer_sequence<int, Count>());
+}
+
+/// Calls `body<N>()` with N = `count`, which is from 1 to Max.
+template <int Max, class Body>
+void with_constant(int64_t count, const Body& body) {
+  if constexpr (Max > 1) {
+    if (count < Max) return with_constant<Max - 1>(count, body);
+  }
+  body.template operator()<Max>();
+}
+
+/// Combines `term(at)` over [0, count), lane by lane. Four chains hide the latency of `combine`.
+template <class V, class Term, class Combine>
+V fold_vectors(int64_t count, const V& identity, const Term& term, const Combine& combine) {
+  std::array<V, 4> chains{identity, identity, identity, identity};
+  int64_t offset = 0;
+  for (; offset + 4 * V::kLanes <= count; offset += 4 * V::kLanes) {
+    unroll<4>(
+        [&](auto i) { chains[i] = combine(chains[i], term(Whole<V>{offset + i * V::kLanes})); });
+  }
+  V total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+  for_each_vector<V>(count - offset, [&](auto at) {
+    at.offset += offset;
+    total = combine(total, at.pad(term(at), identity));
+  });
+  return total;
+}
+
+template <class V, class Term>
+typename V::Scalar sum(int64_t count, const Term& term) {
+  const auto add = [](const V& a, const V& b) { return a + b; };
+  return fold_vectors<V>(count, 0, term, add).sum_of_lanes();
+}
+
+/// NaN if any term is.
+template <class V, class Term>
+typename V::Scalar max(int64_t count, const Term& term) {
+  const auto larger = [](const V& a, const V& b) { return maximum(a, b); };
+  return fold_vectors<V>(count, -INFINITY, term, larger).max_of_lanes();
+}
+
+}  // namespace reel::simd

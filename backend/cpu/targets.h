@@ -1,0 +1,25 @@
+#pragma once
+
+// Each Highway target multiplies the time that kernels take to compile. These add little, or have
+// vectors of unknown size, which cannot be members of a class.
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+
+#include <hwy/targets.h>
+
+#include <atomic>
+
+#include <reel/backend/instruction_set.h>
+
+namespace reel::simd {
+
+inline constexpr int kNotChosen = -1;
+extern constinit std::atomic<int> chosen_set;
+
+/// `instruction_set()`, at the cost of one load.
+inline InstructionSet active_set() {
+  const int chosen = chosen_set.load(std::memory_order_relaxed);
+  return chosen == kNotChosen ? instruction_set() : static_cast<InstructionSet>(chosen);
+}
+
+}  // namespace reel::simd

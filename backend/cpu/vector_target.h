@@ -1,0 +1,207 @@
+// The number type of CPU kernels. simd.h includes this file once for each instruction set, so it
+// has no include guard.
+
+#include <hwy/highway.h>
+// After highway.h, which names the target.
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Code that is generic in the number type is compiled without this target's instructions until it
+// is inlined into `Vector::run`. Where it is not inlined, as in a debug build, the two sides would
+// disagree on the registers that carry a vector. The hand-written copy constructors below make
+// both pass it in memory.
+// NOLINTBEGIN(modernize-use-equals-default)
+
+/// The lanes in which a comparison holds.
+template <class T>
+struct Mask {
+  using Raw = hn::Mask<hn::ScalableTag<T>>;
+  explicit Mask(Raw lanes) : raw(lanes) {}
+  Mask(const Mask& other) : raw(other.raw) {}
+
+  HWY_ATTR friend Mask operator&(const Mask& a, const Mask& b) {
+    return Mask(hn::And(a.raw, b.raw));
+  }
+  HWY_ATTR friend Mask operator|(const Mask& a, const Mask& b) {
+    return Mask(hn::Or(a.raw, b.raw));
+  }
+
+  alignas(sizeof(Raw)) Raw raw;
+};
+
+/// A register of floats or doubles that reads like one number, with IEEE results at the edges.
+template <class T>
+class Vector {
+  using Tag = hn::ScalableTag<T>;
+  using Raw = hn::Vec<Tag>;
+  using Limits = std::numeric_limits<T>;
+
+ public:
+  using Scalar = T;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+  Vector() : raw_(hn::Zero(Tag())) {}
+  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
+  Vector(Number value) : raw_(hn::Set(Tag(), static_cast<T>(value))) {}
+  Vector(const Vector& other) : raw_(other.raw_) {}
+  Vector& operator=(const Vector& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+    raw_ = other.raw_;
+    return *this;
+  }
+  // NOLINTEND(modernize-use-equals-default)
+
+  /// Runs `kernel<Vector>()` as one function with this target's instructions. The copy tells the
+  /// compiler that the kernel's stores cannot change what it captured by value.
+  template <class Kernel>
+  [[gnu::flatten, gnu::noinline]] static auto run(const Kernel& kernel) {
+    const Kernel local = kernel;  // NOLINT(performance-unnecessary-copy-initialization)
+    return local.template operator()<Vector>();
+  }
+
+  static Vector load(const T* from) { return Vector(hn::LoadU(Tag(), from)); }
+  void store(T* to) const { hn::StoreU(raw_, Tag(), to); }
+
+  /// The other lanes are zero.
+  static Vector load_first(const T* from, int64_t count) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // AMD allows a masked load to fault on its unused lanes, so it has to stay within one page.
+    if (reinterpret_cast<uintptr_t>(from) % 4096 <= 4096 - sizeof(Raw)) {
+      return Vector(hn::MaskedLoad(first(count).raw, Tag(), from));
+    }
+#endif
+    std::array<T, kLanes> lanes{};
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (i < count) lanes[i] = from[i];
+    }
+    return load(lanes.data());
+  }
+
+  void store_first(T* to, int64_t count) const {
+    std::array<T, kLanes> lanes;
+    store(lanes.data());
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (i < count) to[i] = lanes[i];
+    }
+  }
+
+  static Mask<T> first(int64_t count) {
+    return Mask<T>(hn::FirstN(Tag(), static_cast<size_t>(count)));
+  }
+
+#define REEL_LANEWISE(Result, name, highway_name)                 \
+  HWY_ATTR friend Result name(const Vector& a, const Vector& b) { \
+    return Result(hn::highway_name(a.raw_, b.raw_));              \
+  }
+  REEL_LANEWISE(Vector, operator+, Add)
+  REEL_LANEWISE(Vector, operator-, Sub)
+  REEL_LANEWISE(Vector, operator*, Mul)
+  REEL_LANEWISE(Vector, operator/, Div)
+  REEL_LANEWISE(Mask<T>, operator==, Eq)
+  REEL_LANEWISE(Mask<T>, operator<, Lt)
+  REEL_LANEWISE(Mask<T>, operator<=, Le)
+  /// One instruction; which operand a NaN lane yields depends on the processor.
+  REEL_LANEWISE(Vector, fast_max, Max)
+#undef REEL_LANEWISE
+
+  HWY_ATTR friend Vector operator-(const Vector& x) { return Vector(hn::Neg(x.raw_)); }
+  HWY_ATTR friend Vector abs(const Vector& x) { return Vector(hn::Abs(x.raw_)); }
+  HWY_ATTR friend Mask<T> is_nan(const Vector& x) { return Mask<T>(hn::IsNaN(x.raw_)); }
+
+  /// a * b + c, rounded once where the processor can.
+  HWY_ATTR friend Vector mul_add(const Vector& a, const Vector& b, const Vector& c) {
+    return Vector(hn::MulAdd(a.raw_, b.raw_, c.raw_));
+  }
+
+  HWY_ATTR friend Vector where(const Mask<T>& mask, const Vector& yes, const Vector& no) {
+    return Vector(hn::IfThenElse(mask.raw, yes.raw_, no.raw_));
+  }
+  HWY_ATTR friend Vector zero_where(const Mask<T>& mask, const Vector& x) {
+    return Vector(hn::IfThenZeroElse(mask.raw, x.raw_));
+  }
+
+  /// NaN if either is.
+  HWY_ATTR friend Vector maximum(const Vector& a, const Vector& b) {
+    return where((a < b) | is_nan(b), b, a);
+  }
+
+  HWY_ATTR friend Vector sqrt(const Vector& x) { return Vector(hn::Sqrt(x.raw_)); }
+
+  // Highway's exp, log and tanh are right only for finite arguments in range.
+  HWY_ATTR friend Vector exp(const Vector& x) {
+    constexpr T kOverflows = sizeof(T) == 4 ? 89 : 710;
+    constexpr T kUnderflows = sizeof(T) == 4 ? -104 : -746;
+    const Vector in_range(hn::Min(fast_max(x, kUnderflows).raw_, Vector(kOverflows).raw_));
+    return where(is_nan(x), x, Vector(hn::Exp(Tag(), in_range.raw_)));
+  }
+
+  HWY_ATTR friend Vector log(const Vector& x) {
+    const Vector edge = where(x == 0, -Limits::infinity(), where(x < 0, Limits::quiet_NaN(), x));
+    return where((0 < x) & (x <= Limits::max()), Vector(hn::Log(Tag(), x.raw_)), edge);
+  }
+
+  HWY_ATTR friend Vector tanh(const Vector& x) {
+    return where(is_nan(x), x, Vector(hn::Tanh(Tag(), x.raw_)));
+  }
+
+  /// The C library's, lane by lane, except for the common exponents that one rounding serves.
+  HWY_ATTR friend Vector pow(const Vector& base, const Vector& exponent) {
+    if (hn::AllTrue(Tag(), (exponent == 2).raw)) return base * base;
+    if (hn::AllTrue(Tag(), (exponent == 1).raw)) return base;
+    std::array<T, kLanes> bases;
+    std::array<T, kLanes> exponents;
+    base.store(bases.data());
+    exponent.store(exponents.data());
+    for (int64_t i = 0; i < kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
+    return load(bases.data());
+  }
+
+  T sum_of_lanes() const { return hn::GetLane(hn::SumOfLanes(Tag(), raw_)); }
+
+  /// NaN if any lane is.
+  T max_of_lanes() const {
+    if (!hn::AllFalse(Tag(), hn::IsNaN(raw_))) return Limits::quiet_NaN();
+    return hn::GetLane(hn::MaxOfLanes(Tag(), raw_));
+  }
+
+  /// `sum_of_lanes` of four vectors, in less than half the shuffles where they hold floats.
+  static std::array<T, 4> sums_of_lanes(const std::array<Vector, 4>& x) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (sizeof(T) == 4) {
+      const Raw blocks =
+          add_pairs(add_pairs(x[0].raw_, x[2].raw_), add_pairs(x[1].raw_, x[3].raw_));
+      std::array<T, 4> sums;
+      store_sum_of_blocks(Tag(), blocks, sums.data());
+      return sums;
+    }
+#endif
+    return {x[0].sum_of_lanes(), x[1].sum_of_lanes(), x[2].sum_of_lanes(), x[3].sum_of_lanes()};
+  }
+
+ private:
+  explicit Vector(Raw raw) : raw_(raw) {}
+
+#if HWY_TARGET != HWY_SCALAR
+  static Raw add_pairs(Raw a, Raw b) {
+    return hn::Add(hn::InterleaveLower(Tag(), a, b), hn::InterleaveUpper(Tag(), a, b));
+  }
+
+  template <class Part>
+  static void store_sum_of_blocks(Part part, hn::Vec<Part> x, T* to) {
+    if constexpr (hn::MaxLanes(Part()) == 4) {
+      hn::StoreU(x, part, to);
+    } else {
+      const hn::Half<Part> half;
+      store_sum_of_blocks(half, hn::Add(hn::LowerHalf(half, x), hn::UpperHalf(half, x)), to);
+    }
+  }
+#endif
+
+  alignas(sizeof(Raw)) Raw raw_;
+};
+
+}  // namespace reel::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

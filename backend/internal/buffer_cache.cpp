@@ -1,0 +1,92 @@
+#include <reel/backend/internal/buffer_cache.h>
+
+#include <algorithm>
+#include <bit>
+
+#include <reel/base/internal/fail.h>
+
+namespace reel::detail {
+
+// Eight bins between one power of two and the next.
+BufferCache::Bin& BufferCache::bin_for(size_t bytes) {
+  const size_t last_byte = std::max(bytes, kAlignment) - 1;
+  const auto shift = static_cast<size_t>(std::bit_width(last_byte)) - 4;
+  const size_t eighths = last_byte >> shift;
+  Bin& bin = bins_[shift * 8 + eighths];
+  bin.size = (eighths + 1) << shift;
+  bin.last_use = ++clock_;
+  return bin;
+}
+
+void* BufferCache::allocate(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  Bin& bin = bin_for(bytes);
+  void* buffer = nullptr;
+  if (bin.buffers.empty()) {
+    bin.buffers.reserve(std::bit_ceil(bin.existing + 1));
+    const size_t size = reuse_ ? bin.size : bytes;
+    buffer = source_.allocate(size);
+    if (buffer == nullptr) {
+      shrink_to(0);
+      buffer = source_.allocate(size);
+    }
+    if (buffer == nullptr) {
+      fail("out of memory: could not allocate {} bytes, with {} in use", bytes,
+           stats_.in_use_bytes);
+    }
+    ++bin.existing;
+  } else {
+    buffer = bin.buffers.back();
+    bin.buffers.pop_back();
+    stats_.cached_bytes -= bin.size;
+  }
+  stats_.in_use_bytes += bin.size;
+  return buffer;
+}
+
+void BufferCache::free(void* buffer, size_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  Bin& bin = bin_for(bytes);
+  stats_.in_use_bytes -= bin.size;
+  if (!reuse_ || bin.size > limit_) {
+    --bin.existing;
+    return source_.free(buffer);
+  }
+  shrink_to(limit_ - bin.size);
+  bin.buffers.push_back(buffer);
+  stats_.cached_bytes += bin.size;
+}
+
+// The sizes that have gone unused for longest go first.
+void BufferCache::shrink_to(size_t bytes) noexcept {
+  const auto age_order = [](const Bin& bin) {
+    return bin.buffers.empty() ? UINT64_MAX : bin.last_use;
+  };
+  while (stats_.cached_bytes > bytes) {
+    Bin& bin = *std::min_element(bins_.begin(), bins_.end(), [&](const Bin& a, const Bin& b) {
+      return age_order(a) < age_order(b);
+    });
+    source_.free(bin.buffers.back());
+    bin.buffers.pop_back();
+    --bin.existing;
+    stats_.cached_bytes -= bin.size;
+  }
+}
+
+void BufferCache::set_limit(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes;
+  shrink_to(bytes);
+}
+
+void BufferCache::clear() {
+  const std::lock_guard lock(mutex_);
+  shrink_to(0);
+}
+
+MemoryStats BufferCache::stats() {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+}  // namespace reel::detail

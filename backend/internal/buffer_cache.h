@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include <reel/backend/memory.h>
+
+namespace reel::detail {
+
+/// Keeps freed buffers for reuse, so that a warm training step neither allocates nor page-faults.
+/// Sizes are rounded up by at most an eighth. It never touches a buffer's contents. Thread-safe.
+class BufferCache {
+ public:
+  struct Source {
+    void* (*allocate)(size_t bytes);  ///< Null when out of memory.
+    void (*free)(void* buffer);
+  };
+
+  /// With `reuse` off, every request goes to the source at its exact size.
+  BufferCache(Source source, bool reuse) : source_(source), reuse_(reuse) {}
+  BufferCache(const BufferCache&) = delete;
+  BufferCache& operator=(const BufferCache&) = delete;
+  ~BufferCache() { clear(); }
+
+  void* allocate(size_t bytes);
+  void free(void* buffer, size_t bytes) noexcept;
+
+  void set_limit(size_t bytes);
+  void clear();
+  MemoryStats stats();
+
+ private:
+  struct Bin {
+    std::vector<void*> buffers;  // Has capacity for all that exist, so freeing cannot fail.
+    size_t existing = 0;
+    size_t size = 0;
+    uint64_t last_use = 0;
+  };
+
+  Bin& bin_for(size_t bytes);
+  void shrink_to(size_t bytes) noexcept;
+
+  const Source source_;
+  const bool reuse_;
+  std::mutex mutex_;
+  std::array<Bin, size_t{64} * 8> bins_;
+  MemoryStats stats_{};
+  size_t limit_ = size_t{1} << 30;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace reel::detail

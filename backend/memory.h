@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+
+#include <reel/backend/device.h>
+#include <reel/base/pool.h>
+
+namespace reel {
+
+/// Counts of the buffers that are too large for the per-thread pools: those above about 4 KiB.
+struct MemoryStats {
+  size_t in_use_bytes;
+  size_t cached_bytes;  ///< Freed, and kept for reuse.
+};
+MemoryStats memory_stats();
+
+/// Caps the freed memory that is kept for reuse. The default is 1 GiB.
+void set_cache_limit(size_t bytes);
+
+/// Returns all cached buffers, and the calling thread's pooled blocks, to the system.
+void empty_cache();
+
+namespace detail {
+
+/// Uninitialized and aligned to `kAlignment`. Throws when the device or the memory is not there.
+void* allocate_buffer(Device device, size_t bytes);
+void free_buffer(Device device, void* buffer, size_t bytes) noexcept;
+
+/// Host memory of any positive size, from the pool or the cache.
+inline void* allocate_host(size_t bytes) {
+  return bytes <= kMaxPooledBytes ? allocate_block(bytes) : allocate_buffer(Device::cpu(), bytes);
+}
+
+inline void free_host(void* memory, size_t bytes) noexcept {
+  if (bytes <= kMaxPooledBytes) return free_block(memory, bytes);
+  free_buffer(Device::cpu(), memory, bytes);
+}
+
+/// A base that routes `new` and `delete` through `allocate_host`.
+struct Pooled {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): its match is the sized form below.
+  static void* operator new(size_t bytes) { return allocate_host(bytes); }
+  static void operator delete(void* memory, size_t bytes) noexcept { free_host(memory, bytes); }
+};
+
+}  // namespace detail
+}  // namespace reel

@@ -1,0 +1,30 @@
+#include <reel/backend/threads.h>
+
+#include <omp.h>
+
+#include <atomic>
+
+#include <reel/base/internal/fail.h>
+
+namespace reel {
+namespace {
+
+std::atomic<int>& thread_count() {
+  static std::atomic<int> count = omp_get_max_threads();
+  return count;
+}
+
+}  // namespace
+
+void set_num_threads(int count) {
+  // OpenMP ends the process when it cannot start a thread, so absurd counts stop here.
+  constexpr int kMaxThreads = 1024;
+  if (count < 1 || count > kMaxThreads) {
+    detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count, kMaxThreads);
+  }
+  thread_count().store(count, std::memory_order_relaxed);
+}
+
+int num_threads() { return thread_count().load(std::memory_order_relaxed); }
+
+}  // namespace reel

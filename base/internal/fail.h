@@ -1,0 +1,32 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <concepts>
+#include <string>
+#include <type_traits>
+
+#include <reel/base/error.h>
+
+namespace reel::detail {
+
+template <class T>
+concept HasToString = !std::is_arithmetic_v<T> &&
+                      std::same_as<decltype(to_string(std::declval<const T&>())), std::string>;
+
+/// Throws an Error with a formatted message. Arguments may be any type that has a `to_string`.
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<const Args&...> message,
+                                                 const Args&... args) {
+  throw Error(fmt::format(message, args...));
+}
+
+}  // namespace reel::detail
+
+template <reel::detail::HasToString T>
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
