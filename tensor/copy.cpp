@@ -1,0 +1,127 @@
+// Copies and conversions between any two layouts and dtypes.
+
+#include <cmath>
+#include <limits>
+
+#include <reel/backend/cpu/parallel.h>
+#include <reel/tensor/internal/checks.h>
+#include <reel/tensor/internal/layout.h>
+
+namespace reel {
+namespace {
+
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::is_class_v<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (std::is_class_v<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    // C++ leaves these three cases undefined.
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    return static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+void convert_array(DType from_dtype, const void* from, DType to_dtype, void* to, int64_t count) {
+  detail::visit(from_dtype, [&]<class From>() {
+    detail::visit(to_dtype, [&]<class To>() {
+      const auto* first = static_cast<const From*>(from);
+      std::transform(first, first + count, static_cast<To*>(to), convert<To, From>);
+    });
+  });
+}
+
+// Each block is gathered, converted and scattered, skipping whichever steps it does not need.
+void copy(const Tensor& source, const detail::Strides& source_strides, const Tensor& target) {
+  constexpr int64_t kBlock = 1024;
+  const detail::Layout from_layout(target.shape(), source_strides);
+  const detail::Layout to_layout(target.shape(), target.strides());
+  const DType from_dtype = source.dtype();
+  const DType to_dtype = target.dtype();
+  const auto* from = static_cast<const std::byte*>(source.raw_data());
+  auto* to = static_cast<std::byte*>(target.mutable_raw_data());
+
+  detail::parallel_for(target.numel(), 4 * detail::kGrain, [&](int64_t begin, int64_t end) {
+    if (from_dtype == to_dtype && target.is_contiguous()) {
+      return gather(to_dtype, from, from_layout, begin, end - begin,
+                    to + begin * size_of(to_dtype));
+    }
+    alignas(double) std::array<std::byte, kBlock * sizeof(double)> gathered;
+    alignas(double) std::array<std::byte, kBlock * sizeof(double)> converted;
+    for (int64_t position = begin; position < end; position += kBlock) {
+      const int64_t count = std::min(kBlock, end - position);
+      const std::byte* block = gathered.data();
+      if (from_layout.is_contiguous()) {
+        block = from + position * size_of(from_dtype);
+      } else {
+        gather(from_dtype, from, from_layout, position, count, gathered.data());
+      }
+      if (from_dtype != to_dtype) {
+        convert_array(from_dtype, block, to_dtype, converted.data(), count);
+        block = converted.data();
+      }
+      scatter(to_dtype, to, to_layout, position, count, block);
+    }
+  });
+}
+
+Tensor copy_as(const Tensor& source, DType dtype, Device device) {
+  Tensor result = Tensor::empty(source.shape(), dtype, device);
+  copy(source, detail::broadcast_strides(source, source.shape(), "copy"), result);
+  return result;
+}
+
+}  // namespace
+
+Tensor Tensor::full(const Shape& shape, double value, DType dtype) {
+  Tensor tensor = empty(shape, dtype);
+  tensor.fill(value);
+  return tensor;
+}
+
+Tensor Tensor::zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
+
+Tensor Tensor::ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
+
+Tensor Tensor::clone() const { return copy_as(*this, dtype(), device()); }
+
+Tensor Tensor::to(DType dtype) const {
+  return dtype == this->dtype() ? *this : copy_as(*this, dtype, device());
+}
+
+Tensor Tensor::to(Device device) const {
+  return device == this->device() ? *this : copy_as(*this, dtype(), device);
+}
+
+void Tensor::copy_from(const Tensor& source) const {
+  detail::require_defined("copy_from", source, "the source");
+  detail::require_writable(*this, "copy_from");
+  const Tensor separate = detail::may_overlap(*this, source) ? source.clone() : source;
+  copy(separate, detail::broadcast_strides(separate, shape(), "copy_from"), *this);
+}
+
+void Tensor::fill(double value) const {
+  detail::require_writable(*this, "fill");
+  const Tensor element = empty({}, dtype());
+  convert_array(DType::f64, &value, dtype(), element.mutable_raw_data(), 1);
+  copy(element, {}, *this);
+}
+
+double Tensor::item() const {
+  if (numel() != 1) {
+    detail::fail("item: the shape is {}; it needs exactly one element", shape());
+  }
+  double value = 0;
+  convert_array(dtype(), raw_data(), DType::f64, &value, 1);
+  return value;
+}
+
+}  // namespace reel

@@ -1,0 +1,108 @@
+#include <reel/tensor/internal/layout.h>
+
+#include <cstring>
+
+#include <reel/backend/internal/visit.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::detail {
+namespace {
+
+// Calls `body(offset, done, length)` for each piece of a run in [position, position + count).
+template <class Body>
+void for_each_run(const Layout& layout, int64_t position, int64_t count, const Body& body) {
+  const int last = layout.rank - 1;
+  std::array<int64_t, kMaxRank> index{};
+  int64_t offset = layout.offset_of(position);
+  for (int axis = last; axis >= 0; position /= layout.sizes[axis--]) {
+    index[axis] = position % layout.sizes[axis];
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(count - done, layout.run_length() - index[last]);
+    body(offset, done, length);
+    done += length;
+    index[last] += length;
+    offset += length * layout.run_stride();
+    for (int axis = last; axis > 0 && index[axis] == layout.sizes[axis]; --axis) {
+      index[axis] = 0;
+      ++index[axis - 1];
+      offset += layout.strides[axis - 1] - layout.sizes[axis] * layout.strides[axis];
+    }
+  }
+}
+
+template <class T>
+void copy_run(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t count) {
+  if (from_stride == 1 && to_stride == 1) {
+    std::copy_n(from, count, to);
+  } else if (from_stride == 0 && to_stride == 1) {
+    std::fill_n(to, count, *from);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
+  }
+}
+
+}  // namespace
+
+Layout::Layout(const Shape& shape, std::span<const int64_t> steps) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int64_t size = shape[axis];
+    if (size == 1) continue;
+    if (rank > 0 && strides[rank - 1] == size * steps[axis]) {
+      sizes[rank - 1] *= size;
+    } else {
+      sizes[rank++] = size;
+    }
+    strides[rank - 1] = steps[axis];
+  }
+  if (rank == 0) {
+    rank = 1;
+    sizes[0] = strides[0] = 1;
+  }
+}
+
+void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,
+            void* packed) {
+  visit(dtype, [&]<class T>() {
+    for_each_run(layout, position, count, [&](int64_t offset, int64_t done, int64_t length) {
+      copy_run(static_cast<const T*>(view) + offset, layout.run_stride(),
+               static_cast<T*>(packed) + done, 1, length);
+    });
+  });
+}
+
+void scatter(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
+             const void* packed) {
+  visit(dtype, [&]<class T>() {
+    for_each_run(layout, position, count, [&](int64_t offset, int64_t done, int64_t length) {
+      copy_run(static_cast<const T*>(packed) + done, 1, static_cast<T*>(view) + offset,
+               layout.run_stride(), length);
+    });
+  });
+}
+
+Strides broadcast_strides(const Tensor& tensor, const Shape& shape, std::string_view op) {
+  Strides strides{};
+  const int added = shape.rank() - tensor.rank();
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const int64_t size = tensor.shape()[axis];
+    if (added < 0 || (size != 1 && size != shape[added + axis])) {
+      fail("{}: cannot broadcast {} to {}; only new leading axes and axes of size 1 stretch", op,
+           tensor.shape(), shape);
+    }
+    if (size != 1) strides[added + axis] = tensor.strides()[axis];
+  }
+  return strides;
+}
+
+void require_writable(const Tensor& tensor, std::string_view op) {
+  if (tensor.is_contiguous()) return;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) {
+      fail("{}: cannot write to a {} view whose axis {} is broadcast; clone it first", op,
+           tensor.shape(), axis);
+    }
+  }
+}
+
+}  // namespace reel::detail

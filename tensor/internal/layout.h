@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include <reel/tensor/tensor.h>
+
+namespace reel::detail {
+
+/// Where a view's elements lie, in row-major order, with neighbouring axes merged wherever their
+/// elements are evenly spaced. It has at least one axis; the last one is a *run*.
+struct Layout {
+  Layout() = default;
+  Layout(const Shape& shape, std::span<const int64_t> steps);
+
+  int64_t run_length() const { return sizes[rank - 1]; }
+  int64_t run_stride() const { return strides[rank - 1]; }
+  bool is_contiguous() const { return rank == 1 && strides[0] == 1; }
+
+  int64_t offset_of(int64_t position) const {
+    int64_t offset = 0;
+    for (int axis = rank - 1; axis > 0; --axis) {
+      offset += position % sizes[axis] * strides[axis];
+      position /= sizes[axis];
+    }
+    return offset + position * strides[0];
+  }
+
+  int rank = 0;
+  std::array<int64_t, kMaxRank> sizes;
+  Strides strides;
+};
+
+/// Copies `count` elements, starting at row-major `position`, from a view into contiguous memory.
+void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,
+            void* packed);
+/// The reverse.
+void scatter(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
+             const void* packed);
+
+/// The strides of `tensor` broadcast to `shape`. The error for a misfit names `op`.
+Strides broadcast_strides(const Tensor& tensor, const Shape& shape, std::string_view op);
+
+/// The address just past a tensor's last element.
+inline uintptr_t end_address(const Tensor& tensor) {
+  int64_t extent = tensor.numel();
+  if (!tensor.is_contiguous())
+    extent = Layout(tensor.shape(), tensor.strides()).offset_of(extent - 1) + 1;
+  return reinterpret_cast<uintptr_t>(tensor.raw_data()) +
+         static_cast<size_t>(extent) * size_of(tensor.dtype());
+}
+
+/// Whether the stretches of memory from each one's first element to its last intersect.
+inline bool may_overlap(const Tensor& a, const Tensor& b) {
+  return reinterpret_cast<uintptr_t>(a.raw_data()) < end_address(b) &&
+         reinterpret_cast<uintptr_t>(b.raw_data()) < end_address(a);
+}
+
+/// Throws if several of its elements share one place, as after `expand`.
+void require_writable(const Tensor& tensor, std::string_view op);
+
+}  // namespace reel::detail

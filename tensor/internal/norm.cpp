@@ -1,0 +1,59 @@
+#include <reel/tensor/internal/norm.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <reel/backend/cpu/simd.h>
+#include <reel/backend/internal/visit.h>
+
+namespace reel::detail {
+namespace {
+
+template <class T>
+T sum_of_scaled_squares(const T* values, int64_t count, T scale) {
+  return simd::vectorize<T>([=]<class V>() {
+    return simd::sum<V>(count, [&](auto at) {
+      const V x = at.load(values) * scale;
+      return x * x;
+    });
+  });
+}
+
+template <class T>
+long double sum_of_squares(const T* values, int64_t count) {
+  using Limits = std::numeric_limits<T>;
+  // Above this, squares that underflowed are too small to matter.
+  constexpr T kSafeSum = Limits::min() / (Limits::epsilon() * Limits::epsilon());
+  const T plain = sum_of_scaled_squares<T>(values, count, 1);
+  if (plain >= kSafeSum && plain <= Limits::max()) return plain;
+
+  const T largest = simd::vectorize<T>([=]<class V>() {
+    return simd::max<V>(count, [&](auto at) { return abs(at.load(values)); });
+  });
+  if (count == 0 || largest == 0) return 0;
+  if (!std::isfinite(largest)) return largest;
+  const int exponent = std::clamp(std::ilogb(largest), Limits::min_exponent, -Limits::min_exponent);
+  const long double scaled = sum_of_scaled_squares(values, count, std::ldexp(T{1}, -exponent));
+  return std::ldexp(scaled, 2 * exponent);
+}
+
+}  // namespace
+
+long double sum_of_squares(DType dtype, const void* values, int64_t count) {
+  return visit_real(
+      dtype, [&]<class T>() { return sum_of_squares(static_cast<const T*>(values), count); });
+}
+
+// Integers add exactly, so each term is first rounded down to a multiple of 2^-62 of the largest.
+long double sum_in_any_order(std::span<const long double> terms) {
+  const long double largest = terms.empty() ? 0 : *std::max_element(terms.begin(), terms.end());
+  if (largest == 0) return 0;
+  const long double scale = std::ldexp(1.0L, 62 - std::ilogb(largest));
+  __uint128_t total = 0;
+  for (const long double term : terms)
+    total += static_cast<uint64_t>(static_cast<int64_t>(term * scale));
+  return static_cast<long double>(total) / scale;
+}
+
+}  // namespace reel::detail

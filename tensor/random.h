@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include <reel/tensor/tensor.h>
+
+namespace reel {
+
+/// Restarts the stream that `Tensor::rand`, `Tensor::randn` and the initializers draw from. All
+/// threads share it. A program starts as if it had called `seed(0)`.
+void seed(uint64_t value);
+
+/// A stream of random numbers of its own. Each number is a function of the seed, the stream and its
+/// position alone, so draws are the same on any number of threads. Not thread-safe.
+class Generator {
+ public:
+  /// Generators that differ in either argument are independent.
+  explicit constexpr Generator(uint64_t seed, uint64_t stream = 0) : seed_(seed), stream_(stream) {}
+
+  /// Uniform on [0, 1), in any float dtype.
+  Tensor rand(const Shape& shape, DType dtype = DType::f32);
+  /// Standard normal, in any float dtype.
+  Tensor randn(const Shape& shape, DType dtype = DType::f32);
+  /// The integers from 0 to count - 1 in random order, as i64.
+  Tensor randperm(int64_t count);
+
+ private:
+  template <class Sample>
+  Tensor draw(const char* op, const Shape& shape, DType dtype, const Sample& sample);
+
+  uint64_t seed_, stream_;
+  uint64_t position_ = 0;
+};
+
+}  // namespace reel

@@ -1,0 +1,174 @@
+// A tensor's life: allocation, views and destruction.
+
+#include <reel/tensor/tensor.h>
+
+#include <algorithm>
+#include <new>
+#include <optional>
+
+#include <reel/backend/memory.h>
+#include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/layout.h>
+
+namespace reel {
+
+using detail::fail;
+using detail::Storage;
+using detail::Strides;
+using detail::TensorImpl;
+
+namespace {
+
+constexpr size_t kHeaderBytes = detail::cache_lines(sizeof(TensorImpl)) * detail::kAlignment;
+
+void set_row_major_strides(const Shape& shape, Strides& strides) {
+  int64_t step = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = step;
+    step *= std::max<int64_t>(shape.begin()[axis], 1);
+  }
+}
+
+TensorImpl* new_header(const Shape& shape, DType dtype, int64_t numel, size_t extra_bytes = 0) {
+  return new (detail::allocate_block(kHeaderBytes + extra_bytes)) TensorImpl(shape, dtype, numel);
+}
+
+Shape infer_size(const Shape& requested, const Tensor& tensor) {
+  Shape shape = requested;
+  const auto* unknown = std::find(requested.begin(), requested.end(), -1);
+  const auto negatives = std::count_if(shape.begin(), shape.end(), [](int64_t n) { return n < 0; });
+  if (negatives > (unknown == requested.end() ? 0 : 1)) {
+    fail("reshape: cannot make {} into {}; sizes must not be negative, except for one -1",
+         tensor.shape(), requested);
+  }
+  if (unknown != requested.end()) {
+    int64_t& size = shape[static_cast<int>(unknown - requested.begin())];
+    size = 1;
+    if (shape.numel() == 0) {
+      fail("reshape: cannot make {} into {}; beside a 0, the -1 could be any size", tensor.shape(),
+           requested);
+    }
+    size = tensor.numel() / shape.numel();
+  }
+  if (shape.numel() != tensor.numel()) {
+    fail("reshape: cannot make {} into {}; the number of elements must stay {}", tensor.shape(),
+         requested, tensor.numel());
+  }
+  return shape;
+}
+
+// A view exists if the new axes only ever split an evenly spaced run of the old ones.
+std::optional<Strides> strides_of_reshaped(const Tensor& tensor, const Shape& shape) {
+  Strides strides{};
+  if (tensor.is_contiguous()) {
+    set_row_major_strides(shape, strides);
+    return strides;
+  }
+  const detail::Layout old(tensor.shape(), tensor.strides());
+  int run = old.rank - 1;
+  int64_t covered = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = old.strides[run] * covered;
+    covered *= shape[axis];
+    if (covered > old.sizes[run]) return std::nullopt;
+    if (covered == old.sizes[run] && run > 0) {
+      --run;
+      covered = 1;
+    }
+  }
+  return strides;
+}
+
+}  // namespace
+
+void TensorImpl::destroy(TensorImpl* impl) noexcept {
+  const Storage& storage = impl->own_storage;
+  if (storage.kind == Storage::Kind::buffer) free_buffer(storage.device, impl->data, storage.bytes);
+  const size_t extra_bytes = storage.kind == Storage::Kind::after_header ? storage.bytes : 0;
+  impl->~TensorImpl();
+  free_block(impl, kHeaderBytes + extra_bytes);
+}
+
+Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
+  const int64_t numel = shape.numel();
+  const size_t bytes = static_cast<size_t>(numel) * size_of(dtype);
+  const bool is_small = device.is_cpu() && kHeaderBytes + bytes <= detail::kMaxPooledBytes;
+  Tensor tensor(new_header(shape, dtype, numel, is_small ? bytes : 0));
+  TensorImpl& impl = *tensor.impl_;
+  set_row_major_strides(shape, impl.strides);
+  impl.data = is_small ? reinterpret_cast<std::byte*>(&impl) + kHeaderBytes
+                       : static_cast<std::byte*>(detail::allocate_buffer(device, bytes));
+  impl.own_storage.kind = is_small ? Storage::Kind::after_header : Storage::Kind::buffer;
+  impl.own_storage.bytes = bytes;
+  impl.own_storage.device = device;
+  return tensor;
+}
+
+Tensor Tensor::empty_for_values(size_t count, const Shape& shape, DType dtype) {
+  if (static_cast<int64_t>(count) != shape.numel()) {
+    fail("Tensor::from: got {} values, but shape {} holds {}", count, shape, shape.numel());
+  }
+  return empty(shape, dtype);
+}
+
+Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype) {
+  if (shape.numel() == 0) return empty(shape, dtype);
+  if (memory == nullptr) fail("Tensor::borrow: the pointer for shape {} is null", shape);
+  Tensor tensor(new_header(shape, dtype, shape.numel()));
+  set_row_major_strides(shape, tensor.impl_->strides);
+  tensor.impl_->data = static_cast<std::byte*>(memory);
+  return tensor;
+}
+
+Tensor Tensor::view(const Shape& shape, const Strides& strides, int64_t offset) const {
+  Tensor result(new_header(shape, dtype(), shape.numel()));
+  TensorImpl& view = *result.impl_;
+  view.owner = impl_->owner ? impl_->owner : impl_;
+  view.strides = strides;
+  view.data = impl_->data;
+  if (view.numel > 0) {
+    view.data += static_cast<size_t>(offset) * size_of(view.dtype);
+    view.is_contiguous = detail::Layout(shape, result.strides()).is_contiguous();
+  }
+  return result;
+}
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  if (shape == this->shape()) return *this;
+  const Shape resolved = infer_size(shape, *this);
+  const std::optional<Strides> strides = strides_of_reshaped(*this, resolved);
+  return strides ? view(resolved, *strides) : clone().reshape(resolved);
+}
+
+Tensor Tensor::transpose(int axis0, int axis1) const {
+  Shape swapped = shape();
+  const int first = swapped.index_of(axis0, "transpose");
+  const int second = swapped.index_of(axis1, "transpose");
+  Strides strides = impl_->strides;
+  std::swap(swapped[first], swapped[second]);
+  std::swap(strides[first], strides[second]);
+  return view(swapped, strides);
+}
+
+Tensor Tensor::slice(int axis, int64_t begin, int64_t end) const {
+  Shape sliced = shape();
+  const int index = sliced.index_of(axis, "slice");
+  const auto position = [size = sliced[index]](int64_t bound) {
+    return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+  };
+  sliced[index] = std::max<int64_t>(position(end) - position(begin), 0);
+  return view(sliced, impl_->strides, position(begin) * impl_->strides[index]);
+}
+
+Tensor Tensor::expand(const Shape& shape) const {
+  if (shape == this->shape()) return *this;
+  return view(shape, detail::broadcast_strides(*this, shape, "expand"));
+}
+
+void Tensor::fail_undefined() { fail("Tensor: it is undefined; give it a value before using it"); }
+
+void Tensor::fail_dtype(DType wanted) const {
+  fail("Tensor::data: the elements are {}, not {}; convert them with to()", dtype(), wanted);
+}
+
+}  // namespace reel

@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include <reel/base/error.h>
+#include <reel/tensor/tensor_impl.h>
+
+namespace reel {
+
+/// A strided n-dimensional view of shared memory, with no gradient. It is a handle: copies and
+/// views see the same elements, and `const` protects the handle and not the elements.
+///
+/// Conversions between dtypes round to nearest between floats, truncate towards zero from floats to
+/// integers (saturating, with NaN as 0), and wrap between integers.
+class Tensor {
+ public:
+  /// Undefined: every use but `defined` and printing throws.
+  Tensor() = default;
+
+  /// The elements are uninitialized.
+  static Tensor empty(const Shape& shape, DType dtype = DType::f32, Device device = {});
+  static Tensor zeros(const Shape& shape, DType dtype = DType::f32);
+  static Tensor ones(const Shape& shape, DType dtype = DType::f32);
+  static Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
+  /// Uniform on [0, 1), from the stream that `seed` restarts.
+  static Tensor rand(const Shape& shape, DType dtype = DType::f32);
+  /// Standard normal, from the same stream.
+  static Tensor randn(const Shape& shape, DType dtype = DType::f32);
+
+  /// Copies row-major values. The dtype is T's.
+  template <Element T>
+  static Tensor from(const std::vector<T>& values, const Shape& shape);
+
+  /// Uses row-major `memory` in place. It must outlive the tensor and its views, and writes that do
+  /// not go through the tensor leave its version unchanged.
+  template <Element T>
+  static Tensor borrow(T* memory, const Shape& shape) {
+    return borrow_bytes(memory, shape, dtype_of<T>());
+  }
+
+  bool defined() const { return static_cast<bool>(impl_); }
+  const Shape& shape() const { return impl().shape; }
+  int rank() const { return impl().shape.rank(); }
+  int64_t numel() const { return impl().numel; }
+  DType dtype() const { return impl().dtype; }
+  Device device() const { return impl().storage().device; }
+  /// In elements. An axis that `expand` stretched has stride 0.
+  std::span<const int64_t> strides() const {
+    return {impl().strides.data(), static_cast<size_t>(rank())};
+  }
+  /// Whether the elements lie in row-major order with no gaps.
+  bool is_contiguous() const { return impl().is_contiguous; }
+  /// Shared with every view, and raised by each write.
+  uint64_t version() const { return impl().storage().version.load(std::memory_order_relaxed); }
+
+  /// Whether it is contiguous and no other handle, view or lender can see its memory, so that it
+  /// can be overwritten unnoticed.
+  bool is_exclusive() const {
+    detail::TensorImpl& self = impl();
+    return self.has_one_owner() && self.is_contiguous &&
+           (!self.owner || self.owner->has_one_owner()) && !is_borrowed();
+  }
+  bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
+
+  /// One size may be -1, to be inferred. A view where the strides allow one, and else a copy.
+  Tensor reshape(const Shape& shape) const;
+  /// A view with two axes swapped.
+  Tensor transpose(int axis0, int axis1) const;
+  /// A view of [begin, end) along an axis. As in Python, negative bounds count from the end and
+  /// bounds past either end are clamped.
+  Tensor slice(int axis, int64_t begin, int64_t end) const;
+  /// A view broadcast to `shape`.
+  Tensor expand(const Shape& shape) const;
+
+  /// A contiguous copy.
+  Tensor clone() const;
+  /// These three return the tensor itself where it already is as asked, and else a contiguous copy.
+  Tensor contiguous() const { return is_contiguous() ? *this : clone(); }
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+
+  /// Writes `source`, broadcast and converted, into this tensor. The two may overlap.
+  void copy_from(const Tensor& source) const;
+  void fill(double value) const;
+
+  /// The value of a one-element tensor.
+  double item() const;
+
+  /// The elements in row-major order, converted to T.
+  template <class T>
+  std::vector<T> to_vector() const;
+
+  /// The first element; the others follow by `strides`. Throws unless T is the dtype's type.
+  template <Element T>
+  const T* data() const {
+    require_dtype(dtype_of<T>());
+    return static_cast<const T*>(raw_data());
+  }
+  /// Likewise, for writing: it raises the version.
+  template <Element T>
+  T* mutable_data() const {
+    require_dtype(dtype_of<T>());
+    return static_cast<T*>(mutable_raw_data());
+  }
+  const void* raw_data() const { return impl().data; }
+  void* mutable_raw_data() const {
+    impl().storage().version.store(version() + 1, std::memory_order_relaxed);
+    return impl().data;
+  }
+
+ private:
+  explicit Tensor(detail::TensorImpl* impl) : impl_(detail::Ref<detail::TensorImpl>::adopt(impl)) {}
+
+  static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype);
+  static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);
+  Tensor view(const Shape& shape, const detail::Strides& strides, int64_t offset = 0) const;
+
+  detail::TensorImpl& impl() const {
+    if (!impl_) fail_undefined();
+    return *impl_;
+  }
+  void require_dtype(DType wanted) const {
+    if (dtype() != wanted) fail_dtype(wanted);
+  }
+  [[noreturn]] static void fail_undefined();
+  [[noreturn]] void fail_dtype(DType wanted) const;
+
+  detail::Ref<detail::TensorImpl> impl_;
+};
+
+/// The rows of `table` at `ids`, a vector of integers, as a new tensor.
+Tensor take_rows(const Tensor& table, const Tensor& ids);
+
+/// Aligned rows and columns, with the middle of long axes left out, then the shape and dtype.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+template <Element T>
+Tensor Tensor::from(const std::vector<T>& values, const Shape& shape) {
+  Tensor tensor = empty_for_values(values.size(), shape, dtype_of<T>());
+  auto* next = reinterpret_cast<T*>(tensor.impl_->data);
+  for (const T value : values) *next++ = value;
+  return tensor;
+}
+
+template <class T>
+std::vector<T> Tensor::to_vector() const {
+  using Widest = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+  using Stored = std::conditional_t<Element<T>, T, Widest>;
+  const Tensor converted = to(dtype_of<Stored>()).contiguous();
+  const auto* first = converted.data<Stored>();
+  return std::vector<T>(first, first + numel());
+}
+
+}  // namespace reel

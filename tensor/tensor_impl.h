@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include <reel/backend/device.h>
+#include <reel/backend/dtype.h>
+#include <reel/base/ref.h>
+#include <reel/tensor/shape.h>
+
+// What a Tensor points to. It is in a public header only so that the accessors can be inlined.
+namespace reel::detail {
+
+/// Steps between neighbours along each axis, in elements. Never negative.
+using Strides = std::array<int64_t, kMaxRank>;
+
+/// The memory that a tensor and its views share.
+struct Storage {
+  enum class Kind : uint8_t {
+    borrowed,      ///< Somebody else's to free.
+    after_header,  ///< In the same pooled block as its TensorImpl.
+    buffer,        ///< From `allocate_buffer`.
+  };
+
+  std::atomic<uint64_t> version = 0;
+  size_t bytes = 0;
+  Device device;
+  Kind kind = Kind::borrowed;
+};
+
+/// The tensor that made a storage holds it, and its views hold that tensor. So a new tensor is one
+/// allocation, and if it is small its data is too.
+struct TensorImpl : RefCounted {
+  TensorImpl(const Shape& sizes, DType element, int64_t count)
+      : dtype(element), numel(count), shape(sizes) {}
+  static void destroy(TensorImpl* impl) noexcept;
+
+  Storage& storage() { return owner ? owner->own_storage : own_storage; }
+
+  DType dtype;
+  bool is_contiguous = true;
+  std::byte* data = nullptr;
+  int64_t numel;
+  Ref<TensorImpl> owner;  ///< Null unless this is a view.
+  Storage own_storage;
+  Shape shape;
+  Strides strides;
+};
+
+}  // namespace reel::detail
