@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace reel {
+
+/// What optimizers and other tools need to know about a variable.
+struct Attributes {
+  std::string name;  ///< Used in error messages.
+  bool is_parameter = false;
+  bool trainable = true;  ///< False stops a leaf's gradients and updates.
+  bool persistable = false;
+  bool need_clip = true;  ///< False exempts it from clipping and leaves it out of the global norm.
+  bool is_distributed = false;
+  bool do_model_average = true;
+  double lr_scale = 1.0;  ///< Multiplies the optimizer's learning rate.
+};
+
+}  // namespace reel

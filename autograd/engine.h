@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include <reel/autograd/variable.h>
+
+// Backward passes. A pass runs on the calling thread; threads work inside its kernels. A graph that
+// is freed or whose saved values have changed is refused before any gradient is stored. If a hook
+// or an op throws later, each leaf holds either its old gradient or its complete new one.
+namespace reel {
+
+/// Adds the gradients of `roots`, weighted by `seeds`, to the stored gradients of their leaves.
+/// `seeds` is empty or has one for each root; a missing or undefined seed is 1 and needs a
+/// one-element root.
+void backward(const std::vector<Variable>& roots, const std::vector<Variable>& seeds = {},
+              const BackwardOptions& options = {});
+
+struct GradOptions {
+  bool retain_graph = false;
+  bool create_graph = false;
+  /// An input that the outputs do not reach yields an undefined Variable instead of an Error.
+  bool allow_unused = false;
+  /// As for `backward`.
+  std::vector<Variable> seeds = {};
+  /// No gradient flows into these, in this call alone.
+  std::vector<Variable> no_grad_vars = {};
+};
+
+/// The gradients of `outputs` with respect to each of `inputs`. It runs only the ops between them,
+/// with their gradient hooks; it stores nothing and runs no reduce hook.
+std::vector<Variable> grad(const std::vector<Variable>& outputs,
+                           const std::vector<Variable>& inputs, const GradOptions& options = {});
+
+/// From a hook or an op's backward: runs `callback` once, after every leaf of the pass in progress
+/// is complete. It is dropped if the pass throws first.
+void at_end_of_pass(std::function<void()> callback);
+
+}  // namespace reel

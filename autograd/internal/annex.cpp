@@ -1,0 +1,66 @@
+#include <reel/autograd/internal/annex.h>
+
+#include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/node.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::detail {
+
+Variable Annex::stored_gradient() {
+  const std::lock_guard lock(mutex_);
+  return gradient_;
+}
+
+// Here and below, the old gradient dies after the lock is released: it may own a whole graph.
+void Annex::replace_stored_gradient(Variable gradient) {
+  const std::lock_guard lock(mutex_);
+  std::swap(gradient_, gradient);
+}
+
+void Annex::add_to_stored_gradient(Variable gradient) {
+  Variable old;
+  const std::lock_guard lock(mutex_);
+  if (!gradient_.defined()) {
+    gradient_ = gradient.is_exclusive() ? std::move(gradient) : copy(gradient, gradient.dtype());
+    return;
+  }
+  if (!gradient_.is_exclusive()) old = gradient_;
+  accumulate(gradient_, gradient);
+}
+
+void Annex::stop_retaining_for(const VariableImpl& variable) {
+  const VariableImpl* expected = &variable;
+  if (retainer_.compare_exchange_strong(expected, nullptr)) replace_stored_gradient({});
+}
+
+Annex& annex_of(Vertex& vertex) {
+  if (Annex* annex = find_annex(vertex)) return *annex;
+  auto fresh = std::make_unique<Annex>();
+  Attributes* winner = nullptr;
+  if (vertex.annex.compare_exchange_strong(winner, fresh.get())) return *fresh.release();
+  return *static_cast<Annex*>(winner);
+}
+
+std::string describe(const Vertex& vertex) {
+  const Annex* annex = find_annex(vertex);
+  if (annex != nullptr && !annex->name.empty()) return fmt::format("'{}'", annex->name);
+  if (vertex.is_node)
+    return fmt::format("the result of {}", static_cast<const Node&>(vertex).name());
+  return fmt::format("an unnamed {} variable", shape_at(vertex));
+}
+
+std::string describe(const Variable& variable) { return describe(Access::vertex(variable)); }
+
+void require_fitting_gradient(std::string_view op, std::string_view source, const Vertex& vertex,
+                              const Variable& gradient) {
+  const Tensor& value = gradient.value();
+  if (value.shape() != shape_at(vertex) || value.dtype() != dtype_at(vertex) ||
+      value.device() != device_at(vertex)) {
+    fail(
+        "{}: {} gave a gradient of {} {} on {} for {}, which is {} {} on {}; they must be the same",
+        op, source, value.dtype(), value.shape(), value.device(), describe(vertex),
+        dtype_at(vertex), shape_at(vertex), device_at(vertex));
+  }
+}
+
+}  // namespace reel::detail

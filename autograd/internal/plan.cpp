@@ -1,0 +1,78 @@
+#include <reel/autograd/internal/plan.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace reel::detail {
+
+size_t Plan::Index::slot_of(const Vertex* vertex) const {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const size_t mask = entries_.size() - 1;
+  size_t slot =
+      (reinterpret_cast<uintptr_t>(vertex) * kGoldenRatio) >> std::countl_zero(uint64_t{mask});
+  while (entries_[slot].vertex != nullptr && entries_[slot].vertex != vertex)
+    slot = (slot + 1) & mask;
+  return slot;
+}
+
+uint32_t Plan::Index::find(const Vertex* vertex) const { return entries_[slot_of(vertex)].step; }
+
+uint32_t Plan::Index::find_or_add(const Vertex* vertex, uint32_t step) {
+  Entry& entry = entries_[slot_of(vertex)];
+  if (entry.vertex != nullptr) return entry.step;
+  entry = {vertex, step};
+  if (2 * ++count_ > entries_.size()) {
+    for (const Entry& old : std::exchange(entries_, ScratchVector<Entry>(4 * entries_.size()))) {
+      if (old.vertex != nullptr) entries_[slot_of(old.vertex)] = old;
+    }
+  }
+  return step;
+}
+
+uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
+  const uint32_t index = may_be_seen_again ? index_.find_or_add(&vertex, size()) : size();
+  if (index == size()) steps_.emplace_back().vertex = &vertex;
+  return index;
+}
+
+uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
+
+void Plan::discover() {
+  for (uint32_t next = 0; next < size(); ++next) {
+    if (!steps_[next].vertex->is_node) continue;
+    steps_[next].first_target = static_cast<uint32_t>(targets_.size());
+    for (const Edge& edge : static_cast<Node*>(steps_[next].vertex)->edges()) {
+      // Most results are used once and dropped. Then this edge is their only owner, no other edge
+      // can reach them, and they need no entry in the index.
+      const bool flows = edge.target && edge.target->wants_gradient();
+      const uint32_t target = flows ? step_for(*edge.target, !edge.target->has_one_owner()) : kNone;
+      targets_.push_back(target);
+      if (target == kNone) continue;
+      ++steps_[target].waiting_for;
+      steps_[next].runs = true;
+    }
+  }
+}
+
+void Plan::keep_only_wanted() {
+  ScratchVector<uint32_t> inputs_first(size());
+  std::iota(inputs_first.begin(), inputs_first.end(), 0);
+  std::sort(inputs_first.begin(), inputs_first.end(), [&](uint32_t a, uint32_t b) {
+    return steps_[a].vertex->trace_id < steps_[b].vertex->trace_id;
+  });
+  for (const uint32_t index : inputs_first) {
+    Step& step = steps_[index];
+    if (!std::exchange(step.runs, false)) continue;
+    for (uint32_t& target : targets(step)) {
+      if (target == kNone) continue;
+      if (steps_[target].runs || steps_[target].is_wanted) {
+        step.runs = true;
+      } else {
+        target = kNone;
+      }
+    }
+  }
+}
+
+}  // namespace reel::detail

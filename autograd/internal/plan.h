@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <reel/autograd/eager_accumulator.h>
+#include <reel/autograd/op.h>
+#include <reel/backend/internal/scratch.h>
+
+namespace reel::detail {
+
+/// The part of the graph that one pass visits, with all of that pass's state. The graph itself is
+/// only read, so passes on other threads, or nested in a hook, do not disturb it. The caller keeps
+/// the roots alive, and they keep alive all that they reach.
+class Plan {
+ public:
+  static constexpr uint32_t kNone = BackwardContext::kNoTarget;
+
+  struct Step {
+    Vertex* vertex;
+    uint32_t first_target = 0;  ///< Where its edges' steps start in `targets_`.
+    uint32_t waiting_for = 0;   ///< Edges into it whose nodes have yet to run.
+    bool runs = false;          ///< Whether it is a node with a gradient to send.
+    bool is_wanted = false;     ///< Whether `grad` asked for its gradient.
+    EagerGradientAccumulator sum;
+  };
+
+  /// No gradient flows into `vertex`. Call it before `add_root`.
+  void cut(Vertex& vertex) { index_.find_or_add(&vertex, kNone); }
+
+  /// Returns its step, or kNone if it is cut.
+  uint32_t add_root(Vertex& vertex);
+
+  /// Adds all that the roots reach.
+  void discover();
+
+  /// Its step, or kNone. A vertex's step can only be found if `discover` saw a second handle on it.
+  uint32_t find(const Vertex& vertex) const { return index_.find(&vertex); }
+
+  /// Drops every edge that does not lead to a wanted step.
+  void keep_only_wanted();
+
+  uint32_t size() const { return static_cast<uint32_t>(steps_.size()); }
+  Step& step(uint32_t index) { return steps_[index]; }
+
+  /// For each edge of a node's step, the step that it feeds, or kNone.
+  std::span<uint32_t> targets(const Step& step) {
+    return {targets_.data() + step.first_target, static_cast<Node*>(step.vertex)->edges().size()};
+  }
+
+ private:
+  /// From vertex to step, by open addressing. Addresses place entries but never order anything.
+  class Index {
+   public:
+    uint32_t find(const Vertex* vertex) const;
+    uint32_t find_or_add(const Vertex* vertex, uint32_t step);
+
+   private:
+    struct Entry {
+      const Vertex* vertex = nullptr;
+      uint32_t step = kNone;
+    };
+    size_t slot_of(const Vertex* vertex) const;
+
+    ScratchVector<Entry> entries_ = ScratchVector<Entry>(32);
+    size_t count_ = 0;
+  };
+
+  uint32_t step_for(Vertex& vertex, bool may_be_seen_again);
+
+  ScratchVector<Step> steps_;
+  ScratchVector<uint32_t> targets_;
+  Index index_;
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,31 @@
+#include <reel/autograd/node.h>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::detail {
+
+constinit thread_local Tracer tracer{.is_recording = true, .last_trace_id = 0};
+
+void Node::fail_stale() const {
+  if (is_released_) {
+    fail(
+        "backward: an earlier pass has already freed the graph at {}; give that pass retain_graph, "
+        "or detach values that are carried from one step to the next",
+        name_);
+  }
+  std::string what = "output";
+  const Saved* changed = &output_;
+  for (size_t i = 0; i < edge_count_; ++i) {
+    if (!edges_[i].saved.has_changed()) continue;
+    changed = &edges_[i].saved;
+    what = fmt::format("input {}", i);
+    if (edges_[i].target) what += fmt::format(" ({})", describe(*edges_[i].target));
+  }
+  fail(
+      "backward: {} saved its {} at version {}, and a write or an optimizer step has since made it "
+      "version {}; run backward before changing it",
+      name_, what, changed->version, changed->value.version());
+}
+
+}  // namespace reel::detail

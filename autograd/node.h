@@ -1,0 +1,140 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <reel/autograd/tracer.h>
+#include <reel/autograd/variable.h>
+
+// A recorded op. It is in a public header because `run_op` is a template.
+namespace reel {
+class BackwardContext;
+}
+
+namespace reel::detail {
+
+/// A value that backward needs, and the version that it must still have by then. It is a Tensor and
+/// not a Variable, so a node that saves its own output is no cycle.
+struct Saved {
+  void keep(const Tensor& tensor) {
+    value = tensor;
+    version = tensor.version();
+  }
+  bool has_changed() const { return value.defined() && value.version() != version; }
+
+  Tensor value;
+  uint64_t version = 0;
+};
+
+struct Edge {
+  Ref<Vertex> target;  ///< Null where the input needs no gradient.
+  Saved saved;
+};
+
+class Node : public Vertex {
+ public:
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
+
+  virtual void backward(BackwardContext& pass) const = 0;
+  /// Frees the op and its saved values. The edges stay, so that a second pass can be refused.
+  virtual void release_saved() noexcept = 0;
+
+  const char* name() const { return name_; }
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
+  std::span<Edge> edges() const { return {edges_, edge_count_}; }
+  Saved& output() { return output_; }
+
+  /// Throws if it has been released, or if a saved value has changed.
+  void require_runnable() const {
+    bool is_stale = is_released_ || output_.has_changed();
+    for (const Edge& edge : edges()) is_stale |= edge.saved.has_changed();
+    if (is_stale) fail_stale();
+  }
+
+ protected:
+  Node(const char* name, const Tensor& output)
+      : Vertex(true),
+        name_(name),
+        dtype_(output.dtype()),
+        device_(output.device()),
+        shape_(output.shape()) {}
+
+  /// Points each edge at its input, and takes a trace id above theirs and this thread's last. So
+  /// descending id is a valid backward order, even across threads, with no shared counter.
+  template <size_t Count>
+  void connect(std::array<Edge, Count>& edges, const std::array<const Variable*, Count>& inputs) {
+    edges_ = edges.data();
+    edge_count_ = Count;
+    uint64_t latest = tracer.last_trace_id;
+    for (size_t i = 0; i < Count; ++i) {
+      Vertex& input = Access::vertex(*inputs[i]);
+      if (!input.wants_gradient()) continue;
+      edges[i].target = Ref<Vertex>::share(&input);
+      if (input.trace_id > latest) latest = input.trace_id;
+    }
+    trace_id = tracer.last_trace_id = latest + 1;
+  }
+
+  void mark_released() {
+    is_released_ = true;
+    output_.value = {};
+  }
+
+ private:
+  [[noreturn]] void fail_stale() const;
+
+  const char* name_;
+  Edge* edges_ = nullptr;
+  uint16_t edge_count_ = 0;
+  bool is_released_ = false;
+  DType dtype_;
+  Device device_;
+  Saved output_;
+  Shape shape_;
+};
+
+/// One pooled block that holds the op, its edges and its saved values.
+template <class Op, size_t InputCount>
+class OpNode final : public Node {
+ public:
+  OpNode(Op&& op, const std::array<const Variable*, InputCount>& inputs, const Tensor& output)
+      : Node(op.name, output), op_(std::move(op)) {
+    connect(inline_edges_, inputs);
+  }
+
+  const Op& op() const { return *op_; }
+
+  void backward(BackwardContext& pass) const override { op_->backward(pass); }
+
+  void release_saved() noexcept override {
+    mark_released();
+    for (Edge& edge : inline_edges_) edge.saved.value = {};
+    op_.reset();
+  }
+
+ private:
+  std::array<Edge, InputCount> inline_edges_;
+  std::optional<Op> op_;
+};
+
+/// The shape, dtype and device that a gradient summed at `vertex` must have.
+inline const Shape& shape_at(const Vertex& vertex) {
+  return vertex.is_node ? static_cast<const Node&>(vertex).shape()
+                        : static_cast<const VariableImpl&>(vertex).value.shape();
+}
+inline DType dtype_at(const Vertex& vertex) {
+  return vertex.is_node ? static_cast<const Node&>(vertex).dtype()
+                        : static_cast<const VariableImpl&>(vertex).value.dtype();
+}
+inline Device device_at(const Vertex& vertex) {
+  return vertex.is_node ? static_cast<const Node&>(vertex).device()
+                        : static_cast<const VariableImpl&>(vertex).value.device();
+}
+
+}  // namespace reel::detail

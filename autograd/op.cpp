@@ -1,0 +1,48 @@
+#include <reel/autograd/op.h>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/plan.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel {
+
+using detail::Access;
+using detail::fail;
+
+void detail::fail_undefined_input(const char* op, size_t input) {
+  fail("{}: input {} is an undefined Variable", op, input);
+}
+
+void detail::fail_no_such_input(const Node& node, int input) {
+  fail("{}: it asked for input {}, but has only {}", node.name(), input, node.edges().size());
+}
+
+void BackwardContext::fail_not_kept(const char* what) const {
+  fail("{}: its backward asked for {}", node_.name(), what);
+}
+
+void BackwardContext::send(int input, Variable gradient) {
+  if (!needs_grad(input) || !gradient.defined()) return;
+  detail::Plan::Step& step = plan_.step(targets_[input]);
+  require_fitting_gradient(node_.name(), "its backward", *step.vertex, gradient);
+  step.sum.sum_grad(std::move(gradient), node_.trace_id);
+}
+
+const Tensor* BackwardContext::partial_sum(int input) {
+  if (!needs_grad(input) || is_recording()) return nullptr;
+  return plan_.step(targets_[input]).sum.exclusive_sum(input_dtype(input));
+}
+
+Variable BackwardContext::input(int input) const {
+  const Tensor& value = input_value(input);
+  const detail::Ref<detail::Vertex>& target = node_.edges()[input].target;
+  if (!target || !is_recording()) return value;
+  return target->is_node ? Access::result(value, target) : Access::leaf(*target);
+}
+
+Variable BackwardContext::output() const {
+  if (!is_recording()) return output_value();
+  return Access::result(output_value(), detail::Ref<detail::Vertex>::share(&node_));
+}
+
+}  // namespace reel

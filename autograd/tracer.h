@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include <reel/base/scoped_value.h>
+
+namespace reel {
+
+namespace detail {
+
+/// All of the tape's state, and it is per thread. The tape orders nodes and does not own them: a
+/// graph is whatever its root reaches.
+struct Tracer {
+  bool is_recording;
+  uint64_t last_trace_id;
+};
+extern constinit thread_local Tracer tracer;
+
+}  // namespace detail
+
+/// Whether this thread records ops for a backward pass. Each thread starts out doing so.
+inline bool is_recording() { return detail::tracer.is_recording; }
+
+/// Turns recording off on this thread while it lives.
+class NoGrad {
+ public:
+  [[nodiscard]] NoGrad() : scope_(detail::tracer.is_recording, false) {}
+
+ private:
+  detail::ScopedValue<bool> scope_;
+};
+
+/// Turns recording on on this thread while it lives: inside `NoGrad`, or inside a hook.
+class EnableGrad {
+ public:
+  [[nodiscard]] EnableGrad() : scope_(detail::tracer.is_recording, true) {}
+
+ private:
+  detail::ScopedValue<bool> scope_;
+};
+
+}  // namespace reel

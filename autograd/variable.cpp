@@ -1,0 +1,96 @@
+#include <reel/autograd/variable.h>
+
+#include <ostream>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/primitives.h>
+#include <reel/tensor/internal/checks.h>
+
+namespace reel {
+
+using detail::Annex;
+using detail::describe;
+using detail::fail;
+
+namespace {
+
+void require_gradient(const char* op, const Variable& variable) {
+  if (variable.stop_gradient()) {
+    fail("{}: {} has stop_gradient set, so it never gets a gradient", op, describe(variable));
+  }
+}
+
+}  // namespace
+
+void Variable::set_stop_gradient(bool stop) {
+  if (!stop && !is_floating(dtype())) {
+    fail("set_stop_gradient: {} is {}; only floats have gradients", describe(*this), dtype());
+  }
+  impl().vertex().stop_gradient.store(stop, std::memory_order_relaxed);
+}
+
+Variable Variable::grad() const {
+  Annex* annex = find_annex(impl().vertex());
+  return annex == nullptr ? Variable() : annex->stored_gradient();
+}
+
+void Variable::set_grad(Variable gradient) {
+  if (!gradient.defined()) return clear_grad();
+  require_fitting_gradient("set_grad", "the caller", impl().vertex(), gradient);
+  if (!gradient.value().is_contiguous()) gradient = detail::copy(gradient, dtype());
+  annex_of(impl().vertex()).replace_stored_gradient(std::move(gradient));
+}
+
+void Variable::clear_grad() {
+  if (Annex* annex = find_annex(impl().vertex())) annex->replace_stored_gradient({});
+}
+
+void Variable::retain_grad() {
+  require_gradient("retain_grad", *this);
+  if (!is_leaf()) annex_of(impl().vertex()).retain_for(impl());
+}
+
+HookHandle Variable::add_hook(GradientHook hook) {
+  require_gradient("register_hook", *this);
+  if (!hook) fail("register_hook: the hook for {} is empty", describe(*this));
+  return annex_of(impl().vertex()).gradient_hooks.add(std::move(hook));
+}
+
+HookHandle Variable::register_reduce_hook(ReduceHook hook) {
+  if (!is_leaf()) {
+    fail("register_reduce_hook: {} is not a leaf; use register_hook", describe(*this));
+  }
+  require_gradient("register_reduce_hook", *this);
+  if (!hook) fail("register_reduce_hook: the hook for {} is empty", describe(*this));
+  return annex_of(impl()).reduce_hooks.add(std::move(hook));
+}
+
+Attributes& Variable::attributes() { return annex_of(impl().vertex()); }
+
+const Attributes& Variable::attributes() const { return annex_of(impl().vertex()); }
+
+void Variable::fail_undefined() {
+  fail("Variable: it is undefined, like grad() where there is none; check defined() first");
+}
+
+Variable parameter(Tensor initial, std::string name) {
+  detail::require_defined("parameter", initial, "the initial value");
+  if (!is_floating(initial.dtype())) {
+    fail("parameter: the initial value is {}; only floats have gradients", initial.dtype());
+  }
+  const bool adopt = initial.is_exclusive() || (initial.is_borrowed() && initial.is_contiguous());
+  Variable result = adopt ? std::move(initial) : initial.clone();
+  result.set_stop_gradient(false);
+  result.attributes() = {.name = std::move(name), .is_parameter = true, .persistable = true};
+  return result;
+}
+
+std::string to_string(const Variable& variable) {
+  return to_string(variable.defined() ? variable.value() : Tensor());
+}
+
+std::ostream& operator<<(std::ostream& out, const Variable& variable) {
+  return out << to_string(variable);
+}
+
+}  // namespace reel
