@@ -1,0 +1,156 @@
+#include <reel/ops/elementwise.h>
+
+#include <reel/autograd/internal/primitives.h>
+#include <reel/base/internal/fail.h>
+#include <reel/ops/internal/formula_table.h>
+
+namespace reel {
+namespace detail {
+namespace {
+
+struct Add {
+  static constexpr const char* name = "add";
+  static auto value(auto a, auto b) { return a + b; }
+};
+
+struct Sub {
+  static constexpr const char* name = "sub";
+  static constexpr Reads b_reads = kNothing;
+  static auto value(auto a, auto b) { return a - b; }
+  static auto grad_b(auto grad, auto /*at*/) { return -grad; }
+};
+
+struct Mul {
+  static constexpr const char* name = "mul";
+  static constexpr Reads a_reads = kB, b_reads = kA;
+  static auto value(auto a, auto b) { return a * b; }
+  static auto grad_a(auto grad, auto at) { return grad * at.b; }
+  static auto grad_b(auto grad, auto at) { return grad * at.a; }
+};
+
+struct Div {
+  static constexpr const char* name = "div";
+  static constexpr Reads a_reads = kB, b_reads = kA | kB;
+  static auto value(auto a, auto b) { return a / b; }
+  static auto grad_a(auto grad, auto at) { return grad / at.b; }
+  static auto grad_b(auto grad, auto at) { return -grad * (at.a / at.b / at.b); }
+};
+
+struct Pow {
+  static constexpr const char* name = "pow";
+  static constexpr Reads a_reads = kA | kB, b_reads = kA | kB | kResult;
+  static auto value(auto a, auto b) { return pow(a, b); }
+  static auto grad_a(auto grad, auto at) {
+    return zero_where(at.b == 0, grad * (at.b * pow(at.a, at.b - 1)));
+  }
+  static auto grad_b(auto grad, auto at) {
+    return grad * zero_where((at.a == 0) & (0 <= at.b), at.result * log(at.a));
+  }
+};
+
+struct Neg {
+  static constexpr const char* name = "neg";
+  static constexpr Reads a_reads = kNothing;
+  static auto value(auto a) { return -a; }
+  static auto grad_a(auto grad, auto /*at*/) { return -grad; }
+};
+
+struct Exp {
+  static constexpr const char* name = "exp";
+  static constexpr Reads a_reads = kResult;
+  static auto value(auto a) { return exp(a); }
+  static auto grad_a(auto grad, auto at) { return grad * at.result; }
+};
+
+struct Log {
+  static constexpr const char* name = "log";
+  static constexpr Reads a_reads = kA;
+  static auto value(auto a) { return log(a); }
+  static auto grad_a(auto grad, auto at) { return grad / at.a; }
+};
+
+struct Sqrt {
+  static constexpr const char* name = "sqrt";
+  static constexpr Reads a_reads = kResult;
+  static auto value(auto a) { return sqrt(a); }
+  static auto grad_a(auto grad, auto at) { return grad / (2 * at.result); }
+};
+
+struct Tanh {
+  static constexpr const char* name = "tanh";
+  static constexpr Reads a_reads = kResult;
+  static auto value(auto a) { return tanh(a); }
+  static auto grad_a(auto grad, auto at) { return grad * (1 - at.result * at.result); }
+};
+
+struct Sigmoid {
+  static constexpr const char* name = "sigmoid";
+  static constexpr Reads a_reads = kResult;
+  static auto value(auto a) { return 1 / (1 + exp(-a)); }
+  static auto grad_a(auto grad, auto at) { return grad * (1 - at.result) * at.result; }
+};
+
+struct Relu {
+  static constexpr const char* name = "relu";
+  static constexpr Reads a_reads = kResult;
+  static auto value(auto a) { return zero_where(a < 0, a); }
+  static auto grad_a(auto grad, auto at) { return zero_where(at.result <= 0, grad); }
+};
+
+struct ClampBelow {
+  static constexpr const char* name = "clamp";
+  static constexpr Reads a_reads = kA | kB;
+  static auto value(auto a, auto b) { return where(a < b, b, a); }
+  static auto grad_a(auto grad, auto at) { return zero_where((at.a < at.b) | is_nan(at.a), grad); }
+};
+
+struct ClampAbove {
+  static constexpr const char* name = "clamp";
+  static constexpr Reads a_reads = kA | kB;
+  static auto value(auto a, auto b) { return where(b < a, b, a); }
+  static auto grad_a(auto grad, auto at) { return zero_where(at.b < at.a, grad); }
+};
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Variable operator+(const Variable& a, const Variable& b) { return apply(kFormula<Add>, a, b); }
+Variable operator+(const Variable& a, double b) { return apply(kFormula<Add>, a, b); }
+Variable operator+(double a, const Variable& b) { return apply(kFormula<Add>, a, b); }
+Variable operator-(const Variable& a, const Variable& b) { return apply(kFormula<Sub>, a, b); }
+Variable operator-(const Variable& a, double b) { return apply(kFormula<Sub>, a, b); }
+Variable operator-(double a, const Variable& b) { return apply(kFormula<Sub>, a, b); }
+Variable operator*(const Variable& a, const Variable& b) { return apply(kFormula<Mul>, a, b); }
+Variable operator*(const Variable& a, double b) { return apply(kFormula<Mul>, a, b); }
+Variable operator*(double a, const Variable& b) { return apply(kFormula<Mul>, a, b); }
+Variable operator/(const Variable& a, const Variable& b) { return apply(kFormula<Div>, a, b); }
+Variable operator/(const Variable& a, double b) { return apply(kFormula<Div>, a, b); }
+Variable operator/(double a, const Variable& b) { return apply(kFormula<Div>, a, b); }
+Variable operator-(const Variable& x) { return apply(kFormula<Neg>, x); }
+
+Variable pow(const Variable& base, const Variable& exponent) {
+  return apply(kFormula<Pow>, base, exponent);
+}
+Variable pow(const Variable& base, double exponent) { return apply(kFormula<Pow>, base, exponent); }
+Variable pow(double base, const Variable& exponent) { return apply(kFormula<Pow>, base, exponent); }
+
+Variable exp(const Variable& x) { return apply(kFormula<Exp>, x); }
+Variable log(const Variable& x) { return apply(kFormula<Log>, x); }
+Variable sqrt(const Variable& x) { return apply(kFormula<Sqrt>, x); }
+Variable tanh(const Variable& x) { return apply(kFormula<Tanh>, x); }
+Variable sigmoid(const Variable& x) { return apply(kFormula<Sigmoid>, x); }
+Variable relu(const Variable& x) { return apply(kFormula<Relu>, x); }
+
+Variable clamp(const Variable& x, double min, double max) {
+  if (!(min <= max)) fail("clamp: the bounds are {} and {}; min must not be above max", min, max);
+  return apply(kFormula<ClampAbove>, apply(kFormula<ClampBelow>, x, min), max);
+}
+
+Variable cast(const Variable& x, DType dtype) {
+  if (!x.defined()) fail("cast: input 0 is an undefined Variable");
+  return x.dtype() == dtype ? x : copy(x, dtype);
+}
+
+}  // namespace reel

@@ -1,0 +1,154 @@
+#include <reel/ops/internal/fold.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <reel/backend/cpu/parallel.h>
+#include <reel/backend/cpu/simd.h>
+#include <reel/backend/internal/visit.h>
+#include <reel/base/internal/integers.h>
+
+namespace reel::detail {
+namespace {
+
+struct Sum {
+  static constexpr double kIdentity = 0;
+  static auto combine(const auto& a, const auto& b) { return a + b; }
+  template <class V>
+  static auto of_row(int64_t count, const auto& term) {
+    return simd::sum<V>(count, term);
+  }
+};
+
+struct Max {
+  static constexpr double kIdentity = -INFINITY;
+  static auto combine(const auto& a, const auto& b) { return maximum(a, b); }
+  template <class V>
+  static auto of_row(int64_t count, const auto& term) {
+    return simd::max<V>(count, term);
+  }
+};
+
+// A contiguous array whose middle axis is reduced.
+struct Extents {
+  int64_t outer = 1, length = 1, inner = 1;
+
+  // The most terms in one sum: each lane's chain of additions stays about 64 long.
+  int64_t block() const { return inner == 1 ? 2048 : 64; }
+  int64_t blocks() const { return ceil_div(length, block()); }
+};
+
+template <class Kind, class T>
+void fold_row_blocks(const T* x, Extents size, T* out) {
+  const int64_t blocks = size.blocks();
+  const int64_t grain = grain_for(std::min(size.length, size.block()));
+  parallel_for(size.outer * blocks, grain, [&](int64_t begin, int64_t end) {
+    simd::vectorize<T>([=]<class V>() {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t first = blocks == 1 ? 0 : task % blocks * size.block();
+        const T* row = x + (blocks == 1 ? task : task / blocks) * size.length + first;
+        out[task] = Kind::template of_row<V>(std::min(size.block(), size.length - first),
+                                             [&](auto at) { return at.load(row); });
+      }
+    });
+  });
+}
+
+template <class Kind, class T>
+void fold_column_blocks(const T* x, Extents size, T* out) {
+  constexpr int64_t kWidth = 1024;  // The running results stay in the first-level cache.
+  const int64_t blocks = size.blocks();
+  const int64_t strips = ceil_div(size.inner, kWidth);
+  const int64_t grain =
+      grain_for(std::min(size.length, size.block()) * std::min(size.inner, kWidth));
+  parallel_for(size.outer * blocks * strips, grain, [&](int64_t begin, int64_t end) {
+    simd::vectorize<T>([=]<class V>() {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t column = task % strips * kWidth;
+        const int64_t first = task / strips % blocks * size.block();
+        const int64_t rows = std::min(size.block(), size.length - first);
+        const T* corner = x + (task / strips / blocks * size.length + first) * size.inner + column;
+        T* results = out + task / strips * size.inner + column;
+        // Eight rows at a time: few enough streams to prefetch, and an eighth of the stores.
+        for (int64_t row = 0; row < rows; row += 8) {
+          simd::for_each_vector<V>(std::min(kWidth, size.inner - column), [&](auto at) {
+            V total = row == 0 ? V(Kind::kIdentity) : at.load(results);
+            for (int64_t i = row; i < std::min(row + 8, rows); ++i) {
+              total = Kind::combine(total, at.load(corner + i * size.inner));
+            }
+            at.store(results, total);
+          });
+        }
+      }
+    });
+  });
+}
+
+// Reduces each block of the middle axis, then the blocks' results, until one is left.
+template <class Kind>
+Tensor fold_middle(Tensor x, Extents size) {
+  while (size.length > 1) {
+    Tensor partial = Tensor::empty({size.outer, size.blocks(), size.inner}, x.dtype(), x.device());
+    visit_real(x.dtype(), [&]<class T>() {
+      const auto kernel = size.inner == 1 ? fold_row_blocks<Kind, T> : fold_column_blocks<Kind, T>;
+      kernel(x.data<T>(), size, partial.mutable_data<T>());
+    });
+    x = std::move(partial);
+    size.length = size.blocks();
+  }
+  return x;
+}
+
+template <class Kind>
+Tensor fold_axes(const Tensor& x, AxisSet axes, const Shape& result) {
+  if (x.numel() == 0) return Tensor::full(result, Kind::kIdentity, x.dtype());
+  if (x.numel() == result.numel()) return x.clone().reshape(result);
+  // One round for each group of neighbouring reduced axes, from the last.
+  Tensor current = x.contiguous();
+  int64_t inner = 1;
+  for (int axis = x.rank() - 1; axis >= 0;) {
+    int64_t length = 1;
+    for (; axis >= 0 && (axes[axis] || x.shape()[axis] == 1); --axis) length *= x.shape()[axis];
+    const int64_t outer = current.numel() / (length * inner);
+    current = fold_middle<Kind>(std::move(current), {outer, length, inner});
+    for (; axis >= 0 && !axes[axis]; --axis) inner *= x.shape()[axis];
+  }
+  return current.reshape(result);
+}
+
+template <class T>
+int64_t first_maximum(const T* row, int64_t count) {
+  const T largest = simd::vectorize<T>(
+      [=]<class V>() { return simd::max<V>(count, [&](auto at) { return at.load(row); }); });
+  return std::find_if(row, row + count, [&](T x) { return x == largest || std::isnan(x); }) - row;
+}
+
+}  // namespace
+
+Tensor fold(Fold kind, const Tensor& x, AxisSet axes, const Shape& result) {
+  return kind == Fold::sum ? fold_axes<Sum>(x, axes, result) : fold_axes<Max>(x, axes, result);
+}
+
+Tensor find_maxima(const Tensor& x, AxisSet axes, const Shape& result) {
+  Tensor positions = Tensor::empty(result, DType::i64, x.device());
+  if (positions.numel() == 0) return positions;
+  // Moves the reduced axes to the end, keeping their order and that of the others.
+  Tensor rows = x;
+  for (int axis = x.rank() - 1, last = axis; axis >= 0; --axis) {
+    if (!axes[axis]) continue;
+    for (int i = axis; i < last; ++i) rows = rows.transpose(i, i + 1);
+    --last;
+  }
+  rows = rows.contiguous();
+  const int64_t length = x.numel() / positions.numel();
+  auto* out = positions.mutable_data<int64_t>();
+  visit_real(x.dtype(), [&]<class T>() {
+    parallel_for(positions.numel(), grain_for(length), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        out[i] = first_maximum(rows.data<T>() + i * length, length);
+    });
+  });
+  return positions;
+}
+
+}  // namespace reel::detail

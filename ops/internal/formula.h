@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+
+#include <reel/autograd/variable.h>
+#include <reel/tensor/internal/map.h>
+
+// The op behind every element-wise function. It is not a template: what differs between functions
+// is a `Formula`, a table that formula_table.h fills from one generic definition.
+namespace reel::detail {
+
+/// Where a derivative is taken: the operands (a function of one has only `a`) and the result.
+template <class Number>
+struct Point {
+  Number a, b, result;
+};
+
+/// Which members of the Point a derivative reads, and so what the op has to save.
+enum Reads : unsigned { kNothing = 0, kA = 1, kB = 2, kResult = 4 };
+constexpr Reads operator|(Reads x, Reads y) {
+  return static_cast<Reads>(unsigned{x} | unsigned{y});
+}
+
+/// The gradient of one operand. With no kernel, it is the result's gradient unchanged.
+struct Derivative {
+  Reads reads = kNothing;
+  MapKernel kernel = nullptr;  ///< Of the result's gradient, a, b and the result.
+  Variable (*recorded)(const Variable& grad, const Point<Variable>& at) = nullptr;
+};
+
+struct Formula {
+  const char* name;
+  MapKernel value;
+  std::array<Derivative, 2> derivatives;
+};
+
+Variable apply(const Formula& formula, const Variable& a, const Variable& b);
+Variable apply(const Formula& formula, const Variable& a, double b = 0);
+Variable apply(const Formula& formula, double a, const Variable& b);
+
+// The masks that formulas use, on Variables: constants that are 1 where the condition holds.
+Variable operator==(const Variable& a, const Variable& b);
+Variable operator==(const Variable& a, double b);
+Variable operator<(const Variable& a, const Variable& b);
+Variable operator<=(const Variable& a, double b);
+Variable operator<=(double a, const Variable& b);
+Variable operator&(const Variable& a, const Variable& b);
+Variable operator|(const Variable& a, const Variable& b);
+Variable is_nan(const Variable& x);
+/// Exactly 0 where the mask holds, even if x is infinite or NaN there.
+Variable zero_where(const Variable& mask, const Variable& x);
+
+}  // namespace reel::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <reel/ops/internal/formula.h>
+#include <reel/tensor/internal/map_kernel.h>
+
+// An element-wise function is a struct with
+//
+//   name
+//   value(a) or value(a, b)
+//   grad_a(grad, at), and a_reads for the members of the Point `at` that it uses
+//   grad_b and b_reads, likewise
+//
+// all generic in the number type. On vectors they are the fused kernels; on Variables, a derivative
+// is ordinary ops and can be differentiated again. Where `grad_a` or `grad_b` is missing, the
+// result's gradient passes through unchanged.
+namespace reel::detail {
+
+template <class Function>
+struct ValueOf {
+  template <class V>
+  V operator()(const V& a, const V& b) const {
+    if constexpr (requires { Function::value(a); }) {
+      return Function::value(a);
+    } else {
+      return Function::value(a, b);
+    }
+  }
+};
+
+template <class Function, int Side>
+struct GradientOf {
+  template <class Number>
+  static Number at(const Number& grad, const Point<Number>& point) {
+    if constexpr (Side == 0) {
+      return Function::grad_a(grad, point);
+    } else {
+      return Function::grad_b(grad, point);
+    }
+  }
+
+  template <class V>
+  V operator()(const V& grad, const V& a, const V& b, const V& result) const {
+    return at<V>(grad, {a, b, result});
+  }
+
+  static constexpr Derivative derivative(Reads reads) {
+    return {reads, map_kernel<GradientOf, 4>, at<Variable>};
+  }
+};
+
+template <class Function>
+inline constexpr Formula kFormula = [] {
+  Formula formula{Function::name, map_kernel<ValueOf<Function>, 2>, {}};
+  if constexpr (requires { Function::a_reads; }) {
+    formula.derivatives[0] = GradientOf<Function, 0>::derivative(Function::a_reads);
+  }
+  if constexpr (requires { Function::b_reads; }) {
+    formula.derivatives[1] = GradientOf<Function, 1>::derivative(Function::b_reads);
+  }
+  return formula;
+}();
+
+}  // namespace reel::detail

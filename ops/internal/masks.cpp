@@ -1,0 +1,56 @@
+#include <reel/ops/elementwise.h>
+#include <reel/ops/internal/formula_table.h>
+
+namespace reel::detail {
+namespace {
+
+template <class V>
+V ones_where(const auto& mask) {
+  return where(mask, V(1), V(0));
+}
+
+struct Equal {
+  static constexpr const char* name = "equal";
+  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a == b); }
+};
+
+struct Less {
+  static constexpr const char* name = "less";
+  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a < b); }
+};
+
+struct LessEqual {
+  static constexpr const char* name = "less_equal";
+  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a <= b); }
+};
+
+struct ZeroWhere {
+  static constexpr const char* name = "zero_where";
+  static constexpr Reads b_reads = kA;
+  static auto value(auto a, auto b) { return zero_where(a == 1, b); }
+  static auto grad_b(auto grad, auto at) { return zero_where(at.a == 1, grad); }
+};
+
+}  // namespace
+
+Variable operator==(const Variable& a, const Variable& b) {
+  return apply(kFormula<Equal>, a.detach(), b.detach());
+}
+Variable operator==(const Variable& a, double b) { return apply(kFormula<Equal>, a.detach(), b); }
+Variable operator<(const Variable& a, const Variable& b) {
+  return apply(kFormula<Less>, a.detach(), b.detach());
+}
+Variable operator<=(const Variable& a, double b) {
+  return apply(kFormula<LessEqual>, a.detach(), b);
+}
+Variable operator<=(double a, const Variable& b) {
+  return apply(kFormula<LessEqual>, a, b.detach());
+}
+Variable operator&(const Variable& a, const Variable& b) { return a * b; }
+Variable operator|(const Variable& a, const Variable& b) { return 1 <= a + b; }
+Variable is_nan(const Variable& x) { return (x == x) == 0; }  // NOLINT(misc-redundant-expression)
+Variable zero_where(const Variable& mask, const Variable& x) {
+  return apply(kFormula<ZeroWhere>, mask, x);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include <reel/backend/cpu/parallel.h>
+#include <reel/backend/cpu/simd.h>
+#include <reel/backend/internal/visit.h>
+#include <reel/tensor/tensor.h>
+
+// What softmax and cross entropy share: kernels that take one contiguous row at a time.
+namespace reel::detail {
+
+/// Calls `body<V>(row)` for each row along the last axis of x, which has at least one element.
+template <class T, class Body>
+void for_each_row(const Tensor& x, const Body& body) {
+  constexpr int64_t kCostOfExp = 4;
+  const int64_t width = x.shape()[-1];
+  parallel_for(x.numel() / width, grain_for(kCostOfExp * width), [&](int64_t begin, int64_t end) {
+    simd::vectorize<T>([=]<class V>() {
+      for (int64_t row = begin; row < end; ++row) body.template operator()<V>(row);
+    });
+  });
+}
+
+/// The sum of `term(at)` over a row, in blocks so that a long one stays accurate.
+template <class V, class Term>
+typename V::Scalar sum_over_row(int64_t width, const Term& term) {
+  constexpr int64_t kBlock = 2048;
+  double total = 0;
+  for (int64_t first = 0; first < width; first += kBlock) {
+    total += simd::sum<V>(std::min(kBlock, width - first), [&](auto at) {
+      at.offset += first;
+      return term(at);
+    });
+  }
+  return static_cast<typename V::Scalar>(total);
+}
+
+/// log(sum(exp(row))) in two parts. Adding them up would round the second away for large logits.
+template <class T>
+struct LogSumExp {
+  T largest, log_of_sum;
+
+  template <class V>
+  static LogSumExp of(const T* row, int64_t width) {
+    const T largest = simd::max<V>(width, [&](auto at) { return at.load(row); });
+    const T sum =
+        sum_over_row<V>(width, [&](auto at) { return exp(at.pad(at.load(row) - largest, 0)); });
+    return {largest, std::log(sum)};
+  }
+
+  auto log_probability(const auto& logit) const { return logit - largest - log_of_sum; }
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,182 @@
+#include <reel/ops/matmul.h>
+
+#include <reel/autograd/op.h>
+#include <reel/backend/cpu/gemm.h>
+#include <reel/backend/cpu/parallel.h>
+#include <reel/backend/threads.h>
+#include <reel/base/internal/integers.h>
+#include <reel/ops/reduce.h>
+#include <reel/ops/views.h>
+#include <reel/tensor/internal/checks.h>
+#include <reel/tensor/internal/layout.h>
+
+namespace reel {
+namespace detail {
+namespace {
+
+Shape leading(const Shape& shape, int dropped) { return shape.part(0, shape.rank() - dropped); }
+
+Shape extended(Shape shape, std::initializer_list<int64_t> sizes) {
+  for (const int64_t size : sizes) shape.push_back(size);
+  return shape;
+}
+
+// [..., n] as [rows, n].
+Shape as_rows(const Shape& shape) { return {leading(shape, 1).numel(), shape[-1]}; }
+
+Variable transposed(const Variable& x) { return transpose(x, -1, -2); }
+
+// The last two axes.
+template <class T>
+Matrix<T> matrix_of(const Tensor& x, int64_t offset = 0) {
+  const auto strides = x.strides().last(2);
+  return {x.data<T>() + offset, strides[0], strides[1]};
+}
+
+template <class T>
+void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& c) {
+  const Shape batch = leading(c.shape(), 2);
+  const int64_t m = c.shape()[-2];
+  const int64_t n = c.shape()[-1];
+  const int64_t k = a.shape()[-1];
+  const Layout a_layout(batch, broadcast_strides(a, extended(batch, {m, k}), "matmul"));
+  const Layout b_layout(batch, broadcast_strides(b, extended(batch, {k, n}), "matmul"));
+  T* results = c.mutable_data<T>();
+  const auto multiply = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      gemm<T>({m, n, k, matrix_of<T>(a, a_layout.offset_of(i)),
+               matrix_of<T>(b, b_layout.offset_of(i)), results + i * m * n, n});
+    }
+  };
+  // A few large products are better shared out from within.
+  const int64_t work = m * n * k;
+  if (batch.numel() < 4L * num_threads() && work >= 8 * kGemmGrain)
+    return multiply(0, batch.numel());
+  parallel_for(batch.numel(), ceil_div(kGemmGrain, work), multiply);
+}
+
+// Both operands have at least two axes, and they fit.
+struct Matmul {
+  static constexpr const char* name = "matmul";
+
+  static Tensor forward(const Tensor& a, const Tensor& b) {
+    const Shape batch = broadcast(leading(a.shape(), 2), leading(b.shape(), 2));
+    Tensor c =
+        Tensor::empty(extended(batch, {a.shape()[-2], b.shape()[-1]}), a.dtype(), a.device());
+    if (a.numel() == 0 || b.numel() == 0) {
+      c.fill(0);
+    } else {
+      visit_real(a.dtype(), [&]<class T>() { multiply_batches<T>(a, b, c); });
+    }
+    return c;
+  }
+
+  static void save(SaveContext& tape) {
+    if (tape.needs_grad(0)) tape.save_input(1);
+    if (tape.needs_grad(1)) tape.save_input(0);
+  }
+
+  static void backward(BackwardContext& pass) {
+    if (pass.needs_grad(0)) {
+      pass.send(0, sum_to(matmul(pass.grad(), transposed(pass.input(1))), pass.input_shape(0)));
+    }
+    if (pass.needs_grad(1)) {
+      pass.send(1, sum_to(matmul(transposed(pass.input(0)), pass.grad()), pass.input_shape(1)));
+    }
+  }
+};
+
+struct Linear {
+  static constexpr const char* name = "linear";
+  bool has_bias;
+
+  static Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias = {}) {
+    check(x, weight, bias);
+    const int64_t outputs = weight.shape()[0];
+    Tensor y = Tensor::empty(extended(leading(x.shape(), 1), {outputs}), x.dtype(), x.device());
+    const Tensor rows = x.reshape(as_rows(x.shape()));
+    const Tensor offsets = bias.defined() ? bias.contiguous() : bias;
+    visit_real(x.dtype(), [&]<class T>() {
+      gemm<T>({rows.shape()[0], outputs, rows.shape()[1], matrix_of<T>(rows),
+               matrix_of<T>(weight).transposed(), y.mutable_data<T>(), outputs,
+               offsets.defined() ? offsets.data<T>() : nullptr});
+    });
+    return y;
+  }
+
+  static void save(SaveContext& tape) { Matmul::save(tape); }
+
+  void backward(BackwardContext& pass) const {
+    const Variable grad = reshape(pass.grad(), as_rows(pass.grad().shape()));
+    if (pass.needs_grad(0)) pass.send(0, reshape(matmul(grad, pass.input(1)), pass.input_shape(0)));
+    if (pass.needs_grad(1)) {
+      const Variable x = pass.input(0);
+      pass.send(1, matmul(transposed(grad), reshape(x, as_rows(x.shape()))));
+    }
+    if (has_bias && pass.needs_grad(2)) pass.send(2, sum(grad, 0));
+  }
+
+  static void check(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+    require_real(name, x);
+    require_same_dtype(name, x, weight);
+    if (x.rank() == 0 || weight.rank() != 2 || x.shape()[-1] != weight.shape()[1]) {
+      fail("linear: the input {} does not fit the weight {}; they must be [..., in] and [out, in]",
+           x.shape(), weight.shape());
+    }
+    if (!bias.defined()) return;
+    require_same_dtype(name, x, bias);
+    if (bias.shape() != Shape{weight.shape()[0]}) {
+      fail("linear: the bias {} does not fit the weight {}; they must be [out] and [out, in]",
+           bias.shape(), weight.shape());
+    }
+  }
+};
+
+void check_matmul(const Variable& a, const Variable& b) {
+  if (!a.defined() || !b.defined()) fail_undefined_input("matmul", a.defined() ? 1 : 0);
+  require_real("matmul", a.value());
+  require_same_dtype("matmul", a.value(), b.value());
+  const Shape& left = a.shape();
+  const Shape& right = b.shape();
+  if (left.rank() == 0 || right.rank() == 0) {
+    fail("matmul: got {} x {}; each needs at least one axis, so use * to scale", left, right);
+  }
+  if (left[-1] != right[right.rank() == 1 ? 0 : -2]) {
+    fail("matmul: inner sizes differ: {} x {}; transpose one operand or use linear", left, right);
+  }
+  for (int axis = -3; axis >= -std::min(left.rank(), right.rank()); --axis) {
+    if (left[axis] != right[axis] && left[axis] != 1 && right[axis] != 1) {
+      fail("matmul: batch sizes differ: {} x {}; each pair must be equal or contain a 1", left,
+           right);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+Variable matmul(const Variable& a, const Variable& b) {
+  using detail::extended;
+  using detail::leading;
+  detail::check_matmul(a, b);
+  if (b.shape().rank() == 1) {
+    return reshape(matmul(a, reshape(b, {b.shape()[0], 1})), leading(a.shape(), 1));
+  }
+  if (a.shape().rank() == 1) {
+    return reshape(matmul(reshape(a, {1, a.shape()[0]}), b),
+                   extended(leading(b.shape(), 2), {b.shape()[-1]}));
+  }
+  if (a.shape().rank() > 2 && b.shape().rank() == 2) {
+    // One tall product, which also spares b's gradient a copy for each member of the batch.
+    const Variable rows = matmul(reshape(a, detail::as_rows(a.shape())), b);
+    return reshape(rows, extended(leading(a.shape(), 1), {b.shape()[1]}));
+  }
+  return run_op(detail::Matmul{}, a, b);
+}
+
+Variable linear(const Variable& x, const Variable& weight, const Variable& bias) {
+  if (bias.defined()) return run_op(detail::Linear{true}, x, weight, bias);
+  return run_op(detail::Linear{false}, x, weight);
+}
+
+}  // namespace reel

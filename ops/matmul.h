@@ -1,0 +1,15 @@
+#pragma once
+
+#include <reel/autograd/variable.h>
+
+// Matrix products of f32 and f64, on any strides.
+namespace reel {
+
+/// [..., m, k] times [..., k, n]; the leading axes broadcast. A vector is a row on the left and a
+/// column on the right, and that axis is dropped from the result.
+Variable matmul(const Variable& a, const Variable& b);
+
+/// x [..., in] times the transpose of weight [out, in], plus bias [out] if it is defined.
+Variable linear(const Variable& x, const Variable& weight, const Variable& bias = {});
+
+}  // namespace reel

@@ -1,0 +1,116 @@
+#include <reel/ops/softmax.h>
+
+#include <reel/autograd/op.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/internal/rows.h>
+#include <reel/ops/reduce.h>
+#include <reel/ops/views.h>
+#include <reel/tensor/internal/checks.h>
+
+namespace reel {
+namespace detail {
+namespace {
+
+// A new tensor like `first`, each row written by `kernel<V>(out, width, first's row, second's
+// row)`.
+template <class Kernel>
+Tensor map_rows(const Tensor& first, const Tensor& second, const Kernel& kernel) {
+  Tensor result = Tensor::empty(first.shape(), first.dtype(), first.device());
+  if (result.numel() == 0) return result;
+  const int64_t width = first.shape()[-1];
+  visit_real(first.dtype(), [&]<class T>() {
+    for_each_row<T>(first, [=, out = result.mutable_data<T>(), a = first.data<T>(),
+                            b = second.data<T>()]<class V>(int64_t row) {
+      kernel.template operator()<V>(out + row * width, width, a + row * width, b + row * width);
+    });
+  });
+  return result;
+}
+
+template <class Kernel>
+Tensor map_rows(const Tensor& x, const Kernel& kernel) {
+  return map_rows(x, x,
+                  [=]<class V, class T>(T* out, int64_t width, const T* row, const T* /*same*/) {
+                    kernel.template operator()<V>(out, width, row);
+                  });
+}
+
+// Both ops work along the last axis.
+struct Softmax {
+  static constexpr const char* name = "softmax";
+
+  static Tensor forward(const Tensor& logits) {
+    return map_rows(logits.contiguous(), []<class V, class T>(T* y, int64_t width, const T* x) {
+      const T largest = simd::max<V>(width, [&](auto at) { return at.load(x); });
+      const T total = sum_over_row<V>(width, [&](auto at) {
+        const V weight = exp(at.pad(at.load(x) - largest, 0));
+        at.store(y, weight);
+        return weight;
+      });
+      const V scale = 1 / total;
+      simd::for_each_vector<V>(width, [&](auto at) { at.store(y, at.load(y) * scale); });
+    });
+  }
+
+  static void save(SaveContext& tape) { tape.save_output(); }
+
+  static void backward(BackwardContext& pass) {
+    if (is_recording()) {
+      const Variable y = pass.output();
+      return pass.send(0, y * (pass.grad() - sum(pass.grad() * y, -1, true)));
+    }
+    const auto kernel = []<class V, class T>(T* out, int64_t width, const T* grad, const T* y) {
+      const V dot = sum_over_row<V>(width, [&](auto at) { return at.load(grad) * at.load(y); });
+      simd::for_each_vector<V>(width,
+                               [&](auto at) { at.store(out, at.load(y) * (at.load(grad) - dot)); });
+    };
+    pass.send(0, map_rows(pass.grad().value().contiguous(), pass.output_value(), kernel));
+  }
+};
+
+struct LogSoftmax {
+  static constexpr const char* name = "log_softmax";
+
+  static Tensor forward(const Tensor& logits) {
+    return map_rows(logits.contiguous(), []<class V, class T>(T* y, int64_t width, const T* x) {
+      const auto scale = LogSumExp<T>::template of<V>(x, width);
+      simd::for_each_vector<V>(width,
+                               [&](auto at) { at.store(y, scale.log_probability(at.load(x))); });
+    });
+  }
+
+  static void save(SaveContext& tape) { tape.save_output(); }
+
+  static void backward(BackwardContext& pass) {
+    if (is_recording()) {
+      return pass.send(0, pass.grad() - exp(pass.output()) * sum(pass.grad(), -1, true));
+    }
+    const auto kernel = []<class V, class T>(T* out, int64_t width, const T* grad, const T* y) {
+      const V total = sum_over_row<V>(width, [&](auto at) { return at.load(grad); });
+      simd::for_each_vector<V>(
+          width, [&](auto at) { at.store(out, at.load(grad) - exp(at.load(y)) * total); });
+    };
+    pass.send(0, map_rows(pass.grad().value().contiguous(), pass.output_value(), kernel));
+  }
+};
+
+template <class Op>
+Variable along(const Variable& x, int axis) {
+  if (!x.defined()) fail_undefined_input(Op::name, 0);
+  require_real(Op::name, x.value());
+  const int rank = x.shape().rank();
+  if (rank == 0 && (axis == 0 || axis == -1)) return reshape(run_op(Op{}, reshape(x, {1})), {});
+  if (x.shape().index_of(axis, Op::name) == rank - 1) return run_op(Op{}, x);
+  return transpose(run_op(Op{}, transpose(x, axis, -1)), axis, -1);
+}
+
+}  // namespace
+}  // namespace detail
+
+Variable softmax(const Variable& x, int axis) { return detail::along<detail::Softmax>(x, axis); }
+
+Variable log_softmax(const Variable& x, int axis) {
+  return detail::along<detail::LogSoftmax>(x, axis);
+}
+
+}  // namespace reel
