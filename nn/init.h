@@ -1,0 +1,23 @@
+#pragma once
+
+#include <reel/tensor/tensor.h>
+
+// Initial values, drawn from the stream that `seed` restarts, with PyTorch's formulas. For a weight
+// [out, in, ...], fan_in is `in` and fan_out is `out`, each times the product of the other sizes.
+namespace reel::nn::init {
+
+/// The gain that keeps the variance steady through a ReLU.
+inline constexpr double kReluGain = 1.4142135623730951;
+
+Tensor uniform(const Shape& shape, double low, double high, DType dtype = DType::f32);
+Tensor normal(const Shape& shape, double mean, double stddev, DType dtype = DType::f32);
+
+/// Standard deviation gain sqrt(2 / (fan_in + fan_out)).
+Tensor xavier_uniform(const Shape& shape, double gain = 1, DType dtype = DType::f32);
+Tensor xavier_normal(const Shape& shape, double gain = 1, DType dtype = DType::f32);
+
+/// Standard deviation gain / sqrt(fan_in).
+Tensor kaiming_uniform(const Shape& shape, double gain = kReluGain, DType dtype = DType::f32);
+Tensor kaiming_normal(const Shape& shape, double gain = kReluGain, DType dtype = DType::f32);
+
+}  // namespace reel::nn::init

@@ -1,0 +1,76 @@
+#include <reel/nn/module.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::nn {
+
+void Module::collect(const std::string& prefix, std::vector<NamedParameter>& found) const {
+  for (const NamedParameter& own : parameters_) found.push_back({prefix + own.name, own.value});
+  for (const auto& [name, part] : parts_) part->collect(prefix + name + '.', found);
+}
+
+std::vector<NamedParameter> Module::named_parameters() const {
+  std::vector<NamedParameter> found;
+  collect("", found);
+  std::unordered_set<const detail::Vertex*> seen;
+  std::erase_if(found, [&](const NamedParameter& parameter) {
+    return !seen.insert(&detail::Access::vertex(parameter.value)).second;
+  });
+  return found;
+}
+
+std::vector<Variable> Module::parameters() const {
+  std::vector<Variable> values;
+  for (NamedParameter& parameter : named_parameters()) values.push_back(std::move(parameter.value));
+  return values;
+}
+
+void Module::clear_grad() {
+  for (NamedParameter& own : parameters_) own.value.clear_grad();
+  for (const auto& [name, part] : parts_) part->clear_grad();
+}
+
+void Module::require_fresh_name(const char* op, const std::string& name) const {
+  if (name.empty() || name.find('.') != std::string::npos) {
+    detail::fail("{}: the name is '{}'; it must not be empty or contain a dot", op, name);
+  }
+  if (std::any_of(parameters_.begin(), parameters_.end(),
+                  [&](const auto& own) { return own.name == name; }) ||
+      std::any_of(parts_.begin(), parts_.end(),
+                  [&](const auto& part) { return part.first == name; })) {
+    detail::fail("{}: this module already has a '{}'; names must be unique", op, name);
+  }
+}
+
+Variable Module::add_parameter(const std::string& name, Tensor initial) {
+  return add_parameter(name, parameter(std::move(initial), name));
+}
+
+Variable Module::add_parameter(const std::string& name, Variable tied) {
+  require_fresh_name("add_parameter", name);
+  if (!tied.defined() || !tied.attributes().is_parameter) {
+    detail::fail("add_parameter: '{}' is not a parameter; give a Tensor, or what parameter() made",
+                 name);
+  }
+  if (tied.attributes().name.empty()) tied.attributes().name = name;
+  parameters_.push_back({name, tied});
+  return tied;
+}
+
+Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
+  require_fresh_name("add_module", name);
+  std::vector<NamedParameter> added = part->named_parameters();
+  parts_.emplace_back(name, std::move(part));
+  // One that is named otherwise than by this path is tied, and has its name from elsewhere.
+  for (NamedParameter& parameter : added) {
+    std::string& current = parameter.value.attributes().name;
+    if (current == parameter.name) current = fmt::format("{}.{}", name, current);
+  }
+  return *parts_.back().second;
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <reel/autograd/variable.h>
+
+namespace reel::nn {
+
+struct NamedParameter {
+  std::string name;  ///< Its path, as in PyTorch: "encoder.0.weight".
+  Variable value;
+};
+
+/// A tree of named parameters. Derive from it, and add the parts as the members are initialized:
+/// `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. It can be moved, and
+/// references to its parts stay valid; it cannot be copied.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) noexcept = default;
+  Module& operator=(Module&&) noexcept = default;
+  virtual ~Module() = default;
+
+  /// Its own and then each part's, in the order added. One that is tied appears once.
+  std::vector<NamedParameter> named_parameters() const;
+  std::vector<Variable> parameters() const;
+
+  void clear_grad();
+
+ protected:
+  /// A name is not empty, has no dot, and is unique among this module's parameters and parts.
+  Variable add_parameter(const std::string& name, Tensor initial);
+  /// Adds an existing parameter, which ties the two together.
+  Variable add_parameter(const std::string& name, Variable tied);
+
+  /// Takes ownership, and renames the part's parameters after their new paths.
+  template <std::derived_from<Module> Part>
+  Part& add_module(const std::string& name, Part part) {
+    return static_cast<Part&>(adopt(name, std::make_unique<Part>(std::move(part))));
+  }
+
+ private:
+  Module& adopt(const std::string& name, std::unique_ptr<Module> part);
+  void require_fresh_name(const char* op, const std::string& name) const;
+  void collect(const std::string& prefix, std::vector<NamedParameter>& found) const;
+
+  std::vector<NamedParameter> parameters_;
+  std::vector<std::pair<std::string, std::unique_ptr<Module>>> parts_;
+};
+
+/// A module with one input and one output, which can be called and put in a `Sequential`.
+class Layer : public Module {
+ public:
+  virtual Variable forward(const Variable& x) = 0;
+  Variable operator()(const Variable& x) { return forward(x); }
+};
+
+}  // namespace reel::nn

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cmath>
+
+#include <reel/base/internal/fail.h>
+
+// Checks of hyperparameters. NaN fails them all.
+namespace reel::detail {
+
+inline void require_non_negative(const char* owner, const char* option, double value) {
+  if (!(value >= 0) || std::isinf(value)) {
+    fail("{}: {} is {}; it must be finite and not negative", owner, option, value);
+  }
+}
+
+inline void require_positive(const char* owner, const char* option, double value) {
+  if (!(value > 0)) fail("{}: {} is {}; it must be positive", owner, option, value);
+}
+
+inline void require_decay_rate(const char* owner, const char* option, double value) {
+  if (!(value >= 0 && value < 1)) fail("{}: {} is {}; it must be in [0, 1)", owner, option, value);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// Update rules. A rule is a plain struct: its options, and
+//
+//   name, slot_names    the state that it keeps for each element, which starts at 0
+//   slot_count()        optional: how many of those slots these options need
+//   check()             optional: throws for bad options
+//   constants(step)     optional: what `update` gets in place of the Step
+//   update(p, g, slots, constants)   generic in the number type; g is clipped and regularized
+namespace reel::optim {
+
+/// One parameter's view of one step.
+struct Step {
+  double lr;      ///< The learning rate times the parameter's `lr_scale`.
+  int64_t count;  ///< This parameter's updates, counted from 1.
+
+  bool operator==(const Step&) const = default;
+};
+
+/// p -= lr g
+struct SGD {
+  static constexpr const char* name = "SGD";
+  static constexpr std::array<const char*, 0> slot_names{};
+
+  template <class Number>
+  void update(Number& p, const Number& g, Number* /*slots*/, const Step& step) const {
+    p = p - step.lr * g;
+  }
+};
+
+/// v = momentum v + g; p -= lr v, or with Nesterov p -= lr (g + momentum v)
+struct Momentum {
+  double momentum = 0.9;
+  bool nesterov = false;
+
+  static constexpr const char* name = "Momentum";
+  static constexpr std::array slot_names{"velocity"};
+  void check() const;
+
+  template <class Number>
+  void update(Number& p, const Number& g, Number* slots, const Step& step) const {
+    Number& velocity = slots[0];
+    velocity = momentum * velocity + g;
+    p = p - step.lr * (nesterov ? g + momentum * velocity : velocity);
+  }
+};
+
+/// Kingma and Ba's rule, with epsilon added after the bias correction as in PyTorch and Paddle.
+struct Adam {
+  double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
+  /// Divides by the largest second moment so far.
+  bool amsgrad = false;
+
+  static constexpr const char* name = "Adam";
+  static constexpr std::array slot_names{"moment1", "moment2", "moment2_max"};
+  int slot_count() const { return amsgrad ? 3 : 2; }
+  void check() const;
+
+  /// The bias corrections, moved out of the loop: p -= step_size m / (sqrt(v) + epsilon).
+  struct Constants {
+    double step_size, epsilon;
+  };
+  Constants constants(const Step& step) const;
+
+  template <class Number>
+  void update(Number& p, const Number& g, Number* slots, const Constants& constants) const {
+    Number& m = slots[0];
+    Number& v = slots[1];
+    m = beta1 * m + (1 - beta1) * g;
+    v = beta2 * v + (1 - beta2) * g * g;
+    if (amsgrad) slots[2] = maximum(slots[2], v);
+    p = p - constants.step_size * m / (sqrt(amsgrad ? slots[2] : v) + constants.epsilon);
+  }
+};
+
+}  // namespace reel::optim
