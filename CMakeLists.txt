@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(reel VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Training neural networks in plain C++ loops")
+
+option(REEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_BUILD_TESTS "Build the tests" OFF)
+option(REEL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(REEL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_BLAS "Use a CBLAS for large matrix products, if one is found" ON)
+option(REEL_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/build_settings.cmake)
+include(cmake/library.cmake)
+
+if(REEL_INSTALL)
+  include(cmake/install.cmake)
+endif()
+if(REEL_BUILD_EXAMPLES OR REEL_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
+if(REEL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(REEL_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,24 @@
+# Settings for Reel's own targets. They stay inside this folder when another project adds it.
+
+if(PROJECT_IS_TOP_LEVEL)
+  get_property(is_multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(NOT CMAKE_BUILD_TYPE AND NOT is_multi_config)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
+                      -Wno-missing-field-initializers)
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${REEL_WARNINGS_AS_ERRORS})
+
+if(REEL_SANITIZE)
+  add_compile_options(-fsanitize=${REEL_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${REEL_SANITIZE})
+endif()

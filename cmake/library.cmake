@@ -1,0 +1,56 @@
+# The target reel::reel: every source in the folders below. A header is public unless it is in a
+# subfolder, such as internal/ or cpu/.
+
+set(reel_folders base backend tensor autograd ops hooks optim nn io)
+
+find_package(hwy 1.0 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+set(reel_uses_blas OFF)
+if(REEL_BLAS)
+  list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+  find_package(ReelCBLAS)
+  set(reel_uses_blas ${ReelCBLAS_FOUND})
+endif()
+
+# Headers sit beside their sources; these links give them their installed names, <reel/FOLDER/...>.
+set(reel_include_dir ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${reel_include_dir}/reel)
+foreach(entry IN LISTS reel_folders ITEMS reel.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${reel_include_dir}/reel/${entry} SYMBOLIC)
+endforeach()
+
+list(TRANSFORM reel_folders APPEND /*.cpp OUTPUT_VARIABLE source_patterns)
+list(TRANSFORM reel_folders APPEND /*.h OUTPUT_VARIABLE header_patterns)
+file(GLOB_RECURSE reel_sources CONFIGURE_DEPENDS ${source_patterns})
+file(GLOB reel_public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     reel.h ${header_patterns})
+if(reel_uses_blas)
+  list(FILTER reel_sources EXCLUDE REGEX /gemm_eigen.cpp$)
+  set(gemm_library ReelCBLAS::CBLAS)
+else()
+  find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+  list(FILTER reel_sources EXCLUDE REGEX /gemm_cblas.cpp$)
+  set(gemm_library $<BUILD_INTERFACE:Eigen3::Eigen>)
+endif()
+
+add_library(reel ${reel_sources})
+add_library(reel::reel ALIAS reel)
+set_target_properties(reel PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+target_compile_features(reel PUBLIC cxx_std_20)
+target_include_directories(reel PUBLIC $<BUILD_INTERFACE:${reel_include_dir}>)
+target_link_libraries(reel PRIVATE
+  hwy::hwy fmt::fmt OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${gemm_library})
+target_compile_options(reel PRIVATE
+  # A project that adds Reel and sets no build type would get kernels a hundred times slower.
+  $<$<CONFIG:>:-O3>
+  # Whatever flags a parent project has: IEEE results, and no fused multiply-add but the written
+  # ones, so that an element's bits do not depend on the loop that reaches it.
+  -fno-fast-math -ffp-contract=off
+  -fno-semantic-interposition)

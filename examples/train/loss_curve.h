@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+/// The loss of each training step.
+struct LossCurve {
+  int64_t steps_per_epoch;
+  std::vector<double> losses = {};
+
+  /// Columns step, epoch and loss; the first two count from 1.
+  std::string csv() const;
+  /// A line chart, averaged over enough steps to leave at most 300 points.
+  std::string svg() const;
+};
+
+/// Throws if `path` could not be written, and leaves whatever is there as it is. For use before
+/// training, so that a mistyped path does not cost the run.
+void require_writable(const std::string& path);
+
+void write_file(const std::string& path, const std::string& text);

@@ -1,0 +1,31 @@
+#include "progress_bar.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+ProgressBar::ProgressBar(std::string title, int64_t total_samples)
+    : title_(std::move(title)), total_(total_samples), is_terminal_(isatty(STDOUT_FILENO) != 0) {}
+
+ProgressBar::~ProgressBar() {
+  if (is_terminal_) std::fputs("\r\033[K", stdout);
+}
+
+double ProgressBar::samples_per_second() const {
+  return static_cast<double>(done_) /
+         std::chrono::duration<double>(Clock::now() - started_).count();
+}
+
+void ProgressBar::advance(int64_t samples, double loss) {
+  done_ += samples;
+  loss_sum_ += loss * static_cast<double>(samples);
+  if (!is_terminal_ || Clock::now() - drawn_ < std::chrono::milliseconds(50)) return;
+  drawn_ = Clock::now();
+  constexpr int64_t kWidth = 24;
+  const std::string filled(static_cast<size_t>(done_ * kWidth / total_), '#');
+  fmt::print("\r{}  [{:.<{}}]  loss {:.4f}  {:.0f} samples/s\033[K", title_, filled, kWidth,
+             mean_loss(), samples_per_second());
+  std::fflush(stdout);
+}

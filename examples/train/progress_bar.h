@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+/// One line that redraws itself on a terminal. In a log file it prints nothing.
+class ProgressBar {
+ public:
+  ProgressBar(std::string title, int64_t total_samples);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  /// Erases the line.
+  ~ProgressBar();
+
+  /// Counts a batch and its mean loss.
+  void advance(int64_t samples, double loss);
+
+  double mean_loss() const { return loss_sum_ / static_cast<double>(done_); }
+  double samples_per_second() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string title_;
+  int64_t total_;
+  bool is_terminal_;
+  int64_t done_ = 0;
+  double loss_sum_ = 0;
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point drawn_;
+};
