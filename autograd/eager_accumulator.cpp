@@ -6,17 +6,12 @@
 
 namespace reel {
 
-void EagerGradientAccumulator::sum_grad(Variable contribution, uint64_t /*trace_id*/,
-                                        bool unchange_input) {
-  if (!contribution.defined()) return;
+void EagerGradientAccumulator::fail_not_float() const {
+  detail::fail("sum_grad: got {}; gradients are floats", dtype_);
+}
+
+void EagerGradientAccumulator::add(Variable&& contribution, bool unchange_input) {
   const DType dtype = contribution.dtype();
-  if (!sum_.defined()) {
-    if (!is_floating(dtype)) detail::fail("sum_grad: got {}; gradients are floats", dtype);
-    sum_ = std::move(contribution);
-    dtype_ = dtype;
-    must_not_change_ = unchange_input;
-    return;
-  }
   if (dtype != dtype_ || contribution.shape() != sum_.shape() ||
       contribution.device() != sum_.device()) {
     detail::fail("sum_grad: got {} {} on {} after {} {} on {}; all contributions must be alike",
@@ -35,10 +30,7 @@ void EagerGradientAccumulator::sum_grad(Variable contribution, uint64_t /*trace_
   detail::accumulate(sum_, contribution);
 }
 
-Variable EagerGradientAccumulator::finish() {
-  if (sum_.defined() && sum_.dtype() != dtype_) sum_ = detail::copy(sum_, dtype_);
-  return std::move(sum_);
-}
+void EagerGradientAccumulator::round_sum() { sum_ = detail::copy(sum_, dtype_); }
 
 const Tensor* EagerGradientAccumulator::exclusive_sum(DType dtype) const {
   const bool usable = sum_.defined() && detail::is_real(dtype) && !must_not_change_ &&

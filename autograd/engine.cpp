@@ -118,12 +118,7 @@ class Pass {
     for (uint32_t index = 0; index < root_steps_; ++index) {
       if (plan_.step(index).waiting_for == 0) push_ready(index);
     }
-    while (!ready_.empty()) {
-      std::pop_heap(ready_.begin(), ready_.end());
-      const uint32_t index = ready_.back().step;
-      ready_.pop_back();
-      complete(index);
-    }
+    while (!ready_.empty()) complete(pop_ready());
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another.
     for (size_t i = 0; i < callbacks_.size(); ++i) std::exchange(callbacks_[i], nullptr)();
   }
@@ -132,7 +127,18 @@ class Pass {
     const Vertex& vertex = *plan_.step(index).vertex;
     // A leaf goes ahead of every node, so that its reduce hooks start as early as they can.
     ready_.push_back({vertex.is_node ? vertex.trace_id : UINT64_MAX, index});
-    std::push_heap(ready_.begin(), ready_.end());
+    if (ready_.size() > 1) std::push_heap(ready_.begin(), ready_.end());
+  }
+
+  uint32_t pop_ready() {
+    const uint32_t index = ready_.front().step;
+    if (ready_.size() > 2) {
+      std::pop_heap(ready_.begin(), ready_.end());
+    } else {
+      ready_.front() = ready_.back();  // A chain of ops never needs more.
+    }
+    ready_.pop_back();
+    return index;
   }
 
   // All of this step's contributions have arrived.
@@ -177,7 +183,7 @@ class Pass {
     });
   }
 
-  void run_node(Node& node, std::span<const uint32_t> targets, Variable gradient) {
+  void run_node(Node& node, std::span<const uint32_t> targets, Variable&& gradient) {
     if (gradient.defined()) {
       node.require_runnable();  // Again, because a hook may have changed something.
       BackwardContext context(plan_, node, targets.data(), std::move(gradient));

@@ -23,8 +23,12 @@ class Plan;
 [[noreturn]] void fail_undefined_input(const char* op, size_t input);
 [[noreturn]] void fail_no_such_input(const Node& node, int input);
 
-inline Edge& edge_of(const Node& node, int input) {
+inline void require_input(const Node& node, int input) {
   if (static_cast<size_t>(input) >= node.edges().size()) fail_no_such_input(node, input);
+}
+
+inline Edge& edge_of(const Node& node, int input) {
+  require_input(node, input);
   return node.edges()[input];
 }
 }  // namespace detail
@@ -52,7 +56,7 @@ class SaveContext {
 /// be differentiated again; a shortcut through tensors is right only where `!is_recording()`.
 class BackwardContext {
  public:
-  BackwardContext(detail::Plan& plan, detail::Node& node, const uint32_t* targets, Variable grad)
+  BackwardContext(detail::Plan& plan, detail::Node& node, const uint32_t* targets, Variable&& grad)
       : plan_(plan), node_(node), targets_(targets), grad_(std::move(grad)) {}
 
   /// The gradient of the output.
@@ -62,7 +66,7 @@ class BackwardContext {
 
   /// Whether this pass wants that input's gradient.
   bool needs_grad(int input) const {
-    edge_of(node_, input);
+    require_input(node_, input);
     return targets_[input] != kNoTarget;
   }
 

@@ -12,8 +12,11 @@ struct Graveyard {
 };
 constinit thread_local Graveyard graveyard{};
 
+// Out of line, because it is large and most vertices have none.
+[[gnu::noinline]] void destroy_annex(Annex* annex) noexcept { delete annex; }
+
 void free_now(Vertex* vertex) noexcept {
-  delete find_annex(*vertex);
+  if (Annex* annex = find_annex(*vertex)) destroy_annex(annex);
   if (vertex->is_node) return delete static_cast<Node*>(vertex);
   auto* variable = static_cast<VariableImpl*>(vertex);
   if (variable->origin) {

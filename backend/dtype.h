@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -14,17 +15,13 @@ enum class DType : uint8_t { boolean, u8, i32, i64, f16, bf16, f32, f64 };
 
 constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
 
+namespace detail {
+inline constexpr std::array<uint8_t, 8> kElementSizes{1, 1, 4, 8, 2, 2, 4, 8};
+}
+
 /// Bytes per element.
 constexpr size_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::boolean:
-    case DType::u8: return 1;
-    case DType::f16:
-    case DType::bf16: return 2;
-    case DType::i32:
-    case DType::f32: return 4;
-    default: return 8;
-  }
+  return detail::kElementSizes[static_cast<size_t>(dtype) % detail::kElementSizes.size()];
 }
 
 /// "f32", "i64", "boolean" and so on.

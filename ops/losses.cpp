@@ -60,7 +60,7 @@ struct CrossEntropy {
 
   template <class T>
   Tensor gradient(const Tensor& logits, const Tensor& labels, const Tensor& per_row) const {
-    Tensor result = Tensor::empty(logits.shape(), logits.dtype(), logits.device());
+    Tensor result = Tensor::empty_like(logits);
     const int64_t classes = logits.shape()[1];
     const T* x = logits.data<T>();
     const T* kept = log_sums.data<T>();

@@ -15,7 +15,7 @@ namespace {
 // row)`.
 template <class Kernel>
 Tensor map_rows(const Tensor& first, const Tensor& second, const Kernel& kernel) {
-  Tensor result = Tensor::empty(first.shape(), first.dtype(), first.device());
+  Tensor result = Tensor::empty_like(first);
   if (result.numel() == 0) return result;
   const int64_t width = first.shape()[-1];
   visit_real(first.dtype(), [&]<class T>() {

@@ -26,7 +26,7 @@ Tensor dense_add(const Tensor& a, const Tensor& b) {
   require_addable("dense_add", a, b);
   if (!detail::is_real(a.dtype()))
     return dense_add(a.to(DType::f32), b.to(DType::f32)).to(a.dtype());
-  Tensor sum = Tensor::empty(a.shape(), a.dtype(), a.device());
+  Tensor sum = Tensor::empty_like(a);
   detail::map<2>(detail::map_kernel<Plus, 2>, sum, {a, b});
   return sum;
 }

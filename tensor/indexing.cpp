@@ -6,8 +6,8 @@
 
 namespace reel {
 
-Tensor detail::checked_indices(std::string_view op, const Tensor& indices, std::string_view item,
-                               int64_t count, std::string_view units) {
+Tensor detail::checked_indices(const char* op, const Tensor& indices, const char* item,
+                               int64_t count, const char* units) {
   if (is_floating(indices.dtype()) || indices.dtype() == DType::boolean) {
     fail("{}: each {} must be an integer (u8, i32 or i64), but they are {}", op, item,
          indices.dtype());

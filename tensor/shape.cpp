@@ -13,7 +13,7 @@ void detail::fail_rank(size_t rank) {
   fail("Shape: {} axes were asked for; a tensor has at most {}", rank, kMaxRank);
 }
 
-void Shape::fail_axis(int axis, std::string_view op) const {
+void Shape::fail_axis(int axis, const char* op) const {
   if (rank_ == 0) fail("{}: axis {} is out of range: the shape [] has no axes", op, axis);
   fail("{}: axis {} is out of range for shape {}; it must be from {} to {}", op, axis, *this,
        -rank_, rank_ - 1);
@@ -41,7 +41,7 @@ Shape Shape::part(int begin, int end) const {
   return Shape(std::span(dims_.data() + begin, dims_.data() + end));
 }
 
-Shape broadcast(const Shape& a, const Shape& b, std::string_view op) {
+Shape broadcast(const Shape& a, const Shape& b, const char* op) {
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   Shape result = a.rank() < b.rank() ? b : a;
   for (int axis = -shorter.rank(); axis < 0; ++axis) {

@@ -6,7 +6,6 @@
 #include <iosfwd>
 #include <span>
 #include <string>
-#include <string_view>
 
 namespace reel {
 
@@ -36,7 +35,7 @@ class Shape {
   int64_t& operator[](int axis) { return dims_[index_of(axis, "Shape")]; }
 
   /// The axis counted from the front. The error for one out of range names `op`.
-  int index_of(int axis, std::string_view op) const {
+  int index_of(int axis, const char* op) const {
     if (axis < -rank_ || axis >= rank_) fail_axis(axis, op);
     return axis < 0 ? axis + rank_ : axis;
   }
@@ -64,14 +63,14 @@ class Shape {
   }
 
  private:
-  [[noreturn]] void fail_axis(int axis, std::string_view op) const;
+  [[noreturn]] void fail_axis(int axis, const char* op) const;
 
   std::array<int64_t, kMaxRank> dims_{};
   int rank_ = 0;
 };
 
 /// The shape that both stretch to under NumPy's rule. The error for a misfit names `op`.
-Shape broadcast(const Shape& a, const Shape& b, std::string_view op = "broadcast");
+Shape broadcast(const Shape& a, const Shape& b, const char* op = "broadcast");
 
 /// "[64, 784]".
 std::string to_string(const Shape& shape);

@@ -29,8 +29,28 @@ void set_row_major_strides(const Shape& shape, Strides& strides) {
   }
 }
 
-TensorImpl* new_header(const Shape& shape, DType dtype, int64_t numel, size_t extra_bytes = 0) {
-  return new (detail::allocate_block(kHeaderBytes + extra_bytes)) TensorImpl(shape, dtype, numel);
+detail::Ref<TensorImpl> new_header(const Shape& shape, DType dtype, int64_t numel,
+                                   size_t extra_bytes = 0) {
+  void* block = detail::allocate_block(kHeaderBytes + extra_bytes);
+  return detail::Ref<TensorImpl>::adopt(new (block) TensorImpl(shape, dtype, numel));
+}
+
+// With everything set but the strides.
+[[gnu::always_inline]] inline detail::Ref<TensorImpl> new_owner(const Shape& shape, DType dtype,
+                                                                Device device, int64_t numel) {
+  const size_t bytes = static_cast<size_t>(numel) * size_of(dtype);
+  const auto make = [&](Storage::Kind kind, size_t extra_bytes) {
+    detail::Ref<TensorImpl> impl = new_header(shape, dtype, numel, extra_bytes);
+    impl->data = kind == Storage::Kind::buffer
+                     ? static_cast<std::byte*>(detail::allocate_buffer(device, bytes))
+                     : reinterpret_cast<std::byte*>(impl.get()) + kHeaderBytes;
+    impl->own_storage.kind = kind;
+    impl->own_storage.bytes = bytes;
+    impl->own_storage.device = device;
+    return impl;
+  };
+  const bool is_small = device.is_cpu() && kHeaderBytes + bytes <= detail::kMaxPooledBytes;
+  return is_small ? make(Storage::Kind::after_header, bytes) : make(Storage::Kind::buffer, 0);
 }
 
 Shape infer_size(const Shape& requested, const Tensor& tensor) {
@@ -82,6 +102,7 @@ std::optional<Strides> strides_of_reshaped(const Tensor& tensor, const Shape& sh
 }  // namespace
 
 void TensorImpl::destroy(TensorImpl* impl) noexcept {
+  if (impl->owner != impl && impl->owner->release()) destroy(impl->owner);
   const Storage& storage = impl->own_storage;
   if (storage.kind == Storage::Kind::buffer) free_buffer(storage.device, impl->data, storage.bytes);
   const size_t extra_bytes = storage.kind == Storage::Kind::after_header ? storage.bytes : 0;
@@ -90,17 +111,17 @@ void TensorImpl::destroy(TensorImpl* impl) noexcept {
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
-  const int64_t numel = shape.numel();
-  const size_t bytes = static_cast<size_t>(numel) * size_of(dtype);
-  const bool is_small = device.is_cpu() && kHeaderBytes + bytes <= detail::kMaxPooledBytes;
-  Tensor tensor(new_header(shape, dtype, numel, is_small ? bytes : 0));
-  TensorImpl& impl = *tensor.impl_;
-  set_row_major_strides(shape, impl.strides);
-  impl.data = is_small ? reinterpret_cast<std::byte*>(&impl) + kHeaderBytes
-                       : static_cast<std::byte*>(detail::allocate_buffer(device, bytes));
-  impl.own_storage.kind = is_small ? Storage::Kind::after_header : Storage::Kind::buffer;
-  impl.own_storage.bytes = bytes;
-  impl.own_storage.device = device;
+  Tensor tensor(new_owner(shape, dtype, device, shape.numel()));
+  set_row_major_strides(shape, tensor.impl_->strides);
+  return tensor;
+}
+
+Tensor Tensor::empty_like(const Tensor& other) {
+  const TensorImpl& model = other.impl();
+  if (!model.is_contiguous || model.numel == 0)
+    return empty(model.shape, model.dtype, other.device());
+  Tensor tensor(new_owner(model.shape, model.dtype, other.device(), model.numel));
+  tensor.impl_->strides = model.strides;
   return tensor;
 }
 
@@ -123,7 +144,8 @@ Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype) {
 Tensor Tensor::view(const Shape& shape, const Strides& strides, int64_t offset) const {
   Tensor result(new_header(shape, dtype(), shape.numel()));
   TensorImpl& view = *result.impl_;
-  view.owner = impl_->owner ? impl_->owner : impl_;
+  view.owner = impl_->owner;
+  view.owner->retain();
   view.strides = strides;
   view.data = impl_->data;
   if (view.numel > 0) {

@@ -24,6 +24,8 @@ class Tensor {
 
   /// The elements are uninitialized.
   static Tensor empty(const Shape& shape, DType dtype = DType::f32, Device device = {});
+  /// Contiguous and uninitialized, with the shape, dtype and device of `other`.
+  static Tensor empty_like(const Tensor& other);
   static Tensor zeros(const Shape& shape, DType dtype = DType::f32);
   static Tensor ones(const Shape& shape, DType dtype = DType::f32);
   static Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
@@ -62,8 +64,8 @@ class Tensor {
   /// can be overwritten unnoticed.
   bool is_exclusive() const {
     detail::TensorImpl& self = impl();
-    return self.has_one_owner() && self.is_contiguous &&
-           (!self.owner || self.owner->has_one_owner()) && !is_borrowed();
+    return self.has_one_owner() && self.is_contiguous && self.owner->has_one_owner() &&
+           !is_borrowed();
   }
   bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
 
@@ -114,7 +116,7 @@ class Tensor {
   }
 
  private:
-  explicit Tensor(detail::TensorImpl* impl) : impl_(detail::Ref<detail::TensorImpl>::adopt(impl)) {}
+  explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
   static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype);
   static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);

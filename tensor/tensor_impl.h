@@ -37,13 +37,13 @@ struct TensorImpl : RefCounted {
       : dtype(element), numel(count), shape(sizes) {}
   static void destroy(TensorImpl* impl) noexcept;
 
-  Storage& storage() { return owner ? owner->own_storage : own_storage; }
+  Storage& storage() const { return owner->own_storage; }
 
   DType dtype;
   bool is_contiguous = true;
   std::byte* data = nullptr;
   int64_t numel;
-  Ref<TensorImpl> owner;  ///< Null unless this is a view.
+  TensorImpl* owner = this;  ///< Not this in a view, which holds a reference to it.
   Storage own_storage;
   Shape shape;
   Strides strides;

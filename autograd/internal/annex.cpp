@@ -1,7 +1,7 @@
 #include <reel/autograd/internal/annex.h>
 
 #include <reel/autograd/internal/primitives.h>
-#include <reel/autograd/node.h>
+
 #include <reel/base/internal/fail.h>
 
 namespace reel::detail {
@@ -51,16 +51,10 @@ std::string describe(const Vertex& vertex) {
 
 std::string describe(const Variable& variable) { return describe(Access::vertex(variable)); }
 
-void require_fitting_gradient(std::string_view op, std::string_view source, const Vertex& vertex,
-                              const Variable& gradient) {
-  const Tensor& value = gradient.value();
-  if (value.shape() != shape_at(vertex) || value.dtype() != dtype_at(vertex) ||
-      value.device() != device_at(vertex)) {
-    fail(
-        "{}: {} gave a gradient of {} {} on {} for {}, which is {} {} on {}; they must be the same",
-        op, source, value.dtype(), value.shape(), value.device(), describe(vertex),
-        dtype_at(vertex), shape_at(vertex), device_at(vertex));
-  }
+void fail_misfit(const char* op, const char* source, const Vertex& vertex, const Tensor& gradient) {
+  fail("{}: {} gave a gradient of {} {} on {} for {}, which is {} {} on {}; they must be the same",
+       op, source, gradient.dtype(), gradient.shape(), gradient.device(), describe(vertex),
+       dtype_at(vertex), shape_at(vertex), device_at(vertex));
 }
 
 }  // namespace reel::detail

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <reel/autograd/internal/hook_list.h>
-#include <reel/autograd/variable.h>
+#include <reel/autograd/node.h>
 
 namespace reel::detail {
 
@@ -45,9 +45,18 @@ Annex& annex_of(Vertex& vertex);
 std::string describe(const Vertex& vertex);
 std::string describe(const Variable& variable);
 
+[[noreturn]] void fail_misfit(const char* op, const char* source, const Vertex& vertex,
+                              const Tensor& gradient);
+
 /// Throws unless `gradient` has the shape, dtype and device of the variable at `vertex`. `source`
 /// says where it came from, as in "a hook".
-void require_fitting_gradient(std::string_view op, std::string_view source, const Vertex& vertex,
-                              const Variable& gradient);
+inline void require_fitting_gradient(const char* op, const char* source, const Vertex& vertex,
+                                     const Variable& gradient) {
+  const Tensor& value = gradient.value();
+  if (value.shape() != shape_at(vertex) || value.dtype() != dtype_at(vertex) ||
+      value.device() != device_at(vertex)) {
+    fail_misfit(op, source, vertex, value);
+  }
+}
 
 }  // namespace reel::detail

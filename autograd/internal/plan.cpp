@@ -30,9 +30,10 @@ uint32_t Plan::Index::find_or_add(const Vertex* vertex, uint32_t step) {
   return step;
 }
 
-uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
-  const uint32_t index = may_be_seen_again ? index_.find_or_add(&vertex, size()) : size();
-  if (index == size()) steps_.emplace_back().vertex = &vertex;
+inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
+  const uint32_t fresh = size();
+  const uint32_t index = may_be_seen_again ? index_.find_or_add(&vertex, fresh) : fresh;
+  if (index == fresh) steps_.emplace_back().vertex = &vertex;
   return index;
 }
 

@@ -25,6 +25,11 @@ class Plan {
     EagerGradientAccumulator sum;
   };
 
+  Plan() {
+    steps_.reserve(64);
+    targets_.reserve(128);
+  }
+
   /// No gradient flows into `vertex`. Call it before `add_root`.
   void cut(Vertex& vertex) { index_.find_or_add(&vertex, kNone); }
 

@@ -7,109 +7,102 @@
 namespace reel::detail {
 namespace {
 
-class Elementwise {
- public:
-  /// Which input of the op each operand is. The other kind of operand is `number`.
-  static constexpr int kNumber = -1;
+// In place of an input's index: that operand is a plain number.
+constexpr int kNumber = -1;
 
-  Elementwise(const Formula& formula, int a_input, int b_input, double number)
-      : name(formula.name), formula_(&formula), input_of_{a_input, b_input}, number_(number) {}
+// A and B say which input of the op each operand is.
+template <int A, int B>
+struct Elementwise {
+  const Formula& formula;
+  double number = 0;
+  const char* name = formula.name;
 
   Tensor forward(const Tensor& x) const {
     require_real(name, x);
-    Tensor result = Tensor::empty(x.shape(), x.dtype(), x.device());
-    const bool x_is_a = input_of_[0] == 0;
-    map<2>(formula_->value, result, {x_is_a ? Operand(x) : number_, x_is_a ? number_ : Operand(x)});
+    Tensor result = Tensor::empty_like(x);
+    map<2>(formula.value, result,
+           {A == kNumber ? Operand(number) : x, B == kNumber ? Operand(number) : x});
     return result;
   }
 
   Tensor forward(const Tensor& a, const Tensor& b) const {
     require_real(name, a);
     require_same_dtype(name, a, b);
-    Tensor result = a.shape() == b.shape() ? Tensor::empty(a.shape(), a.dtype(), a.device())
+    Tensor result = a.shape() == b.shape() ? Tensor::empty_like(a)
                                            : Tensor::empty(broadcast(a.shape(), b.shape(), name),
                                                            a.dtype(), a.device());
-    map<2>(formula_->value, result, {a, b});
+    map<2>(formula.value, result, {a, b});
     return result;
   }
 
   void save(SaveContext& tape) const {
-    Reads reads = kNothing;
-    for (int side = 0; side < 2; ++side) {
-      if (needs_grad(tape, side)) reads = reads | formula_->derivatives[side].reads;
-    }
-    if ((reads & kA) != 0 && input_of_[0] != kNumber) tape.save_input(input_of_[0]);
-    if ((reads & kB) != 0 && input_of_[1] != kNumber) tape.save_input(input_of_[1]);
+    const Reads reads = (needs_grad<A>(tape) ? formula.by_a.reads : kNothing) |
+                        (needs_grad<B>(tape) ? formula.by_b.reads : kNothing);
+    if (A != kNumber && (reads & kA) != 0) tape.save_input(A);
+    if (B != kNumber && (reads & kB) != 0) tape.save_input(B);
     if ((reads & kResult) != 0) tape.save_output();
   }
 
   void backward(BackwardContext& pass) const {
-    const bool needs_b = needs_grad(pass, 1);
-    if (needs_grad(pass, 0)) send(pass, 0, needs_b ? pass.grad() : pass.take_grad());
-    if (needs_b) send(pass, 1, pass.take_grad());
+    const bool needs_b = needs_grad<B>(pass);
+    if (needs_grad<A>(pass))
+      send(pass, A, formula.by_a, needs_b ? Variable(pass.grad()) : pass.take_grad());
+    if (needs_b) send(pass, B, formula.by_b, pass.take_grad());
   }
 
-  const char* name;
-
- private:
-  bool needs_grad(const auto& context, int side) const {
-    return input_of_[side] != kNumber && context.needs_grad(input_of_[side]);
+  template <int Input>
+  static bool needs_grad(const auto& context) {
+    return Input != kNumber && context.needs_grad(Input);
   }
 
-  void send(BackwardContext& pass, int side, Variable grad) const {
-    const Derivative& derivative = formula_->derivatives[side];
+  void send(BackwardContext& pass, int input, const Derivative& derivative, Variable&& grad) const {
     if (derivative.kernel != nullptr) {
-      grad = is_recording() ? recorded(derivative, pass, grad)
-                            : fused(derivative, pass, std::move(grad));
+      is_recording() ? record(derivative, pass, grad) : run_fused(derivative, pass, grad);
     }
-    const Shape& shape = pass.input_shape(input_of_[side]);
-    pass.send(input_of_[side], grad.shape() == shape ? std::move(grad) : sum_to(grad, shape));
+    const bool may_have_broadcast = A != kNumber && B != kNumber;
+    if (may_have_broadcast && grad.shape() != pass.input_shape(input)) {
+      grad = sum_to(grad, pass.input_shape(input));
+    }
+    pass.send(input, std::move(grad));
   }
 
-  Variable fused(const Derivative& derivative, const BackwardContext& pass, Variable grad) const {
-    const auto operand = [&](int side, Reads which) {
-      const bool is_saved = (derivative.reads & which) != 0 && input_of_[side] != kNumber;
-      return is_saved ? Operand(pass.input_value(input_of_[side])) : number_;
+  // Replaces `grad` by the operand's gradient, in the same memory if nobody else can see that.
+  void run_fused(const Derivative& derivative, const BackwardContext& pass, Variable& grad) const {
+    const auto operand = [&](int input, Reads which) {
+      return input != kNumber && (derivative.reads & which) != 0 ? pass.input_value(input)
+                                                                 : Operand(number);
     };
     const Operand result = (derivative.reads & kResult) != 0 ? pass.output_value() : Operand();
-    const std::array operands{Operand(grad.value()), operand(0, kA), operand(1, kB), result};
-    if (grad.is_exclusive()) {
-      map(derivative.kernel, grad.value(), operands);
-      return grad;
-    }
-    Tensor fresh = Tensor::empty(grad.shape(), grad.dtype(), grad.device());
+    const std::array operands{Operand(grad.value()), operand(A, kA), operand(B, kB), result};
+    if (grad.is_exclusive()) return map(derivative.kernel, grad.value(), operands);
+    Tensor fresh = Tensor::empty_like(grad.value());
     map(derivative.kernel, fresh, operands);
-    return fresh;
+    grad = std::move(fresh);
   }
 
-  Variable recorded(const Derivative& derivative, const BackwardContext& pass,
-                    const Variable& grad) const {
-    const auto operand = [&](int side, Reads which) -> Variable {
+  [[gnu::noinline]] void record(const Derivative& derivative, const BackwardContext& pass,
+                                Variable& grad) const {
+    const auto operand = [&](int input, Reads which) -> Variable {
       if ((derivative.reads & which) == 0) return {};
-      if (input_of_[side] == kNumber) return Tensor::full({}, number_, grad.dtype());
-      return pass.input(input_of_[side]);
+      return input == kNumber ? Tensor::full({}, number, grad.dtype()) : pass.input(input);
     };
     const Variable result = (derivative.reads & kResult) != 0 ? pass.output() : Variable();
-    return derivative.recorded(grad, {operand(0, kA), operand(1, kB), result});
+    grad = derivative.recorded(grad, {operand(A, kA), operand(B, kB), result});
   }
-
-  const Formula* formula_;
-  std::array<int, 2> input_of_;
-  double number_;
 };
 
 }  // namespace
 
 Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
-  return run_op(Elementwise(formula, 0, 1, 0), a, b);
+  return run_op(Elementwise<0, 1>{formula}, a, b);
 }
 
 Variable apply(const Formula& formula, const Variable& a, double b) {
-  return run_op(Elementwise(formula, 0, Elementwise::kNumber, b), a);
+  return run_op(Elementwise<0, kNumber>{formula, b}, a);
 }
 
 Variable apply(const Formula& formula, double a, const Variable& b) {
-  return run_op(Elementwise(formula, Elementwise::kNumber, 0, a), b);
+  return run_op(Elementwise<kNumber, 0>{formula, a}, b);
 }
 
 }  // namespace reel::detail

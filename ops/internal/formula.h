@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include <reel/autograd/variable.h>
 #include <reel/tensor/internal/map.h>
 
@@ -31,7 +29,7 @@ struct Derivative {
 struct Formula {
   const char* name;
   MapKernel value;
-  std::array<Derivative, 2> derivatives;
+  Derivative by_a = {}, by_b = {};
 };
 
 Variable apply(const Formula& formula, const Variable& a, const Variable& b);

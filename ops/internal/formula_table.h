@@ -50,12 +50,12 @@ struct GradientOf {
 
 template <class Function>
 inline constexpr Formula kFormula = [] {
-  Formula formula{Function::name, map_kernel<ValueOf<Function>, 2>, {}};
+  Formula formula{Function::name, map_kernel<ValueOf<Function>, 2>};
   if constexpr (requires { Function::a_reads; }) {
-    formula.derivatives[0] = GradientOf<Function, 0>::derivative(Function::a_reads);
+    formula.by_a = GradientOf<Function, 0>::derivative(Function::a_reads);
   }
   if constexpr (requires { Function::b_reads; }) {
-    formula.derivatives[1] = GradientOf<Function, 1>::derivative(Function::b_reads);
+    formula.by_b = GradientOf<Function, 1>::derivative(Function::b_reads);
   }
   return formula;
 }();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/tensor/tensor.h>
@@ -9,18 +7,18 @@
 // Checks of arguments that many ops share. Each error names `op`.
 namespace reel::detail {
 
-inline void require_defined(std::string_view op, const Tensor& x, std::string_view what) {
+inline void require_defined(const char* op, const Tensor& x, const char* what) {
   if (!x.defined()) fail("{}: {} is undefined", op, what);
 }
 
-inline void require_real(std::string_view op, const Tensor& x) {
+inline void require_real(const char* op, const Tensor& x) {
   if (!is_real(x.dtype())) {
     fail("{}: got {} values of shape {}; it takes f32 or f64, so cast them first", op, x.dtype(),
          x.shape());
   }
 }
 
-inline void require_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
+inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype()) {
     fail("{}: dtypes differ: {} {} and {} {}; cast one of them", op, a.dtype(), a.shape(),
          b.dtype(), b.shape());
@@ -29,7 +27,7 @@ inline void require_same_dtype(std::string_view op, const Tensor& a, const Tenso
 
 /// `indices` as contiguous i64, having checked that each is in [0, count). The error calls one an
 /// `item` and the things counted `units`: "label 10 at position 3 ... for 10 classes".
-Tensor checked_indices(std::string_view op, const Tensor& indices, std::string_view item,
-                       int64_t count, std::string_view units);
+Tensor checked_indices(const char* op, const Tensor& indices, const char* item, int64_t count,
+                       const char* units);
 
 }  // namespace reel::detail

@@ -81,7 +81,7 @@ void scatter(DType dtype, void* view, const Layout& layout, int64_t position, in
   });
 }
 
-Strides broadcast_strides(const Tensor& tensor, const Shape& shape, std::string_view op) {
+Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* op) {
   Strides strides{};
   const int added = shape.rank() - tensor.rank();
   for (int axis = 0; axis < tensor.rank(); ++axis) {
@@ -95,7 +95,7 @@ Strides broadcast_strides(const Tensor& tensor, const Shape& shape, std::string_
   return strides;
 }
 
-void require_writable(const Tensor& tensor, std::string_view op) {
+void require_writable(const Tensor& tensor, const char* op) {
   if (tensor.is_contiguous()) return;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <string_view>
 
 #include <reel/tensor/tensor.h>
 
@@ -41,7 +40,7 @@ void scatter(DType dtype, void* view, const Layout& layout, int64_t position, in
              const void* packed);
 
 /// The strides of `tensor` broadcast to `shape`. The error for a misfit names `op`.
-Strides broadcast_strides(const Tensor& tensor, const Shape& shape, std::string_view op);
+Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* op);
 
 /// The address just past a tensor's last element.
 inline uintptr_t end_address(const Tensor& tensor) {
@@ -59,6 +58,6 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
 }
 
 /// Throws if several of its elements share one place, as after `expand`.
-void require_writable(const Tensor& tensor, std::string_view op);
+void require_writable(const Tensor& tensor, const char* op);
 
 }  // namespace reel::detail

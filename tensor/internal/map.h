@@ -35,7 +35,8 @@ void map_in_blocks(MapKernel kernel, const Tensor& out, std::span<const Operand>
 /// Fills contiguous `out`. Each tensor has its dtype and broadcasts to its shape, and either is
 /// `out` itself or does not overlap it.
 template <size_t Count>
-void map(MapKernel kernel, const Tensor& out, const std::array<Operand, Count>& operands) {
+[[gnu::always_inline]] inline void map(MapKernel kernel, const Tensor& out,
+                                       const std::array<Operand, Count>& operands) {
   static_assert(Count <= kMaxOperands);
   const int64_t count = out.numel();
   if (count >= 2 * kGrain) return map_in_blocks(kernel, out, operands);
