@@ -1,0 +1,20 @@
+# Two programs, because each library brings its own OpenMP and BLAS. compare.py runs them in turn.
+set(REEL_LIBTORCH_DIR "" CACHE PATH "A folder with libtorch's include/ and lib/, for the comparison")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(benchmark REQUIRED)
+add_library(bench_workloads OBJECT workloads.cpp)
+target_compile_features(bench_workloads PUBLIC cxx_std_20)
+target_link_libraries(bench_workloads PUBLIC benchmark::benchmark)
+
+add_executable(bench_reel reel_side.cpp)
+target_link_libraries(bench_reel PRIVATE reel::reel bench_workloads)
+
+if(REEL_LIBTORCH_DIR)
+  # Not find_package(Torch): in a CUDA build of libtorch, that needs the CUDA toolkit.
+  add_executable(bench_libtorch libtorch_side.cpp)
+  target_include_directories(bench_libtorch SYSTEM PRIVATE
+    ${REEL_LIBTORCH_DIR}/include ${REEL_LIBTORCH_DIR}/include/torch/csrc/api/include)
+  target_link_directories(bench_libtorch PRIVATE ${REEL_LIBTORCH_DIR}/lib)
+  target_link_libraries(bench_libtorch PRIVATE bench_workloads torch_cpu c10)
+endif()

@@ -1,0 +1,164 @@
+"""Runs Reel's benchmarks and their libtorch twins in alternation, and prints one table."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+WORKLOADS = ("chain", "mlp", "optim_small", "optim_large")
+TOLERANCE = 1e-4
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Run:
+    """One row of Google Benchmark's output."""
+
+    library: str
+    seconds: float
+    flops: float
+    bytes: float
+    results: dict[str, float]
+
+
+def run(program: Path, pattern: str) -> Run:
+    flags = [f"--benchmark_filter={pattern}", "--benchmark_format=json", "--benchmark_min_time=0.3"]
+    done = subprocess.run([program, *flags], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{program} failed on {pattern} with status {done.returncode}:\n{done.stderr}")
+    report = json.loads(done.stdout)
+    (row,) = report["benchmarks"]
+    return Run(
+        library=report["context"]["library"],
+        seconds=row["real_time"] * 1e-6,
+        flops=row.get("flops", 0),
+        bytes=row.get("bytes", 0),
+        results={key: value for key, value in row.items() if key.startswith("result")},
+    )
+
+
+def require_same_results(programs: list[Path], workload: str) -> None:
+    ours, theirs = (run(program, f"^check/{workload}/").results for program in programs)
+    if not ours or ours.keys() != theirs.keys():
+        sys.exit(f"{workload}: the two sides report different things: {ours} and {theirs}")
+    for key, value in ours.items():
+        if not math.isclose(value, theirs[key], rel_tol=TOLERANCE):
+            sys.exit(f"{workload}: {key} is {value} in Reel and {theirs[key]} in libtorch")
+
+
+def alternate(programs: list[Path], workload: str, threads: int, rounds: int) -> list[list[Run]]:
+    """Each program's runs, taken in turn so that a busy spell on the machine hits both."""
+    pattern = f"^time/{workload}/{threads}/"
+    by_round = [[run(program, pattern) for program in programs] for _ in range(rounds)]
+    return [list(runs) for runs in zip(*by_round, strict=True)]
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The best rates that either library reaches on this machine, per second."""
+
+    flops: float
+    bytes: float
+
+    @staticmethod
+    def measure(programs: list[Path], threads: int) -> "Peak":
+        runs = [
+            one
+            for workload in ("peak_gemm", "peak_stream")
+            for side in alternate(programs, workload, threads, rounds=2)
+            for one in side
+        ]
+        return Peak(
+            flops=max(one.flops / one.seconds for one in runs),
+            bytes=max(one.bytes / one.seconds for one in runs),
+        )
+
+    def share(self, runs: list[Run]) -> str:
+        if runs[0].flops:
+            return f"{runs[0].flops / median(runs) / self.flops:.0%} of GEMM peak"
+        if runs[0].bytes:
+            return f"{runs[0].bytes / median(runs) / self.bytes:.0%} of bandwidth"
+        return "-"
+
+
+def median(runs: list[Run]) -> float:
+    return statistics.median(one.seconds for one in runs)
+
+
+def summary(runs: list[Run]) -> str:
+    """The median, and half the range as a share of it."""
+    middle = median(runs)
+    spread = (max(one.seconds for one in runs) - min(one.seconds for one in runs)) / 2 / middle
+    value = f"{middle * 1e3:.2f} ms" if middle >= 1e-3 else f"{middle * 1e6:.1f} us"
+    return f"{value} +-{spread:.0%}"
+
+
+def compile_seconds(build: Path) -> float:
+    compiler = os.environ.get("CXX", "c++")
+    command = [compiler, "-std=c++20", "-O2", f"-I{build / 'include'}", "-c", "-o", os.devnull]
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run(
+            [*command, ROOT / "examples/quickstart.cpp"],
+            env={**os.environ, "CCACHE_DISABLE": "1"},
+            check=True,
+        )
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def print_row(*cells: str) -> None:
+    print("{:<12} {:>7} {:>18} {:>18} {:>7}  {}".format(*cells), flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each side (default 5)")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
+    parser.add_argument("--alone", action="store_true", help="leave libtorch out")
+    arguments = parser.parse_args()
+    for workload in arguments.workloads:
+        if workload not in WORKLOADS:
+            parser.error(f"no workload is named {workload}; there are {', '.join(WORKLOADS)}")
+    if arguments.rounds < 1:
+        parser.error(f"--rounds is {arguments.rounds}; it must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    workloads = arguments.workloads or WORKLOADS
+    programs = [arguments.build / "bin/bench_reel", arguments.build / "bin/bench_libtorch"]
+    if arguments.alone or not programs[1].exists():
+        programs.pop()
+        print("No libtorch to compare with, so this shows Reel alone; see docs/performance.md.")
+    else:
+        for workload in workloads:
+            require_same_results(programs, workload)
+        print(f"Both sides compute the same results, to {TOLERANCE:g}.")
+    print(" | ".join(run(program, "^check/chain/").library for program in programs))
+
+    peaks = {threads: Peak.measure(programs, threads) for threads in (2, 1)}
+    for threads, peak in peaks.items():
+        print(f"Peak on {threads}: {peak.flops / 1e9:.0f} GFLOP/s, {peak.bytes / 1e9:.1f} GB/s")
+    print()
+    print_row("workload", "threads", "Reel", "libtorch", "ratio", "Reel's share of the machine")
+    for threads, peak in peaks.items():
+        for workload in workloads:
+            ours, *peer = alternate(programs, workload, threads, arguments.rounds)
+            theirs = summary(peer[0]) if peer else "-"
+            ratio = f"{median(peer[0]) / median(ours):.2f}x" if peer else "-"
+            print_row(workload, str(threads), summary(ours), theirs, ratio, peak.share(ours))
+    print(f"\nexamples/quickstart.cpp compiles in {compile_seconds(arguments.build):.2f} s at -O2.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+// The workloads in libtorch, in its fastest idiom. reel_side.cpp is the twin.
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <c10/core/GradMode.h>
+#include <torch/version.h>
+
+#include <cmath>
+
+#include "workloads.h"
+
+namespace {
+
+using at::Tensor;
+
+Tensor filled(at::IntArrayRef shape, uint32_t seed, float scale = 1) {
+  return at::tensor(bench::numbers(c10::multiply_integers(shape), seed, scale))
+      .reshape(shape)
+      .clone();
+}
+
+template <class T>
+std::vector<T> values_of(const Tensor& tensor) {
+  return {tensor.data_ptr<float>(), tensor.data_ptr<float>() + tensor.numel()};
+}
+
+// The fused kernel directly, with one step counter for all parameters. torch::optim::Adam is
+// slower.
+class FusedAdam {
+ public:
+  explicit FusedAdam(const std::vector<Tensor>& params) : steps_(params.size(), at::zeros({})) {
+    for (const Tensor& param : params) {
+      moments1_.push_back(at::zeros_like(param));
+      moments2_.push_back(at::zeros_like(param));
+    }
+  }
+
+  /// The kernel divides the gradients by `divisor`, in place, in the same pass.
+  void step(const std::vector<Tensor>& params, const std::vector<Tensor>& grads, double decay,
+            const std::optional<Tensor>& divisor = {}) {
+    steps_[0].add_(1);
+    at::_fused_adam_(params, grads, moments1_, moments2_, {}, steps_, bench::kLearningRate, 0.9,
+                     0.999, decay, 1e-8, /*amsgrad=*/false, /*maximize=*/false, divisor);
+  }
+
+ private:
+  std::vector<Tensor> moments1_, moments2_, steps_;
+};
+
+class Chain : public bench::Workload {
+ public:
+  explicit Chain(bench::ChainSize size)
+      : links_(size.links),
+        x_(filled({size.width}, 1)),
+        w_(at::ones({size.width}).requires_grad_()) {}
+
+  void step() override {
+    w_.mutable_grad().reset();
+    Tensor y = x_;
+    for (int link = 0; link < links_; ++link) y = at::tanh(y * w_);
+    y.sum().backward();
+  }
+
+  std::vector<double> results() override {
+    step();
+    return values_of<double>(w_.grad());
+  }
+
+ private:
+  int links_;
+  Tensor x_, w_;
+};
+
+class Mlp : public bench::Workload {
+ public:
+  explicit Mlp(const bench::MlpSize& size)
+      : x_(filled({size.batch, size.widths[0]}, 1)),
+        labels_(at::tensor(bench::labels(size.batch, size.widths.back()))),
+        params_(make_parameters(size)),
+        adam_(params_) {}
+
+  void step() override {
+    Tensor y = x_;
+    for (size_t i = 0; i < params_.size(); i += 2) {
+      y = at::linear(i == 0 ? y : y.relu_(), params_[i], params_[i + 1]);
+    }
+    loss_ = at::cross_entropy_loss(y, labels_);
+    loss_.backward();
+
+    const c10::NoGradGuard no_grad;
+    std::vector<Tensor> grads;
+    grads.reserve(params_.size());
+    for (Tensor& param : params_) grads.push_back(std::exchange(param.mutable_grad(), {}));
+    adam_.step(params_, grads, 0);
+  }
+
+  std::vector<double> results() override {
+    std::vector<double> losses(4);
+    for (double& loss : losses) {
+      step();
+      loss = loss_.item<double>();
+    }
+    return losses;
+  }
+
+ private:
+  static std::vector<Tensor> make_parameters(const bench::MlpSize& size) {
+    std::vector<Tensor> params;
+    for (uint32_t layer = 1; layer < size.widths.size(); ++layer) {
+      const int64_t in = size.widths[layer - 1];
+      const float bound = 1 / std::sqrt(static_cast<float>(in));
+      params.push_back(filled({size.widths[layer], in}, 2 * layer, bound).requires_grad_());
+      params.push_back(filled({size.widths[layer]}, 2 * layer + 1, bound).requires_grad_());
+    }
+    return params;
+  }
+
+  Tensor x_, labels_;
+  std::vector<Tensor> params_;
+  FusedAdam adam_;
+  Tensor loss_;
+};
+
+class Optim : public bench::Workload {
+ public:
+  explicit Optim(bench::OptimSize size)
+      : params_(make_tensors(size, 0)), grads_(make_tensors(size, 1)), adam_(params_) {}
+
+  void step() override {
+    const c10::InferenceMode no_bookkeeping;
+    norm_ = at::stack(at::_foreach_norm(grads_)).norm();
+    const Tensor divisor = (norm_ / bench::kMaxNorm).clamp_min(1);
+    adam_.step(params_, grads_, bench::kDecay, divisor);
+  }
+
+  std::vector<double> results() override {
+    const std::vector<float> before = values_of<float>(params_.back());
+    step();
+    const auto norm = norm_.item<double>();
+    step();
+    return {norm, bench::change(before, values_of<float>(params_.back()))};
+  }
+
+ private:
+  static std::vector<Tensor> make_tensors(bench::OptimSize size, uint32_t seed) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(size.tensors);
+    for (int i = 0; i < size.tensors; ++i) tensors.push_back(filled({size.elements}, 2 * i + seed));
+    return tensors;
+  }
+
+  std::vector<Tensor> params_, grads_;
+  FusedAdam adam_;
+  Tensor norm_;
+};
+
+class PeakGemm : public bench::Workload {
+ public:
+  explicit PeakGemm(int64_t size)
+      : a_(filled({size, size}, 1)), b_(filled({size, size}, 2)), c_(at::empty({size, size})) {}
+  void step() override { at::mm_out(c_, a_, b_); }
+  std::vector<double> results() override { return {at::mm(a_, b_).max().item<double>()}; }
+
+ private:
+  Tensor a_, b_, c_;
+};
+
+class PeakStream : public bench::Workload {
+ public:
+  explicit PeakStream(int64_t count) : a_(at::ones({count})), b_(at::ones({count})) {}
+  void step() override { a_.add_(b_); }
+  std::vector<double> results() override {
+    step();
+    return {a_.mean().item<double>()};
+  }
+
+ private:
+  Tensor a_, b_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return bench::run(
+      {"libtorch " TORCH_VERSION, at::set_num_threads, bench::make<Chain>, bench::make<Mlp>,
+       bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
+      argc, argv);
+}

@@ -1,0 +1,148 @@
+// The workloads in Reel, through its public interface. libtorch_side.cpp is the twin.
+
+#include <reel/reel.h>
+
+#include <cmath>
+
+#include "workloads.h"
+
+namespace {
+
+using namespace reel;
+
+Tensor filled(const Shape& shape, uint32_t seed, float scale = 1) {
+  return Tensor::from(bench::numbers(shape.numel(), seed, scale), shape);
+}
+
+class Chain : public bench::Workload {
+ public:
+  explicit Chain(bench::ChainSize size)
+      : links_(size.links),
+        x_(filled({size.width}, 1)),
+        w_(parameter(Tensor::ones({size.width}))) {}
+
+  void step() override {
+    w_.clear_grad();
+    Variable y = x_;
+    for (int link = 0; link < links_; ++link) y = tanh(y * w_);
+    sum(y).backward();
+  }
+
+  std::vector<double> results() override {
+    step();
+    return w_.grad().value().to_vector<double>();
+  }
+
+ private:
+  int links_;
+  Variable x_, w_;
+};
+
+class Mlp : public bench::Workload {
+ public:
+  explicit Mlp(const bench::MlpSize& size)
+      : x_(filled({size.batch, size.widths[0]}, 1)),
+        labels_(Tensor::from(bench::labels(size.batch, size.widths.back()), {size.batch})),
+        params_(make_parameters(size)),
+        optimizer_(params_, optim::Adam{}, {.lr = bench::kLearningRate}) {}
+
+  void step() override {
+    Variable y = x_;
+    for (size_t i = 0; i < params_.size(); i += 2) {
+      y = linear(i == 0 ? y : relu(y), params_[i], params_[i + 1]);
+    }
+    loss_ = cross_entropy(y, labels_);
+    optimizer_.minimize(loss_);
+  }
+
+  std::vector<double> results() override {
+    std::vector<double> losses(4);
+    for (double& loss : losses) {
+      step();
+      loss = loss_.item();
+    }
+    return losses;
+  }
+
+ private:
+  static std::vector<Variable> make_parameters(const bench::MlpSize& size) {
+    std::vector<Variable> params;
+    for (uint32_t layer = 1; layer < size.widths.size(); ++layer) {
+      const int64_t in = size.widths[layer - 1];
+      const float bound = 1 / std::sqrt(static_cast<float>(in));
+      params.push_back(parameter(filled({size.widths[layer], in}, 2 * layer, bound)));
+      params.push_back(parameter(filled({size.widths[layer]}, 2 * layer + 1, bound)));
+    }
+    return params;
+  }
+
+  Variable x_;
+  Tensor labels_;
+  std::vector<Variable> params_;
+  optim::Optimizer optimizer_;
+  Variable loss_;
+};
+
+class Optim : public bench::Workload {
+ public:
+  explicit Optim(bench::OptimSize size)
+      : params_(make_parameters(size)),
+        optimizer_(params_, optim::Adam{},
+                   {.lr = bench::kLearningRate,
+                    .clip = optim::ClipByGlobalNorm{bench::kMaxNorm},
+                    .regularizer = optim::L2Decay{bench::kDecay}}) {}
+
+  void step() override { optimizer_.step(); }
+
+  std::vector<double> results() override {
+    const std::vector<float> before = params_.back().value().to_vector<float>();
+    const double norm = optimizer_.step().grad_norm.value();
+    step();
+    return {norm, bench::change(before, params_.back().value().to_vector<float>())};
+  }
+
+ private:
+  static std::vector<Variable> make_parameters(bench::OptimSize size) {
+    std::vector<Variable> params;
+    for (int i = 0; i < size.tensors; ++i) {
+      params.push_back(parameter(filled({size.elements}, 2 * i)));
+      params.back().set_grad(filled({size.elements}, 2 * i + 1));
+    }
+    return params;
+  }
+
+  std::vector<Variable> params_;
+  optim::Optimizer optimizer_;
+};
+
+class PeakGemm : public bench::Workload {
+ public:
+  explicit PeakGemm(int64_t size) : a_(filled({size, size}, 1)), b_(filled({size, size}, 2)) {}
+  void step() override { matmul(a_, b_); }
+  std::vector<double> results() override { return {max(matmul(a_, b_)).item()}; }
+
+ private:
+  Variable a_, b_;
+};
+
+class PeakStream : public bench::Workload {
+ public:
+  explicit PeakStream(int64_t count) : a_(Tensor::ones({count})), b_(Tensor::ones({count})) {}
+  void step() override { dense_add_into(a_, b_); }
+  std::vector<double> results() override {
+    step();
+    return {mean(a_).item()};
+  }
+
+ private:
+  Tensor a_, b_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return bench::run(
+      {"Reel, " + to_string(instruction_set()), set_num_threads, bench::make<Chain>,
+       bench::make<Mlp>, bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
+      argc, argv);
+}

@@ -1,0 +1,107 @@
+#include "workloads.h"
+
+#include <benchmark/benchmark.h>
+
+#include <cmath>
+#include <random>
+
+namespace bench {
+namespace {
+
+/// A workload with the least work that one step of it must do, for the share of the machine's peak.
+struct Entry {
+  std::string name;
+  std::function<Library::Made()> make;
+  double flops = 0, bytes = 0;
+};
+
+// Three products for each layer, except that the input needs no gradient.
+double flops_of(const MlpSize& size) {
+  double total = 0;
+  for (size_t layer = 0; layer + 1 < size.widths.size(); ++layer) {
+    const int64_t product = 2 * size.batch * size.widths[layer] * size.widths[layer + 1];
+    total += static_cast<double>(product * (layer == 0 ? 2 : 3));
+  }
+  return total;
+}
+
+std::vector<Entry> entries_of(const Library& library) {
+  // The gradient is read twice; the parameter and both moments are read and written.
+  constexpr double kAdamBytes = 8 * sizeof(float);
+  return {
+      {"chain", [&] { return library.chain({}); }},
+      {"mlp", [&] { return library.mlp({}); }, flops_of({})},
+      {"optim_small", [&] { return library.optim(kOptimSmall); }},
+      {"optim_large", [&] { return library.optim(kOptimLarge); }, 0,
+       kAdamBytes * kOptimLarge.tensors * kOptimLarge.elements},
+      {"peak_gemm", [&] { return library.peak_gemm(kPeakGemmSize); },
+       2 * std::pow(kPeakGemmSize, 3)},
+      {"peak_stream", [&] { return library.peak_stream(kPeakStreamElements); }, 0,
+       3.0 * sizeof(float) * kPeakStreamElements},
+  };
+}
+
+void time(benchmark::State& state, const Library& library, const Entry& entry,
+          Library::Made& kept) {
+  library.set_threads(static_cast<int>(state.range(0)));
+  if (!kept) kept = entry.make();
+  for (int warm_up = 0; warm_up < 3; ++warm_up) kept->step();
+  for ([[maybe_unused]] const auto iteration : state) kept->step();
+  state.counters["flops"] = entry.flops;
+  state.counters["bytes"] = entry.bytes;
+}
+
+void check(benchmark::State& state, const Entry& entry) {
+  std::vector<double> results;
+  for ([[maybe_unused]] const auto iteration : state) results = entry.make()->results();
+  for (size_t i = 0; i < results.size(); ++i)
+    state.counters["result" + std::to_string(i)] = results[i];
+}
+
+}  // namespace
+
+std::vector<float> numbers(int64_t count, uint32_t seed, float scale) {
+  std::mt19937 engine(seed);  // The standard fixes its output, unlike that of the distributions.
+  std::vector<float> values(static_cast<size_t>(count));
+  for (float& value : values) value = (static_cast<float>(engine() >> 8) * 0x1p-23F - 1) * scale;
+  return values;
+}
+
+std::vector<int64_t> labels(int64_t count, int64_t classes) {
+  std::vector<int64_t> values(static_cast<size_t>(count));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int64_t>(i * 7) % classes;
+  return values;
+}
+
+double change(const std::vector<float>& before, const std::vector<float>& after) {
+  double total = 0;
+  for (size_t i = 0; i < before.size(); ++i) total += double{after[i] - before[i]} * before[i];
+  return total;
+}
+
+int run(const Library& library, int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::AddCustomContext("library", library.name);
+  const std::vector<Entry> entries = entries_of(library);
+  std::vector<Library::Made> kept(
+      entries.size());  // Google Benchmark calls each one several times.
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Entry& entry = entries[i];
+    benchmark::RegisterBenchmark(("check/" + entry.name).c_str(), [&](benchmark::State& state) {
+      check(state, entry);
+    })->Iterations(1);
+    benchmark::RegisterBenchmark(
+        ("time/" + entry.name).c_str(),
+        [&, i](benchmark::State& state) { time(state, library, entry, kept[i]); })
+        ->Arg(1)
+        ->Arg(2)
+        ->UseRealTime()
+        ->Unit(benchmark::kMicrosecond);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return 0;
+}
+
+}  // namespace bench
