@@ -101,14 +101,14 @@ struct ClampBelow {
   static constexpr const char* name = "clamp";
   static constexpr Reads a_reads = kA | kB;
   static auto value(auto a, auto b) { return where(a < b, b, a); }
-  static auto grad_a(auto grad, auto at) { return zero_where((at.a < at.b) | is_nan(at.a), grad); }
+  static auto grad_a(auto grad, auto at) { return zero_where((at.a <= at.b) | is_nan(at.a), grad); }
 };
 
 struct ClampAbove {
   static constexpr const char* name = "clamp";
   static constexpr Reads a_reads = kA | kB;
   static auto value(auto a, auto b) { return where(b < a, b, a); }
-  static auto grad_a(auto grad, auto at) { return zero_where(at.b < at.a, grad); }
+  static auto grad_a(auto grad, auto at) { return zero_where(at.b <= at.a, grad); }
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ Variable tanh(const Variable& x);
 Variable sigmoid(const Variable& x);
 /// The gradient at 0 is 0.
 Variable relu(const Variable& x);
-/// Needs min <= max; either may be infinite. The gradient at a bound is 1.
+/// Needs min <= max; either may be infinite. The gradient at a bound is 0.
 Variable clamp(const Variable& x, double min, double max);
 
 /// Converts as `Tensor::to` does, between any dtypes. Gradients flow between float dtypes.

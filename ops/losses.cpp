@@ -106,7 +106,9 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels) {
         logits.shape(), labels.shape());
   }
   const int64_t classes = rows.shape()[-1];
-  const Tensor checked = detail::checked_indices(kOp, labels, "label", classes, "classes");
+  // Backward trusts the labels while their version stands, which borrowed memory does not promise.
+  const Tensor checked = detail::checked_indices(
+      kOp, labels.is_borrowed() ? labels.clone() : labels, "label", classes, "classes");
   if (rank != 2) rows = reshape(rows, {labels.numel(), classes});
   return run_op(detail::CrossEntropy{}, rows, Variable(checked.reshape({labels.numel()})));
 }

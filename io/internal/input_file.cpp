@@ -1,8 +1,7 @@
 #include <reel/io/internal/input_file.h>
 
-#include <zlib.h>
-
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -10,35 +9,73 @@
 #include <reel/base/internal/fail.h>
 
 namespace reel::detail {
+namespace {
 
-InputFile::InputFile(const char* op, std::string path)
-    : op_(op), path_(std::move(path)), file_(nullptr, gzclose) {
+constexpr std::array<unsigned char, 2> kGzipMagic{0x1F, 0x8B};
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+InputFile::InputFile(const char* op, std::string path) : op_(op), path_(std::move(path)) {
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path_, error);
   if (error) fail(fmt::format("cannot be opened: {}", error.message()));
   if (is_directory(status)) fail("is a folder, not a file");
   if (!is_regular_file(status)) fail("is not a regular file; save the data to one first");
   size_ = std::filesystem::file_size(path_, error);
-  file_.reset(gzopen(path_.c_str(), "rb"));
-  if (!file_) fail(fmt::format("cannot be opened: {}", std::generic_category().message(errno)));
-  gzbuffer(file_.get(), 1U << 17);
-  is_gzip_ = gzdirect(file_.get()) == 0;
+  file_.reset(std::fopen(path_.c_str(), "rb"));
+  if (!file_) fail(fmt::format("cannot be opened: {}", system_reason()));
+
+  std::array<unsigned char, 2> start{};
+  read_stored(start.data(), start.size());
+  std::rewind(file_.get());
+  is_gzip_ = start == kGzipMagic;
+  if (!is_gzip_) return;
+  packed_.resize(size_t{1} << 17);
+  constexpr int kExpectGzipHeader = 16;
+  if (inflateInit2(&stream_, MAX_WBITS + kExpectGzipHeader) != Z_OK)
+    fail("cannot be unpacked: out of memory");
 }
 
 size_t InputFile::read(void* to, size_t bytes) {
-  const size_t got = gzfread(to, 1, bytes, file_.get());
-  int status = Z_OK;
-  const std::string_view message = gzerror(file_.get(), &status);
-  if (status == Z_BUF_ERROR) fail("is cut off: its gzip stream ends early; download it again");
-  if (status == Z_ERRNO)
-    fail(fmt::format("cannot be read: {}", std::generic_category().message(errno)));
-  if (status != Z_OK) {
-    // zlib puts the path and ": " before its reason.
-    const std::string_view reason =
-        message.starts_with(path_) ? message.substr(path_.size() + 2) : message;
-    fail(fmt::format("holds damaged gzip data ({}); download it again", reason));
-  }
+  return is_gzip_ ? read_unpacked(static_cast<unsigned char*>(to), bytes) : read_stored(to, bytes);
+}
+
+size_t InputFile::read_stored(void* to, size_t bytes) {
+  const size_t got = std::fread(to, 1, bytes, file_.get());
+  if (std::ferror(file_.get()) != 0) fail(fmt::format("cannot be read: {}", system_reason()));
   return got;
+}
+
+bool InputFile::has_packed_input() {
+  if (stream_.avail_in == 0) {
+    stream_.next_in = packed_.data();
+    stream_.avail_in = static_cast<uInt>(read_stored(packed_.data(), packed_.size()));
+  }
+  return stream_.avail_in > 0;
+}
+
+size_t InputFile::read_unpacked(unsigned char* to, size_t bytes) {
+  stream_.next_out = to;
+  const auto done = [&] { return static_cast<size_t>(stream_.next_out - to); };
+  while (done() < bytes) {
+    const bool has_input = has_packed_input();
+    if (is_between_members_) {
+      // As gzip does, go on into another member and ignore other trailing bytes.
+      if (!has_input || *stream_.next_in != kGzipMagic[0]) break;
+      inflateReset(&stream_);
+    }
+    stream_.avail_out = static_cast<uInt>(std::min<size_t>(bytes - done(), UINT32_MAX));
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    is_between_members_ = status == Z_STREAM_END;
+    if (status == Z_BUF_ERROR) fail("is cut off: its gzip stream ends early; download it again");
+    if (status != Z_OK && status != Z_STREAM_END) {
+      fail(fmt::format("holds damaged gzip data ({}); download it again",
+                       stream_.msg == nullptr ? zError(status) : stream_.msg));
+    }
+  }
+  return done();
 }
 
 uint64_t InputFile::most_bytes() const {

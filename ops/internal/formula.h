@@ -39,7 +39,7 @@ Variable apply(const Formula& formula, double a, const Variable& b);
 // The masks that formulas use, on Variables: constants that are 1 where the condition holds.
 Variable operator==(const Variable& a, const Variable& b);
 Variable operator==(const Variable& a, double b);
-Variable operator<(const Variable& a, const Variable& b);
+Variable operator<=(const Variable& a, const Variable& b);
 Variable operator<=(const Variable& a, double b);
 Variable operator<=(double a, const Variable& b);
 Variable operator&(const Variable& a, const Variable& b);

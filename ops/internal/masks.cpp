@@ -14,11 +14,6 @@ struct Equal {
   static auto value(auto a, auto b) { return ones_where<decltype(a)>(a == b); }
 };
 
-struct Less {
-  static constexpr const char* name = "less";
-  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a < b); }
-};
-
 struct LessEqual {
   static constexpr const char* name = "less_equal";
   static auto value(auto a, auto b) { return ones_where<decltype(a)>(a <= b); }
@@ -37,8 +32,8 @@ Variable operator==(const Variable& a, const Variable& b) {
   return apply(kFormula<Equal>, a.detach(), b.detach());
 }
 Variable operator==(const Variable& a, double b) { return apply(kFormula<Equal>, a.detach(), b); }
-Variable operator<(const Variable& a, const Variable& b) {
-  return apply(kFormula<Less>, a.detach(), b.detach());
+Variable operator<=(const Variable& a, const Variable& b) {
+  return apply(kFormula<LessEqual>, a.detach(), b.detach());
 }
 Variable operator<=(const Variable& a, double b) {
   return apply(kFormula<LessEqual>, a.detach(), b);
