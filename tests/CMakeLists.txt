@@ -1,0 +1,34 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# One program for all unit tests, built with little optimization: its speed is the library's.
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+add_executable(unit_tests ${test_sources})
+target_include_directories(unit_tests PRIVATE .)
+target_compile_definitions(unit_tests PRIVATE REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE reel::reel GTest::gtest_main rapidcheck ZLIB::ZLIB)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__GLIBC__ cstdlib REEL_HAS_GLIBC)
+if(REEL_HAS_GLIBC AND NOT REEL_SANITIZE)
+  add_executable(warm_step project/warm_step.cpp)
+  target_link_libraries(warm_step PRIVATE reel::reel GTest::gtest_main)
+  gtest_discover_tests(warm_step DISCOVERY_MODE PRE_TEST)
+endif()
+
+include(project/docs.cmake)
+
+# Five epochs, twice, take minutes unless the library is optimized and runs at full speed.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT REEL_SANITIZE)
+  add_test(NAME Examples.Train COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/train.sh $<TARGET_FILE:train>)
+  set_tests_properties(Examples.Train PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
+endif()
+
+if(REEL_INSTALL AND NOT REEL_SANITIZE)
+  add_test(NAME Package.FindPackage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh
+           installed ${PROJECT_BINARY_DIR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+endif()

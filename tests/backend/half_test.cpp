@@ -1,0 +1,46 @@
+#include <cmath>
+
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+template <class T>
+class Half : public testing::Test {
+ protected:
+  static constexpr int kFraction = T::kFractionBits;
+  static constexpr uint16_t kInfinity = 0x7FFF >> kFraction << kFraction;
+
+  // IEEE 754's definition, continued to the first value that is too large.
+  static double value_of(int bits) {
+    const int exponent = bits >> kFraction;
+    const int significand = bits % (1 << kFraction) + (exponent == 0 ? 0 : 1 << kFraction);
+    return std::ldexp(significand,
+                      std::max(exponent, 1) - (kInfinity >> kFraction) / 2 - kFraction);
+  }
+};
+using HalfTypes = testing::Types<Float16, BFloat16>;
+TYPED_TEST_SUITE(Half, HalfTypes, );
+
+TYPED_TEST(Half, EveryFiniteValueIsExactAndEveryTieGoesToEven) {
+  for (uint16_t bits = 0; bits < this->kInfinity; ++bits) {
+    const double value = this->value_of(bits);
+    const double tie = (value + this->value_of(bits + 1)) / 2;
+    ASSERT_EQ(static_cast<float>(TypeParam::from_bits(bits)), value);
+    ASSERT_EQ(static_cast<float>(TypeParam::from_bits(bits | 0x8000)), -value);
+    ASSERT_EQ(TypeParam(-value).bits(), bits | 0x8000);
+    ASSERT_EQ(TypeParam(std::nextafter(tie, 0)).bits(), bits);
+    ASSERT_EQ(TypeParam(tie).bits(), bits + bits % 2);
+    ASSERT_EQ(TypeParam(std::nextafter(tie, kInf)).bits(), bits + 1);
+  }
+}
+
+TYPED_TEST(Half, KeepsInfinitiesAndNaN) {
+  EXPECT_EQ(static_cast<float>(TypeParam(-kInf)), -kInf);
+  EXPECT_EQ(static_cast<float>(TypeParam(1e300)), kInf);
+  EXPECT_EQ(TypeParam(1e-320).bits(), 0);
+  EXPECT_TRUE(std::isnan(static_cast<float>(TypeParam(kNaN))));
+}
+
+}  // namespace
+}  // namespace reel::test

@@ -1,0 +1,89 @@
+#include <reel/backend/internal/buffer_cache.h>
+
+#include <cstdlib>
+
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+// A source with room for a fixed number of buffers.
+int buffers_left = 0;
+
+detail::BufferCache::Source source_of(int buffers) {
+  buffers_left = buffers;
+  return {[](size_t bytes) -> void* {
+            if (buffers_left == 0) return nullptr;
+            --buffers_left;
+            return std::malloc(bytes);
+          },
+          [](void* buffer) {
+            ++buffers_left;
+            std::free(buffer);
+          }};
+}
+
+TEST(BufferCache, ReusesABufferForANearbySize) {
+  detail::BufferCache cache(source_of(9), true);
+  void* buffer = cache.allocate(10000);
+  EXPECT_EQ(cache.stats().in_use_bytes, 10240);
+  cache.free(buffer, 10000);
+  EXPECT_EQ(cache.stats().cached_bytes, 10240);
+  EXPECT_EQ(cache.allocate(10240), buffer);
+  EXPECT_EQ(buffers_left, 8);
+  cache.free(buffer, 10240);
+}
+
+TEST(BufferCache, WastesAtMostAnEighth) {
+  detail::BufferCache cache(source_of(1), true);
+  for (size_t bytes = 4097; bytes < 1000000; bytes += bytes / 17) {
+    void* buffer = cache.allocate(bytes);
+    EXPECT_GE(cache.stats().in_use_bytes, bytes);
+    EXPECT_LE(cache.stats().in_use_bytes, bytes + bytes / 8);
+    cache.free(buffer, bytes);
+  }
+}
+
+TEST(BufferCache, DropsTheLongestUnusedSizeAtItsLimit) {
+  detail::BufferCache cache(source_of(9), true);
+  cache.set_limit(50000);
+  for (const size_t bytes : {16384, 8192, 32768, 65536}) cache.free(cache.allocate(bytes), bytes);
+  EXPECT_EQ(cache.stats().cached_bytes, 8192 + 32768);
+  cache.clear();
+  EXPECT_EQ(buffers_left, 9);
+}
+
+TEST(BufferCache, GivesUpItsBuffersBeforeReportingThatMemoryIsOut) {
+  detail::BufferCache cache(source_of(1), true);
+  cache.free(cache.allocate(8192), 8192);
+  void* buffer = cache.allocate(16384);
+  EXPECT_ERROR(cache.allocate(5000), "out of memory", "5000 bytes", "16384 in use");
+  cache.free(buffer, 16384);
+}
+
+TEST(Memory, TensorsAreAlignedAndCounted) {
+  const size_t before = memory_stats().in_use_bytes;
+  for (const int64_t count : {1, 7, 1024, 1100, 1 << 20}) {
+    const Tensor x = Tensor::empty({count});
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(x.raw_data()) % 64, 0);
+    EXPECT_EQ(memory_stats().in_use_bytes > before, count >= 1100);
+  }
+  empty_cache();
+  EXPECT_EQ(memory_stats().in_use_bytes, before);
+  EXPECT_EQ(memory_stats().cached_bytes, 0);
+}
+
+TEST(Memory, AnImpossibleTensorIsAnError) {
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "a sanitizer ends the process instead";
+  EXPECT_ERROR(Tensor::empty({int64_t{1} << 58}), "out of memory");
+}
+
+TEST(Device, SaysThatThereIsNoGpu) {
+  EXPECT_FALSE(cuda_available());
+  EXPECT_EQ(Tensor::ones({1}).to(Device::cpu()).device(), Device::cpu());
+  EXPECT_ERROR(Tensor::ones({1}).to(Device::cuda(1)), "cuda:1", "not available");
+  EXPECT_ERROR(Device::cuda(-1), "-1");
+}
+
+}  // namespace
+}  // namespace reel::test

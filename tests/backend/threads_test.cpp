@@ -1,0 +1,68 @@
+#include <reel/backend/cpu/parallel.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+class Threads : public testing::Test {
+ protected:
+  Threads() { set_num_threads(3); }
+  ~Threads() override { set_num_threads(before_); }
+
+  static size_t threads_used(int64_t count, int64_t grain) {
+    std::vector<int> visits(static_cast<size_t>(count));
+    std::mutex mutex;
+    std::set<std::thread::id> threads;
+    detail::parallel_for(count, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+      const std::lock_guard lock(mutex);
+      threads.insert(std::this_thread::get_id());
+    });
+    EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);
+    return threads.size();
+  }
+
+ private:
+  int before_ = num_threads();
+};
+
+TEST_F(Threads, VisitEachItemOnceAndRespectTheGrain) {
+  EXPECT_EQ(threads_used(0, 10), 0);
+  EXPECT_EQ(threads_used(19, 10), 1);
+  EXPECT_EQ(threads_used(29, 10), 2);
+  EXPECT_EQ(threads_used(1000, 10), 3);
+}
+
+TEST_F(Threads, DoNotNest) {
+  detail::parallel_for(3, 1, [](int64_t, int64_t) { EXPECT_EQ(threads_used(100, 1), 1); });
+}
+
+TEST_F(Threads, PassAWorkersExceptionToTheCaller) {
+  const auto throw_in_last = [](int64_t /*begin*/, int64_t end) {
+    if (end == 3) throw Error("from a worker");
+  };
+  EXPECT_ERROR(detail::parallel_for(3, 1, throw_in_last), "from a worker");
+}
+
+TEST_F(Threads, RefuseAbsurdCounts) {
+  EXPECT_ERROR(set_num_threads(0), "set_num_threads", "0", "1 to 1024");
+  EXPECT_ERROR(set_num_threads(100000), "100000");
+  EXPECT_EQ(num_threads(), 3);
+}
+
+TEST(InstructionSets, DefaultToTheBestAndRefuseAForeignOne) {
+  const std::vector<InstructionSet> sets = supported_instruction_sets();
+  EXPECT_EQ(instruction_set(), sets.back());
+  const InstructionSet foreign =
+      sets.back() == InstructionSet::neon ? InstructionSet::avx2 : InstructionSet::neon;
+  EXPECT_ERROR(set_instruction_set(foreign), to_string(foreign), "not supported");
+}
+
+}  // namespace
+}  // namespace reel::test

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Runs the training example as a user would: train.sh PROGRAM. Exits with 77 without the data set.
+set -euo pipefail
+train=$1
+data=${REEL_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+[[ -f $data/t10k-images-idx3-ubyte.gz ]] || exit 77
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+set -x
+
+fails_with() {
+  if "$train" "${@:2}" > output 2> error; then return 1; fi
+  grep -q -- "$1" error
+}
+
+"$train" --data "$data" --threads 1 --csv loss.csv --svg loss.svg > one
+"$train" --data "$data" --threads 2 > two
+tail -n 1 one | awk '/^test accuracy: 0\.[0-9][0-9][0-9][0-9]$/ { ok = $3 >= 0.87 } END { exit !ok }'
+[[ $(grep fingerprint one) == "$(grep fingerprint two)" ]]
+[[ $(head -n 1 loss.csv) == step,epoch,loss && $(tail -n 1 loss.csv) == 4690,5,0.* ]]
+grep -q '<polyline .* points="[0-9]' loss.svg
+
+"$train" --data "$data" --epochs 1 --seed 1 > one
+"$train" --data "$data" --epochs 1 --seed 2 > two
+[[ $(grep fingerprint one) != "$(grep fingerprint two)" ]]
+
+"$train" --help | grep -- --epochs
+fails_with 'not a whole number' --seed -1
+fails_with 'not a whole number' --epochs 0
+fails_with "cannot write 'missing/loss.csv'" --data "$data" --csv missing/loss.csv
+fails_with "'missing' is not a folder" --data missing --csv unwritten.csv
+[[ ! -e unwritten.csv ]]
+
+mkdir broken
+ln -s "$data"/*.gz broken
+head -c 100000 "$data/t10k-images-idx3-ubyte.gz" > broken/t10k-images-idx3-ubyte
+fails_with 't10k-images-idx3-ubyte. is cut off' --data broken
+rm broken/t10k-images-idx3-ubyte
+gzip -dc "$data/t10k-labels-idx1-ubyte.gz" > labels
+{ head -c 10007 labels; printf '\052'; } > broken/t10k-labels-idx1-ubyte
+fails_with 'test image 9999 has label 42' --data broken

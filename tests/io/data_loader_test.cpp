@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+// Sample i has inputs [2 i, 2 i + 1] and target i.
+io::DataLoader numbered(int64_t samples, const io::LoaderOptions& options) {
+  return {iota({samples, 2}), iota({samples}, DType::i64), options};
+}
+
+Values epoch_order(io::DataLoader& loader) {
+  Values order;
+  for (const auto [inputs, targets] : loader) {
+    EXPECT_TRUE(near(inputs.slice(1, 0, 1) / 2, values_of(targets), 0));
+    for (const double target : values_of(targets)) order.push_back(target);
+  }
+  return order;
+}
+
+TEST(DataLoader, VisitsEachSampleOnceInANewOrderEachEpoch) {
+  io::DataLoader loader = numbered(50, {.batch_size = 16});
+  EXPECT_EQ(loader.size(), 4);
+  Values first = epoch_order(loader);
+  EXPECT_NE(first, epoch_order(loader));
+  EXPECT_FALSE(std::is_sorted(first.begin(), first.end()));
+  std::sort(first.begin(), first.end());
+  EXPECT_EQ(first, values_of(iota({50})));
+}
+
+TEST(DataLoader, OrderDependsOnItsSeedAndEpochAlone) {
+  io::DataLoader a = numbered(50, {.batch_size = 16, .seed = 1});
+  io::DataLoader b = numbered(50, {.batch_size = 7, .seed = 1});
+  io::DataLoader other = numbered(50, {.batch_size = 16, .seed = 2});
+  const Values first = epoch_order(a);
+  EXPECT_NE(first, epoch_order(other));
+  b.begin();  // An epoch that is abandoned.
+  seed(99);
+  EXPECT_EQ(epoch_order(a), epoch_order(b));
+}
+
+TEST(DataLoader, HandlesRemaindersAndEmptySets) {
+  io::DataLoader dropping = numbered(5, {.batch_size = 2, .shuffle = false, .drop_last = true});
+  EXPECT_EQ(epoch_order(dropping), (Values{0, 1, 2, 3}));
+  io::DataLoader whole = numbered(3, {.batch_size = INT64_MAX, .shuffle = false});
+  EXPECT_EQ(epoch_order(whole), (Values{0, 1, 2}));
+  io::DataLoader empty = numbered(0, {});
+  EXPECT_TRUE(epoch_order(empty).empty());
+}
+
+TEST(DataLoader, BatchesAreCopiesAndTargetsAreOptional) {
+  const Tensor data = iota({3});
+  for (const auto [inputs, targets] : io::DataLoader(data, {}, {.shuffle = false})) {
+    inputs.fill(9);
+    EXPECT_FALSE(targets.defined());
+  }
+  EXPECT_TRUE(near(data, {0, 1, 2}));
+}
+
+TEST(DataLoader, RefusesMisuse) {
+  EXPECT_ERROR(io::DataLoader(iota({3, 2}), iota({4})), "DataLoader", "[3, 2]", "[4]");
+  EXPECT_ERROR(numbered(3, {.batch_size = 0}), "batch_size is 0");
+  EXPECT_ERROR(io::DataLoader(iota({}), {}), "shape []");
+}
+
+}  // namespace
+}  // namespace reel::test

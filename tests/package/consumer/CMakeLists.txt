@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+if(REEL_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(reel GIT_REPOSITORY ${REEL_GIT_URL} GIT_TAG ${REEL_GIT_TAG})
+  FetchContent_MakeAvailable(reel)
+  foreach(target train unit_tests bench_reel)
+    if(TARGET ${target})
+      message(FATAL_ERROR "Reel added ${target} to a project that only uses it")
+    endif()
+  endforeach()
+else()
+  find_package(reel CONFIG REQUIRED)
+endif()
+
+add_executable(quickstart quickstart.cpp)
+target_link_libraries(quickstart PRIVATE reel::reel)

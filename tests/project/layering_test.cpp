@@ -1,0 +1,73 @@
+// A folder includes only itself and folders in lower layers, and public headers stay light.
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <string>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::map<std::string, int>& layers() {
+  static const std::map<std::string, int> table{{"base", 0},     {"backend", 1}, {"tensor", 2},
+                                                {"autograd", 3}, {"ops", 4},     {"hooks", 5},
+                                                {"optim", 5},    {"nn", 5},      {"io", 6}};
+  return table;
+}
+
+// FOLDER/FILE.h; what is in a subfolder is private.
+bool is_public(const fs::path& file) {
+  return file.extension() == ".h" && std::distance(file.begin(), file.end()) == 2;
+}
+
+// What is wrong with this line of that file, if anything.
+std::string fault_in(const fs::path& file, const std::string& line) {
+  if (!line.starts_with("#include ")) return "";
+  if (!line.starts_with("#include <")) return "the full name, in angle brackets, is missing";
+  const fs::path included = line.substr(10, line.find('>') - 10);
+  if (*included.begin() != "reel") {
+    const bool is_light = !included.has_parent_path() && !included.has_extension() &&
+                          included != "iostream" && included != "filesystem" &&
+                          included != "algorithm";
+    return is_light || !is_public(file) ? "" : "a public header includes a heavy one";
+  }
+  const fs::path target = included.lexically_relative("reel");
+  const std::string from = *file.begin();
+  const std::string to = *target.begin();
+  if (!layers().contains(to) || (to != from && layers().at(to) >= layers().at(from))) {
+    return "that folder is not in a lower layer";
+  }
+  return is_public(file) && !is_public(target) ? "a public header includes a private one" : "";
+}
+
+TEST(Layering, HoldsInEveryFile) {
+  for (const auto& [folder, layer] : layers()) {
+    int files = 0;
+    for (const fs::directory_entry& entry :
+         fs::recursive_directory_iterator(fs::path(REEL_SOURCE_DIR) / folder)) {
+      if (!entry.is_regular_file()) continue;
+      ++files;
+      const fs::path file = entry.path().lexically_relative(REEL_SOURCE_DIR);
+      std::ifstream text(entry.path());
+      for (std::string line; std::getline(text, line);)
+        EXPECT_EQ(fault_in(file, line), "") << file << ": " << line;
+    }
+    EXPECT_GT(files, 0) << folder;
+  }
+}
+
+TEST(Layering, CatchesEachKindOfFault) {
+  EXPECT_EQ(fault_in("ops/a.cpp", "#include <reel/tensor/internal/map.h>"), "");
+  EXPECT_NE(fault_in("tensor/a.cpp", "#include <reel/ops/reduce.h>"), "");
+  EXPECT_NE(fault_in("nn/a.cpp", "#include <reel/optim/rules.h>"), "");
+  EXPECT_NE(fault_in("io/a.cpp", "#include <reel/reel.h>"), "");
+  EXPECT_NE(fault_in("base/a.cpp", "#include \"../ops/reduce.h\""), "");
+  EXPECT_NE(fault_in("ops/a.h", "#include <reel/tensor/internal/map.h>"), "");
+  EXPECT_NE(fault_in("ops/a.h", "#include <fmt/core.h>"), "");
+  EXPECT_NE(fault_in("ops/a.h", "#include <iostream>"), "");
+}
+
+}  // namespace

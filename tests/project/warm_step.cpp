@@ -1,0 +1,76 @@
+// A warm training step at fixed shapes calls malloc zero times. This is a program of its own
+// because it replaces the C library's allocation functions.
+
+#include <gtest/gtest.h>
+#include <reel/reel.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+namespace {
+std::atomic<int> allocations = 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
+extern "C" {
+void* __libc_malloc(size_t);
+void* __libc_calloc(size_t, size_t);
+void* __libc_realloc(void*, size_t);
+void* __libc_memalign(size_t, size_t);
+
+void* malloc(size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) noexcept {
+  return ++allocations, __libc_calloc(count, bytes);
+}
+void* realloc(void* old, size_t bytes) noexcept {
+  return ++allocations, __libc_realloc(old, bytes);
+}
+void* memalign(size_t alignment, size_t bytes) noexcept {
+  return ++allocations, __libc_memalign(alignment, bytes);
+}
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept { return memalign(alignment, bytes); }
+int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
+  *memory = memalign(alignment, bytes);
+  return *memory == nullptr ? ENOMEM : 0;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-*)
+
+namespace {
+
+using namespace reel;
+
+int allocations_in(int steps, const std::function<void()>& step) {
+  const int before = allocations;
+  for (int i = 0; i < steps; ++i) step();
+  return allocations - before;
+}
+
+TEST(WarmStep, OfAnMlpAllocatesNothing) {
+  set_num_threads(
+      1);  // With more, when two threads first need scratch at once is a matter of luck.
+  const Tensor x = Tensor::randn({64, 784});
+  const Tensor labels = argmax(x.slice(1, 0, 10), 1);
+  nn::Sequential model(nn::Linear(784, 256), relu, nn::Linear(256, 128), relu, nn::Linear(128, 10));
+  optim::Optimizer optimizer(model.parameters(), optim::Adam{},
+                             {.clip = optim::ClipByGlobalNorm{1}});
+  const auto step = [&] { optimizer.minimize(cross_entropy(model(x), labels)); };
+  EXPECT_GT(allocations_in(3, step), 0);
+  EXPECT_EQ(allocations_in(20, step), 0);
+}
+
+TEST(WarmStep, OfALongChainWithHooksAllocatesNothing) {
+  Variable w = parameter(Tensor::ones({16}));
+  w.register_hook(hooks::scale(0.5));
+  w.register_reduce_hook([](Variable& leaf) { leaf.clear_grad(); });
+  const auto step = [&] {
+    Variable y = w;
+    for (int i = 0; i < 500; ++i) y = tanh(y * w) + y;
+    sum(y).backward();
+  };
+  EXPECT_GT(allocations_in(3, step), 0);
+  EXPECT_EQ(allocations_in(20, step), 0);
+}
+
+}  // namespace

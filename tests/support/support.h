@@ -1,0 +1,48 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <reel/reel.h>
+
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace reel::test {
+
+using Values = std::vector<double>;
+using Variables = std::vector<Variable>;
+
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// A vector, unless a shape is given.
+Tensor tensor(const Values& values, DType dtype = DType::f32);
+Tensor tensor(const Values& values, const Shape& shape, DType dtype = DType::f32);
+Variable param(const Values& values, DType dtype = DType::f32);
+/// 0, 1, 2, ... in row-major order.
+Tensor iota(const Shape& shape, DType dtype = DType::f32);
+/// The same values, with the axes stored in reverse order and gaps between the elements.
+Tensor strided_copy(const Tensor& values);
+
+Values values_of(const Variable& x);
+
+/// Each within `relative * |expected| + absolute`. NaN matches NaN, and an infinity only itself.
+testing::AssertionResult near(const Variable& actual, const Values& expected,
+                              double relative = 1e-6, double absolute = 0);
+testing::AssertionResult same_bits(const Variable& a, const Variable& b);
+
+/// That `action` throws a reel::Error whose message has each of `parts`.
+testing::AssertionResult fails_with(const std::function<void()>& action,
+                                    std::initializer_list<std::string> parts);
+#define EXPECT_ERROR(statement, ...) \
+  EXPECT_TRUE(::reel::test::fails_with([&] { static_cast<void>(statement); }, {__VA_ARGS__}))
+
+/// Runs `body` once for each instruction set that this machine has.
+void for_each_instruction_set(const std::function<void()>& body);
+
+/// That `compute` gives the same bits on 1, 2, 3 and 7 threads.
+void expect_same_on_any_thread_count(const std::function<Variables()>& compute);
+
+}  // namespace reel::test

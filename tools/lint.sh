@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Format and style checks of all code. ./dev lint installs the programs and calls this.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+mapfile -t cpp < <(files '*.cpp' '*.h')
+mapfile -t python < <(files '*.py')
+mapfile -t shell < <(files '*.sh' dev .ci/run)
+
+venv=build/lint-venv
+[[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet -r tools/lint-requirements.txt
+
+if [[ ${1:-} == --fix ]]; then
+  clang-format -i "${cpp[@]}"
+  "$venv/bin/ruff" format --quiet "${python[@]}"
+fi
+clang-format --dry-run --Werror "${cpp[@]}"
+shellcheck "${shell[@]}"
+"$venv/bin/ruff" format --check --quiet "${python[@]}"
+"$venv/bin/ruff" check --quiet "${python[@]}"
+"$venv/bin/mypy" "${python[@]}"
+
+# Nothing is built; this only lists the compile commands. Without BLAS they include Eigen's file,
+# and clang-tidy gives the CBLAS one its neighbours' flags.
+cmake -S . -B build/lint -G Ninja -DREEL_BUILD_TESTS=ON -DREEL_BUILD_BENCHMARKS=ON -DREEL_BLAS=OFF \
+  -DREEL_LIBTORCH_DIR="${LIBTORCH:-}" > /dev/null
+skipped=()
+if [[ -z ${LIBTORCH:-} ]]; then
+  echo "lint: there is no libtorch, so clang-tidy leaves out bench/libtorch_side.cpp" >&2
+  skipped=(':!bench/libtorch_side.cpp')
+fi
+files '*.cpp' "${skipped[@]}" |
+  xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 1 clang-tidy -p build/lint --quiet 2>&1 |
+  sed '/^[0-9]* warnings\{0,1\} generated\.$/d'
+echo "lint: clean"

@@ -1,0 +1,177 @@
+"""Writes tests/golden/ from PyTorch. The names are those of the tests' tables."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+GOLDEN = Path(__file__).resolve().parent.parent / "tests/golden"
+EDGES = [-math.inf, -2.0, -1.0, -0.0, 0.0, 0.5, 1.0, 2.0, math.inf, math.nan]
+
+Op = Callable[..., Tensor]
+Case = tuple[str, Op, list[Tensor]]
+
+
+def draw(*shape: int) -> Tensor:
+    """Multiples of 1/64 in (-2, 2), which f32 holds exactly."""
+    return torch.randint(-127, 128, shape, dtype=torch.float64) / 64
+
+
+def exact(values: list[float] | list[list[float]]) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64)
+
+
+def elementwise_cases() -> Iterator[Case]:
+    unary: dict[str, Op] = {
+        "neg": torch.neg,
+        "exp": torch.exp,
+        "log": torch.log,
+        "sqrt": torch.sqrt,
+        "tanh": torch.tanh,
+        "sigmoid": torch.sigmoid,
+        "relu": torch.relu,
+        "clamp": lambda x: x.clamp(-1, 0.5),
+        "add_number": lambda x: x + 1.5,
+        "number_add": lambda x: 1.5 + x,
+        "sub_number": lambda x: x - 1.5,
+        "number_sub": lambda x: 1.5 - x,
+        "mul_number": lambda x: x * 1.5,
+        "number_mul": lambda x: 1.5 * x,
+        "div_number": lambda x: x / 1.5,
+        "number_div": lambda x: 1.5 / x,
+        "square": lambda x: x**2,
+        "pow_number": lambda x: x**2.5,
+        "pow_zero": lambda x: x**0,
+        "number_pow": lambda x: 1.5**x,
+    }
+    for name, op in unary.items():
+        yield name, op, [torch.cat([exact(EDGES), draw(9)])]
+    binary: dict[str, Op] = {
+        "add": torch.add,
+        "sub": torch.sub,
+        "mul": torch.mul,
+        "div": torch.div,
+        "pow": torch.pow,
+    }
+    pairs = exact([list(pair) for pair in itertools.product(EDGES, EDGES)])
+    for name, op in binary.items():
+        yield name, op, [pairs[:, 0], pairs[:, 1]]
+        yield name, op, [draw(2, 1, 3).abs() + 0.5, draw(4, 1).abs() + 0.5]
+
+
+def reduction_cases() -> Iterator[Case]:
+    ties = exact([[1, 3, 3, -math.inf], [-math.inf] * 4, [3, math.inf, 0, math.inf]])
+    reductions: dict[str, Op] = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax}
+    for name, op in reductions.items():
+        for x in (draw(2, 3, 4), ties.reshape(3, 4, 1)):
+            yield name, op, [x]
+            yield f"{name}_middle", lambda x, op=op: op(x, 1), [x]
+            yield f"{name}_ends_keepdim", lambda x, op=op: op(x, (0, -1), keepdim=True), [x]
+    yield "max", torch.max, [exact([1, math.nan, math.inf, math.nan])]
+    yield "sum", torch.sum, [draw(0, 3)]
+    yield "mean_middle", lambda x: x.mean(1), [draw(2, 0, 3)]
+    yield "sum_to", lambda x: x.sum_to_size(3, 1), [draw(2, 3, 4)]
+
+
+def view_cases() -> Iterator[Case]:
+    yield "reshape", lambda x: x.reshape(-1, 2), [draw(2, 3, 4)]
+    yield "transpose", lambda x: x.transpose(0, -1), [draw(2, 3, 4)]
+    yield "slice", lambda x: x[:, 1:-1], [draw(2, 5, 3)]
+    yield "overlapping_slices", lambda x: x[:-1] * x[1:] + x[:1], [draw(4, 3)]
+    yield "expand", lambda x: x.expand(2, 3, 4), [draw(3, 1)]
+
+
+def product_cases() -> Iterator[Case]:
+    for left, right in [
+        ((3, 4), (4, 5)),
+        ((4,), (4,)),
+        ((4,), (2, 4, 3)),
+        ((2, 3, 4), (4,)),
+        ((2, 3, 4), (4, 2)),
+        ((1, 2), (2, 2, 1)),
+        ((2, 1, 3, 4), (3, 4, 2)),
+        ((3, 0), (0, 2)),
+    ]:
+        yield "matmul", torch.matmul, [draw(*left), draw(*right)]
+    for batch in [(), (3,), (2, 3)]:
+        yield "linear", functional.linear, [draw(*batch, 4), draw(5, 4), draw(5)]
+        yield "linear_without_bias", functional.linear, [draw(*batch, 4), draw(5, 4)]
+
+
+def cross_entropy(logits: Tensor) -> Tensor:
+    """Sample i has label 2 i + 1, modulo the number of classes."""
+    axis = min(1, logits.dim() - 1)
+    shape = logits.shape[:axis] + logits.shape[axis + 1 :]
+    labels = (2 * torch.arange(math.prod(shape)) + 1) % logits.shape[axis]
+    return functional.cross_entropy(logits, labels.reshape(shape))
+
+
+def loss_cases() -> Iterator[Case]:
+    extreme = exact([[1e8, 1e8, 0], [-math.inf, 1, 2], [-1000, -1001, -999]])
+    broken = exact([[-math.inf] * 3, [1, math.inf, 2], [1, 2, math.nan], [1, 2, 3]])
+    softmaxes: dict[str, Op] = {"softmax": torch.softmax, "log_softmax": torch.log_softmax}
+    for name, op in softmaxes.items():
+        for x in (draw(3, 19), extreme, broken):
+            yield name, lambda x, op=op: op(x, -1), [x]
+        yield f"{name}_first_axis", lambda x, op=op: op(x, 0), [draw(3, 2, 4)]
+    for logits in (draw(5, 19), draw(4), draw(2, 3, 2, 2), draw(0, 3), extreme[:1], broken):
+        yield "cross_entropy", cross_entropy, [logits]
+    yield "mse_loss", functional.mse_loss, [draw(3, 4), draw(3, 4)]
+
+
+def line(role: str, tensor: Tensor) -> str:
+    values = (repr(value) for value in tensor.flatten().tolist())
+    return " ".join([role, *map(str, tensor.shape), ":", *values])
+
+
+def op_lines() -> Iterator[str]:
+    groups = (elementwise_cases(), reduction_cases(), view_cases(), product_cases(), loss_cases())
+    for name, op, values in itertools.chain(*groups):
+        inputs = [value.clone().requires_grad_() for value in values]
+        output = op(*inputs)
+        seed = draw(*output.shape).abs() + 0.25
+        yield f"case {name}"
+        yield from (line("input", value) for value in inputs)
+        yield line("output", output)
+        yield line("seed", seed)
+        yield from (line("gradient", each) for each in torch.autograd.grad(output, inputs, seed))
+
+
+def optimizer_lines() -> Iterator[str]:
+    """Twelve steps on given gradients: plain, and with global norm 3 and L2 decay 0.1."""
+    rules: dict[str, Callable[[list[Tensor], float], torch.optim.Optimizer]] = {
+        "SGD": lambda ps, decay: torch.optim.SGD(ps, 0.1, weight_decay=decay),
+        "Momentum": lambda ps, decay: torch.optim.SGD(ps, 0.1, 0.9, weight_decay=decay),
+        "Nesterov": lambda ps, decay: torch.optim.SGD(ps, 0.1, 0.8, 0, decay, nesterov=True),
+        "Adam": lambda ps, decay: torch.optim.Adam(ps, 0.1, weight_decay=decay),
+        "AMSGrad": lambda ps, decay: torch.optim.Adam(ps, 0.1, (0.5, 0.6), 0.01, decay, True),
+    }
+    for (name, make), is_clipped in itertools.product(rules.items(), (False, True)):
+        params = [draw(11), draw(2, 3)]
+        optimizer = make(params, 0.1 if is_clipped else 0)
+        yield f"case {name}{'+clip+decay' if is_clipped else ''}"
+        yield from (line("initial", param) for param in params)
+        for step in range(12):
+            grads = [draw(*param.shape) / (1 + step % 2) for param in params]
+            yield from (line("gradient", grad) for grad in grads)
+            # Not clip_grad_norm_, which adds an epsilon to the norm.
+            norm = float(torch.cat([grad.flatten() for grad in grads]).norm())
+            for param, grad in zip(params, grads, strict=True):
+                param.grad = grad * (3 / max(norm, 3) if is_clipped else 1)
+            optimizer.step()
+        yield from (line("final", param) for param in params)
+
+
+def main() -> None:
+    header = f"# Written by tools/make_golden.py from PyTorch {torch.__version__}, in f64."
+    for name, lines in (("ops.txt", op_lines), ("optimizers.txt", optimizer_lines)):
+        torch.manual_seed(0)
+        (GOLDEN / name).write_text("\n".join([header, *lines()]) + "\n")
+
+
+if __name__ == "__main__":
+    main()
