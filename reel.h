@@ -16,6 +16,7 @@
 #include <reel/io/data_loader.h>
 #include <reel/io/idx.h>
 #include <reel/io/mnist.h>
+#include <reel/nn/activations.h>
 #include <reel/nn/init.h>
 #include <reel/nn/linear.h>
 #include <reel/nn/module.h>

@@ -23,7 +23,8 @@ class Pass {
         current_(current_pass, this) {}
 
   void backward(std::span<const Variable> roots, std::span<const Variable> seeds) {
-    plan_from(roots, seeds);
+    add_roots(roots, seeds);
+    plan_.discover(0);
     run();
   }
 
@@ -33,10 +34,16 @@ class Pass {
     for (const Variable& variable : options.no_grad_vars) {
       plan_.cut(vertex_of(variable, "one of no_grad_vars"));
     }
-    plan_from(outputs, options.seeds);
+    add_roots(outputs, options.seeds);
+    // Nothing older than every input can lead to one, however long the history behind them is.
+    uint64_t oldest = UINT64_MAX;
+    for (const Variable& input : inputs) {
+      oldest = std::min(oldest, vertex_needing_gradient(input, "an input").trace_id);
+    }
+    plan_.discover(oldest);
     ScratchVector<uint32_t> wanted;
     for (const Variable& input : inputs) {
-      wanted.push_back(plan_.find(vertex_needing_gradient(input, "an input")));
+      wanted.push_back(plan_.find(Access::vertex(input)));
       if (wanted.back() != Plan::kNone) {
         plan_.step(wanted.back()).is_wanted = true;
       } else if (!options.allow_unused) {
@@ -82,7 +89,7 @@ class Pass {
          describe(input));
   }
 
-  void plan_from(std::span<const Variable> roots, std::span<const Variable> seeds) {
+  void add_roots(std::span<const Variable> roots, std::span<const Variable> seeds) {
     if (roots.empty()) fail("{}: there is no root to start from", op_);
     if (!seeds.empty() && seeds.size() != roots.size()) {
       fail("{}: got {} seeds for {} roots; give one for each, or none", op_, seeds.size(),
@@ -97,7 +104,6 @@ class Pass {
       if (step != Plan::kNone) plan_.step(step).sum.sum_grad(std::move(seed), UINT64_MAX);
     }
     root_steps_ = plan_.size();
-    plan_.discover();
   }
 
   Variable unit_seed(const Variable& root) const {

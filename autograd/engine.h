@@ -28,7 +28,8 @@ struct GradOptions {
 };
 
 /// The gradients of `outputs` with respect to each of `inputs`. It runs only the ops between them,
-/// with their gradient hooks; it stores nothing and runs no reduce hook.
+/// with their gradient hooks; it stores nothing and runs no reduce hook. The results may be strided
+/// views, and may share memory with each other or with a seed.
 std::vector<Variable> grad(const std::vector<Variable>& outputs,
                            const std::vector<Variable>& inputs, const GradOptions& options = {});
 

@@ -78,7 +78,8 @@ Variable parameter(Tensor initial, std::string name) {
   if (!is_floating(initial.dtype())) {
     fail("parameter: the initial value is {}; only floats have gradients", initial.dtype());
   }
-  const bool adopt = initial.is_exclusive() || (initial.is_borrowed() && initial.is_contiguous());
+  const bool adopt = initial.is_exclusive() ||
+                     (initial.is_borrowed() && initial.is_contiguous() && !initial.is_read_only());
   Variable result = adopt ? std::move(initial) : initial.clone();
   result.set_stop_gradient(false);
   result.attributes() = {.name = std::move(name), .is_parameter = true, .persistable = true};

@@ -26,7 +26,9 @@ using ReduceHook = std::function<void(Variable& leaf)>;
 struct BackwardOptions {
   /// Keeps saved values, so that the graph can be passed over again.
   bool retain_graph = false;
-  /// Records the pass, so that its gradients can be differentiated. Implies `retain_graph`.
+  /// Records the pass, so that its gradients can be differentiated. Implies `retain_graph`. A
+  /// stored gradient then keeps its own leaf alive until `clear_grad`; `grad()` makes no such
+  /// cycle.
   bool create_graph = false;
 };
 
@@ -119,7 +121,8 @@ class Variable {
 };
 
 /// A trainable leaf that starts at `initial`, which has a float dtype. It never shares memory with
-/// another tensor, except that contiguous memory from `Tensor::borrow` is trained in place.
+/// another tensor, except that contiguous, writable memory from `Tensor::borrow` is trained in
+/// place.
 Variable parameter(Tensor initial, std::string name = {});
 
 /// As for its value.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <iterator>
 
@@ -30,11 +31,15 @@ class DataLoader {
 
   class Iterator {
    public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
     Batch operator*() const { return loader_->batch(order_, index_); }
     Iterator& operator++() {
       ++index_;
       return *this;
     }
+    void operator++(int) { ++index_; }
     bool operator==(std::default_sentinel_t /*end*/) const { return index_ >= loader_->size(); }
 
    private:

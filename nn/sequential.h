@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -11,9 +12,12 @@
 namespace reel::nn {
 
 /// Applies its steps in order. A step is a Layer, or a plain function such as `relu`. Steps are
-/// named by position, as in PyTorch: "0.weight", "2.bias".
+/// named by position, as in PyTorch: "0.weight", "2.bias". What a lambda captures is not among the
+/// parameters.
 class Sequential : public Layer {
  public:
+  Sequential() = default;
+
   template <class... Steps>
   requires(std::is_invocable_r_v<Variable, Steps&, const Variable&>&&...) explicit Sequential(
       Steps... steps) {
@@ -26,8 +30,9 @@ class Sequential : public Layer {
     if constexpr (std::derived_from<Step, Layer>) {
       steps_.push_back(&add_module(std::to_string(steps_.size()), std::move(step)));
     } else {
-      static_assert(!std::derived_from<Step, Module>,
-                    "derive a step with parameters from nn::Layer");
+      static_assert(
+          !std::derived_from<std::remove_cvref_t<std::unwrap_reference_t<Step>>, Module>,
+          "a step with parameters must be an nn::Layer, and be moved in, or it is not trained");
       append(Function<Step>(std::move(step)));
     }
   }

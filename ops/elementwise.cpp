@@ -41,7 +41,8 @@ struct Pow {
   static constexpr Reads a_reads = kA | kB, b_reads = kA | kB | kResult;
   static auto value(auto a, auto b) { return pow(a, b); }
   static auto grad_a(auto grad, auto at) {
-    return zero_where(at.b == 0, grad * (at.b * pow(at.a, at.b - 1)));
+    const auto is_constant = at.b == 0;  // The inner mask keeps 0^-1 out of higher derivatives.
+    return zero_where(is_constant, grad * (at.b * pow(at.a, zero_where(is_constant, at.b - 1))));
   }
   static auto grad_b(auto grad, auto at) {
     return grad * zero_where((at.a == 0) & (0 <= at.b), at.result * log(at.a));

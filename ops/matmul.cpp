@@ -55,6 +55,26 @@ void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& c) {
   parallel_for(batch.numel(), ceil_div(kGemmGrain, work), multiply);
 }
 
+// The same rows, each followed by its counterparts along a batch axis, whose size becomes 1.
+Variable join_rows_along(Variable x, int axis) {
+  Shape joined = x.shape();
+  joined[-1] *= std::exchange(joined[axis], 1);
+  for (; axis < -2; ++axis) x = transpose(x, axis, axis + 1);
+  return reshape(x, joined);
+}
+
+// p times the transpose of q, summed over the batch axes that `shape` lacks. Those axes join the
+// inner one first, so the sum happens inside the product and needs no copy for each of its terms.
+Variable summed_product(Variable p, Variable q, const Shape& shape) {
+  for (int axis = -3; axis >= -std::min(p.shape().rank(), q.shape().rank()); --axis) {
+    const bool is_kept = axis >= -shape.rank() && shape[axis] != 1;
+    if (is_kept || p.shape()[axis] == 1) continue;
+    p = join_rows_along(p, axis);
+    q = join_rows_along(q, axis);
+  }
+  return reshape(matmul(p, transposed(q)), shape);
+}
+
 // Both operands have at least two axes, and they fit.
 struct Matmul {
   static constexpr const char* name = "matmul";
@@ -78,10 +98,11 @@ struct Matmul {
 
   static void backward(BackwardContext& pass) {
     if (pass.needs_grad(0)) {
-      pass.send(0, sum_to(matmul(pass.grad(), transposed(pass.input(1))), pass.input_shape(0)));
+      pass.send(0, summed_product(pass.grad(), pass.input(1), pass.input_shape(0)));
     }
     if (pass.needs_grad(1)) {
-      pass.send(1, sum_to(matmul(transposed(pass.input(0)), pass.grad()), pass.input_shape(1)));
+      pass.send(1, summed_product(transposed(pass.input(0)), transposed(pass.grad()),
+                                  pass.input_shape(1)));
     }
   }
 };
@@ -167,7 +188,7 @@ Variable matmul(const Variable& a, const Variable& b) {
                    extended(leading(b.shape(), 2), {b.shape()[-1]}));
   }
   if (a.shape().rank() > 2 && b.shape().rank() == 2) {
-    // One tall product, which also spares b's gradient a copy for each member of the batch.
+    // One tall product is faster than a batch of short ones.
     const Variable rows = matmul(reshape(a, detail::as_rows(a.shape())), b);
     return reshape(rows, extended(leading(a.shape(), 1), {b.shape()[1]}));
   }

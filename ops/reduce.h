@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <initializer_list>
 #include <span>
 #include <vector>
@@ -18,7 +19,8 @@ class Axes {
   Axes(std::initializer_list<int> axes) : Axes(std::span(axes.begin(), axes.size())) {}
   Axes(const std::vector<int>& axes) : Axes(std::span(axes)) {}
   /// Catches `sum(x, true)`, which would otherwise mean axis 1.
-  Axes(bool) = delete;
+  template <std::same_as<bool> Flag>
+  Axes(Flag) = delete;
 
   std::span<const int> list() const { return {axes_.data(), count_}; }
 

@@ -9,9 +9,9 @@ namespace {
 
 struct Reshape {
   static constexpr const char* name = "reshape";
-  const Shape* shape;  // For forward only.
+  Shape shape;
 
-  Tensor forward(const Tensor& x) const { return x.reshape(*shape); }
+  Tensor forward(const Tensor& x) const { return x.reshape(shape); }
   static void backward(BackwardContext& pass) {
     pass.send(0, reshape(pass.take_grad(), pass.input_shape(0)));
   }
@@ -65,9 +65,9 @@ struct Slice {
 
 struct Expand {
   static constexpr const char* name = "expand";
-  const Shape* shape;  // For forward only.
+  Shape shape;
 
-  Tensor forward(const Tensor& x) const { return x.expand(*shape); }
+  Tensor forward(const Tensor& x) const { return x.expand(shape); }
   static void backward(BackwardContext& pass) {
     pass.send(0, sum_to(pass.grad(), pass.input_shape(0)));
   }
@@ -75,7 +75,7 @@ struct Expand {
 
 }  // namespace
 
-Variable reshape(const Variable& x, const Shape& shape) { return run_op(Reshape{&shape}, x); }
+Variable reshape(const Variable& x, const Shape& shape) { return run_op(Reshape{shape}, x); }
 
 Variable transpose(const Variable& x, int axis0, int axis1) {
   return run_op(Transpose{axis0, axis1}, x);
@@ -85,6 +85,6 @@ Variable slice(const Variable& x, int axis, int64_t begin, int64_t end) {
   return run_op(Slice{{axis, begin, end}}, x);
 }
 
-Variable expand(const Variable& x, const Shape& shape) { return run_op(Expand{&shape}, x); }
+Variable expand(const Variable& x, const Shape& shape) { return run_op(Expand{shape}, x); }
 
 }  // namespace reel

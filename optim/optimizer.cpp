@@ -28,6 +28,7 @@ void require_updatable(const Variable& param, size_t position) {
         position, describe(param), param.dtype(),
         param.value().is_contiguous() ? "" : " and not contiguous");
   }
+  detail::require_writable(param.value(), "Optimizer");
 }
 
 // Two variables on the same memory would be updated twice, by threads that race.
@@ -135,12 +136,11 @@ class Optimizer::Impl {
       }
       ensure_slots(entry);  // For one that was frozen at first.
       const Tensor& value = entry.param.value();
-      driver_.add({.dtype = value.dtype(),
-                   .size = value.numel(),
+      driver_.add({.size = value.numel(),
                    .parameter = const_cast<void*>(value.raw_data()),
                    .gradient = gradient.value().raw_data(),
                    .slots = entry.slot_data,
-                   .step = {lr * lr_scale, entry.updates + 1},
+                   .step = {lr * lr_scale, entry.updates + 1, value.dtype()},
                    .gradient_scales = {1, 1},
                    .l2_decay = l2_decay_},
                   index);

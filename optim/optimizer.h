@@ -24,9 +24,8 @@ class Optimizer {
  public:
   /// The parameters are contiguous f32 or f64 leaves. One that is listed twice is updated once, and
   /// their order does not change the result.
-  template <class Rule>
-  requires requires { Rule::slot_names; }
-  Optimizer(std::vector<Variable> params, Rule rule, Options options = {})
+  template <Rule UpdateRule>
+  Optimizer(std::vector<Variable> params, UpdateRule rule, Options options = {})
       : Optimizer(detail::make_updater(rule), std::move(params), std::move(options)) {}
 
   Optimizer(Optimizer&& other) noexcept;

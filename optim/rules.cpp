@@ -1,5 +1,6 @@
 #include <reel/optim/rules.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <reel/optim/internal/checks.h>
@@ -18,7 +19,11 @@ void Adam::check() const {
 Adam::Constants Adam::constants(const Step& step) const {
   const auto count = static_cast<double>(step.count);
   const double root = std::sqrt(1 - std::pow(beta2, count));
-  return {.step_size = step.lr * root / (1 - std::pow(beta1, count)), .epsilon = epsilon * root};
+  // A denormal v is flushed to zero while m is not, so epsilon must be able to stand in for its
+  // root.
+  const double least = step.dtype == DType::f32 ? 0x1p-63 : 0x1p-511;
+  return {.step_size = step.lr * root / (1 - std::pow(beta1, count)),
+          .epsilon = std::max(epsilon * root, least)};
 }
 
 }  // namespace reel::optim

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
+
+#include <reel/backend/dtype.h>
 
 // Update rules. A rule is a plain struct: its options, and
 //
@@ -16,6 +19,7 @@ namespace reel::optim {
 struct Step {
   double lr;      ///< The learning rate times the parameter's `lr_scale`.
   int64_t count;  ///< This parameter's updates, counted from 1.
+  DType dtype;    ///< What the update computes in.
 
   bool operator==(const Step&) const = default;
 };
@@ -75,5 +79,9 @@ struct Adam {
     p = p - constants.step_size * m / (sqrt(amsgrad ? slots[2] : v) + constants.epsilon);
   }
 };
+
+/// The rules that the library is compiled for.
+template <class T>
+concept Rule = std::same_as<T, SGD> || std::same_as<T, Momentum> || std::same_as<T, Adam>;
 
 }  // namespace reel::optim

@@ -5,7 +5,6 @@
 #include <memory>
 #include <span>
 
-#include <reel/backend/dtype.h>
 #include <reel/optim/rules.h>
 
 // The joint between the Optimizer, which lists the work, and a rule's compiled loop.
@@ -16,7 +15,6 @@ inline constexpr size_t kMaxSlots = 3;
 /// Contiguous f32 or f64 elements of one parameter, with all that their update needs. Whole
 /// tensors, chosen rows and a server's slices differ only in how their spans are listed.
 struct Span {
-  DType dtype;
   int64_t size;
   void* parameter;
   const void* gradient;

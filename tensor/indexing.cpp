@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include <reel/backend/cpu/parallel.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>

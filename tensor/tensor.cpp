@@ -111,6 +111,7 @@ void TensorImpl::destroy(TensorImpl* impl) noexcept {
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
+  if (dtype > DType::f64) fail("Tensor: {} is not one of the dtypes", static_cast<int>(dtype));
   Tensor tensor(new_owner(shape, dtype, device, shape.numel()));
   set_row_major_strides(shape, tensor.impl_->strides);
   return tensor;
@@ -132,12 +133,13 @@ Tensor Tensor::empty_for_values(size_t count, const Shape& shape, DType dtype) {
   return empty(shape, dtype);
 }
 
-Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype) {
+Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype, Storage::Kind kind) {
   if (shape.numel() == 0) return empty(shape, dtype);
   if (memory == nullptr) fail("Tensor::borrow: the pointer for shape {} is null", shape);
   Tensor tensor(new_header(shape, dtype, shape.numel()));
   set_row_major_strides(shape, tensor.impl_->strides);
   tensor.impl_->data = static_cast<std::byte*>(memory);
+  tensor.impl_->own_storage.kind = kind;
   return tensor;
 }
 
@@ -184,10 +186,18 @@ Tensor Tensor::slice(int axis, int64_t begin, int64_t end) const {
 
 Tensor Tensor::expand(const Shape& shape) const {
   if (shape == this->shape()) return *this;
-  return view(shape, detail::broadcast_strides(*this, shape, "expand"));
+  Shape resolved = shape;
+  for (int axis = -std::min(rank(), shape.rank()); axis < 0; ++axis) {
+    if (shape[axis] == -1) resolved[axis] = this->shape()[axis];
+  }
+  return view(resolved, detail::broadcast_strides(*this, resolved, "expand"));
 }
 
 void Tensor::fail_undefined() { fail("Tensor: it is undefined; give it a value before using it"); }
+
+void Tensor::fail_read_only() {
+  fail("Tensor: cannot write to memory that was borrowed as const; clone it first");
+}
 
 void Tensor::fail_dtype(DType wanted) const {
   fail("Tensor::data: the elements are {}, not {}; convert them with to()", dtype(), wanted);

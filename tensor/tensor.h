@@ -42,7 +42,13 @@ class Tensor {
   /// not go through the tensor leave its version unchanged.
   template <Element T>
   static Tensor borrow(T* memory, const Shape& shape) {
-    return borrow_bytes(memory, shape, dtype_of<T>());
+    return borrow_bytes(memory, shape, dtype_of<T>(), detail::Storage::Kind::borrowed);
+  }
+  /// Likewise, but writing to it throws.
+  template <Element T>
+  static Tensor borrow(const T* memory, const Shape& shape) {
+    return borrow_bytes(const_cast<T*>(memory), shape, dtype_of<T>(),
+                        detail::Storage::Kind::read_only);
   }
 
   bool defined() const { return static_cast<bool>(impl_); }
@@ -67,7 +73,8 @@ class Tensor {
     return self.has_one_owner() && self.is_contiguous && self.owner->has_one_owner() &&
            !is_borrowed();
   }
-  bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
+  bool is_borrowed() const { return impl().storage().kind <= detail::Storage::Kind::read_only; }
+  bool is_read_only() const { return impl().storage().kind == detail::Storage::Kind::read_only; }
 
   /// One size may be -1, to be inferred. A view where the strides allow one, and else a copy.
   Tensor reshape(const Shape& shape) const;
@@ -76,7 +83,7 @@ class Tensor {
   /// A view of [begin, end) along an axis. As in Python, negative bounds count from the end and
   /// bounds past either end are clamped.
   Tensor slice(int axis, int64_t begin, int64_t end) const;
-  /// A view broadcast to `shape`.
+  /// A view broadcast to `shape`, in which -1 keeps the size of an existing axis.
   Tensor expand(const Shape& shape) const;
 
   /// A contiguous copy.
@@ -111,6 +118,7 @@ class Tensor {
   }
   const void* raw_data() const { return impl().data; }
   void* mutable_raw_data() const {
+    if (is_read_only()) fail_read_only();
     impl().storage().version.store(version() + 1, std::memory_order_relaxed);
     return impl().data;
   }
@@ -118,7 +126,8 @@ class Tensor {
  private:
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
-  static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype);
+  static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype,
+                             detail::Storage::Kind kind);
   static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);
   Tensor view(const Shape& shape, const detail::Strides& strides, int64_t offset = 0) const;
 
@@ -130,6 +139,7 @@ class Tensor {
     if (dtype() != wanted) fail_dtype(wanted);
   }
   [[noreturn]] static void fail_undefined();
+  [[noreturn]] static void fail_read_only();
   [[noreturn]] void fail_dtype(DType wanted) const;
 
   detail::Ref<detail::TensorImpl> impl_;

@@ -20,6 +20,7 @@ using Strides = std::array<int64_t, kMaxRank>;
 struct Storage {
   enum class Kind : uint8_t {
     borrowed,      ///< Somebody else's to free.
+    read_only,     ///< Borrowed through a pointer to const.
     after_header,  ///< In the same pooled block as its TensorImpl.
     buffer,        ///< From `allocate_buffer`.
   };

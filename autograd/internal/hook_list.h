@@ -26,9 +26,7 @@ class HookList {
   HookHandle add(Hook hook) {
     auto entry = Ref<Entry>::adopt(new Entry(std::make_shared<Hook>(std::move(hook))));
     const std::lock_guard lock(mutex_);
-    if (entries_.size() == entries_.capacity()) {
-      std::erase_if(entries_, [](const Ref<Entry>& old) { return old->is_cancelled(); });
-    }
+    if (entries_.size() == entries_.capacity()) forget_cancelled();
     entries_.push_back(entry);
     was_used_.store(true, std::memory_order_release);
     return HookHandle(Ref<HookTicket>::share(entry.get()));
@@ -68,8 +66,13 @@ class HookList {
     std::shared_ptr<Hook> hook_;
   };
 
+  void forget_cancelled() {
+    std::erase_if(entries_, [](const Ref<Entry>& entry) { return entry->is_cancelled(); });
+  }
+
   ScratchVector<Ref<Entry>> snapshot() {
     const std::lock_guard lock(mutex_);
+    forget_cancelled();
     return {entries_.begin(), entries_.end()};
   }
 

@@ -39,14 +39,15 @@ inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
 
 uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
 
-void Plan::discover() {
+void Plan::discover(uint64_t oldest) {
   for (uint32_t next = 0; next < size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
     steps_[next].first_target = static_cast<uint32_t>(targets_.size());
     for (const Edge& edge : static_cast<Node*>(steps_[next].vertex)->edges()) {
       // Most results are used once and dropped. Then this edge is their only owner, no other edge
       // can reach them, and they need no entry in the index.
-      const bool flows = edge.target && edge.target->wants_gradient();
+      const bool flows =
+          edge.target && edge.target->trace_id >= oldest && edge.target->wants_gradient();
       const uint32_t target = flows ? step_for(*edge.target, !edge.target->has_one_owner()) : kNone;
       targets_.push_back(target);
       if (target == kNone) continue;

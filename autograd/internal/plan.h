@@ -36,8 +36,8 @@ class Plan {
   /// Returns its step, or kNone if it is cut.
   uint32_t add_root(Vertex& vertex);
 
-  /// Adds all that the roots reach.
-  void discover();
+  /// Adds all that the roots reach, down to vertices with trace id `oldest`.
+  void discover(uint64_t oldest);
 
   /// Its step, or kNone. A vertex's step can only be found if `discover` saw a second handle on it.
   uint32_t find(const Vertex& vertex) const { return index_.find(&vertex); }

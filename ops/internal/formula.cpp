@@ -56,6 +56,7 @@ struct Elementwise {
   }
 
   void send(BackwardContext& pass, int input, const Derivative& derivative, Variable&& grad) const {
+    if (derivative.is_zero) return;
     if (derivative.kernel != nullptr) {
       is_recording() ? record(derivative, pass, grad) : run_fused(derivative, pass, grad);
     }

@@ -24,6 +24,7 @@ struct Derivative {
   Reads reads = kNothing;
   MapKernel kernel = nullptr;  ///< Of the result's gradient, a, b and the result.
   Variable (*recorded)(const Variable& grad, const Point<Variable>& at) = nullptr;
+  bool is_zero = false;  ///< Then nothing is sent at all.
 };
 
 struct Formula {
@@ -36,7 +37,8 @@ Variable apply(const Formula& formula, const Variable& a, const Variable& b);
 Variable apply(const Formula& formula, const Variable& a, double b = 0);
 Variable apply(const Formula& formula, double a, const Variable& b);
 
-// The masks that formulas use, on Variables: constants that are 1 where the condition holds.
+// The masks that formulas use, on Variables: 1 where the condition holds, and else 0. They are
+// recorded, so that the second derivative of relu is zero and not an unreachable input.
 Variable operator==(const Variable& a, const Variable& b);
 Variable operator==(const Variable& a, double b);
 Variable operator<=(const Variable& a, const Variable& b);

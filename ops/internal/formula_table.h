@@ -9,6 +9,7 @@
 //   value(a) or value(a, b)
 //   grad_a(grad, at), and a_reads for the members of the Point `at` that it uses
 //   grad_b and b_reads, likewise
+//   flat_in, for operands in which it is piecewise constant
 //
 // all generic in the number type. On vectors they are the fused kernels; on Variables, a derivative
 // is ordinary ops and can be differentiated again. Where `grad_a` or `grad_b` is missing, the
@@ -56,6 +57,10 @@ inline constexpr Formula kFormula = [] {
   }
   if constexpr (requires { Function::b_reads; }) {
     formula.by_b = GradientOf<Function, 1>::derivative(Function::b_reads);
+  }
+  if constexpr (requires { Function::flat_in; }) {
+    formula.by_a.is_zero = (Function::flat_in & kA) != 0;
+    formula.by_b.is_zero = (Function::flat_in & kB) != 0;
   }
   return formula;
 }();

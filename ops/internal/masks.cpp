@@ -11,36 +11,32 @@ V ones_where(const auto& mask) {
 
 struct Equal {
   static constexpr const char* name = "equal";
+  static constexpr Reads flat_in = kA | kB;
   static auto value(auto a, auto b) { return ones_where<decltype(a)>(a == b); }
 };
 
 struct LessEqual {
   static constexpr const char* name = "less_equal";
+  static constexpr Reads flat_in = kA | kB;
   static auto value(auto a, auto b) { return ones_where<decltype(a)>(a <= b); }
 };
 
 struct ZeroWhere {
   static constexpr const char* name = "zero_where";
-  static constexpr Reads b_reads = kA;
+  static constexpr Reads flat_in = kA, b_reads = kA;
   static auto value(auto a, auto b) { return zero_where(a == 1, b); }
   static auto grad_b(auto grad, auto at) { return zero_where(at.a == 1, grad); }
 };
 
 }  // namespace
 
-Variable operator==(const Variable& a, const Variable& b) {
-  return apply(kFormula<Equal>, a.detach(), b.detach());
-}
-Variable operator==(const Variable& a, double b) { return apply(kFormula<Equal>, a.detach(), b); }
+Variable operator==(const Variable& a, const Variable& b) { return apply(kFormula<Equal>, a, b); }
+Variable operator==(const Variable& a, double b) { return apply(kFormula<Equal>, a, b); }
 Variable operator<=(const Variable& a, const Variable& b) {
-  return apply(kFormula<LessEqual>, a.detach(), b.detach());
+  return apply(kFormula<LessEqual>, a, b);
 }
-Variable operator<=(const Variable& a, double b) {
-  return apply(kFormula<LessEqual>, a.detach(), b);
-}
-Variable operator<=(double a, const Variable& b) {
-  return apply(kFormula<LessEqual>, a, b.detach());
-}
+Variable operator<=(const Variable& a, double b) { return apply(kFormula<LessEqual>, a, b); }
+Variable operator<=(double a, const Variable& b) { return apply(kFormula<LessEqual>, a, b); }
 Variable operator&(const Variable& a, const Variable& b) { return a * b; }
 Variable operator|(const Variable& a, const Variable& b) { return 1 <= a + b; }
 Variable is_nan(const Variable& x) { return (x == x) == 0; }  // NOLINT(misc-redundant-expression)

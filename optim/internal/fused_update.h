@@ -25,7 +25,7 @@ class FusedUpdater final : public Updater {
       const optim::Step step = spans[i].step;
       const auto constants = constants_for(step);
       do {
-        visit_real(spans[i].dtype, [&]<class T>() { update<T>(spans[i], constants); });
+        visit_real(step.dtype, [&]<class T>() { update<T>(spans[i], constants); });
       } while (++i < spans.size() && spans[i].step == step);
     }
   }

@@ -18,7 +18,7 @@ void SpanDriver::add(const Span& whole, size_t owner) {
   constexpr int64_t kLargestSpan = 8192;
   constexpr int64_t kCostOfStarting = 32;
   for (int64_t first = 0; first < whole.size; first += kLargestSpan) {
-    const size_t offset = static_cast<size_t>(first) * size_of(whole.dtype);
+    const size_t offset = static_cast<size_t>(first) * size_of(whole.step.dtype);
     Span& span = spans_.emplace_back(whole);
     span.size = std::min(kLargestSpan, whole.size - first);
     span.parameter = static_cast<std::byte*>(span.parameter) + offset;
@@ -48,7 +48,7 @@ std::span<long double> SpanDriver::measure_gradients() {
   squares_.resize(spans_.size());
   share_out(kGrain, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
-      squares_[i] = sum_of_squares(spans_[i].dtype, spans_[i].gradient, spans_[i].size);
+      squares_[i] = sum_of_squares(spans_[i].step.dtype, spans_[i].gradient, spans_[i].size);
     }
   });
   return squares_;

@@ -1,7 +1,5 @@
 #include <reel/tensor/internal/layout.h>
 
-#include <cstring>
-
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 
@@ -96,6 +94,8 @@ Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* 
 }
 
 void require_writable(const Tensor& tensor, const char* op) {
+  if (tensor.is_read_only())
+    fail("{}: cannot write to memory that was borrowed as const; clone it first", op);
   if (tensor.is_contiguous()) return;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) {

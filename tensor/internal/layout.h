@@ -57,7 +57,7 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
          reinterpret_cast<uintptr_t>(b.raw_data()) < end_address(a);
 }
 
-/// Throws if several of its elements share one place, as after `expand`.
+/// Throws if it is read-only, or if several of its elements share one place, as after `expand`.
 void require_writable(const Tensor& tensor, const char* op);
 
 }  // namespace reel::detail

@@ -1,3 +1,5 @@
+#include <reel/autograd/internal/plan.h>
+
 #include <cmath>
 #include <thread>
 
@@ -197,6 +199,19 @@ TEST(Grad, CutsPathsAndReportsUnusedInputs) {
   const Variables gradients = grad({z}, {x, unused}, {.allow_unused = true});
   EXPECT_TRUE(near(gradients[0], {12}));
   EXPECT_FALSE(gradients[1].defined());
+}
+
+TEST(Grad, DoesNotWalkTheHistoryBehindItsInputs) {
+  Variable q = param({1}, DType::f64);
+  for (int step = 0; step < 100; ++step)
+    q = q - 0.01 * grad({q * q}, {q}, {.create_graph = true})[0];
+  EXPECT_TRUE(near(q, {std::pow(0.98, 100)}));
+
+  const Variable square = q * q;
+  detail::Plan plan;
+  plan.add_root(detail::Access::vertex(square));
+  plan.discover(detail::Access::vertex(q).trace_id);
+  EXPECT_EQ(plan.size(), 2);
 }
 
 TEST(CreateGraph, DifferentiatesToAnyOrder) {

@@ -5,6 +5,8 @@
 namespace reel::test {
 namespace {
 
+static_assert(std::input_iterator<io::DataLoader::Iterator>);
+
 // Sample i has inputs [2 i, 2 i + 1] and target i.
 io::DataLoader numbered(int64_t samples, const io::LoaderOptions& options) {
   return {iota({samples, 2}), iota({samples}, DType::i64), options};

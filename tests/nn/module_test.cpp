@@ -56,7 +56,7 @@ TEST(Sequential, AppliesLayersAndFunctionsInOrder) {
 }
 
 TEST(Sequential, PassesGradcheckOnItsParameters) {
-  nn::Sequential model(nn::Linear(3, 4, {.dtype = DType::f64}), tanh,
+  nn::Sequential model(nn::Linear(3, 4, {.dtype = DType::f64}), nn::Tanh(),
                        nn::Linear(4, 2, {.dtype = DType::f64}));
   const Tensor x = Tensor::randn({5, 3}, DType::f64);
   EXPECT_EQ(gradcheck([&](const Variables&) { return model(x); }, model.parameters()).failure, "");

@@ -71,6 +71,17 @@ TEST(Elementwise, KeepsTheSignOfZero) {
   });
 }
 
+TEST(Elementwise, HigherDerivativesAreZeroWhereAFunctionIsFlat) {
+  const Variable x = param({0, 1});
+  const auto derivative = [&](const Variable& y) {
+    return grad({sum(y)}, {x}, {.create_graph = true})[0];
+  };
+  const Variable second = derivative(derivative(param({3}) * pow(x, 0) + pow(x, 1) + pow(x, 2)));
+  EXPECT_TRUE(near(second, {2, 2}));
+  EXPECT_TRUE(near(derivative(second), {0, 0}));
+  EXPECT_TRUE(near(derivative(derivative(relu(x))), {0, 0}));
+}
+
 TEST(Elementwise, HandlesEveryLengthAndAlignment) {
   const Tensor numbers = iota({80});
   for_each_instruction_set([&] {

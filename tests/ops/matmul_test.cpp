@@ -93,6 +93,17 @@ TEST(Matmul, TakesBroadcastViews) {
   EXPECT_TRUE(near(matmul(a, b), {20, 200, 40, 400, 60, 600}, 0));
 }
 
+TEST(Matmul, ASharedOperandsGradientTakesNoMemoryForEachMemberOfTheBatch) {
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "it reads the peak from the cache, which is off";
+  const Variable w = parameter(Tensor::ones({1, 128, 128}));
+  const Tensor x = Tensor::ones({256, 128, 1});
+  empty_cache();
+  sum(matmul(w, x)).backward();
+  sum(matmul(x.transpose(1, 2), w)).backward();
+  EXPECT_LT(memory_stats().cached_bytes, 4 << 20);  // 256 copies would be 16 MiB.
+  EXPECT_TRUE(near(w.grad(), Values(size_t{128} * 128, 512), 0));
+}
+
 TEST(Matmul, KeepsNaNInItsOwnRowAndColumn) {
   for_each_instruction_set([] {
     const Tensor a = Tensor::ones({2, 17});

@@ -65,7 +65,7 @@ TEST(Reduce, LongSumsStayAccurate) {
 
 TEST(Reduce, ResultIsNeverAViewOfTheInput) {
   const Tensor x = tensor({1, 2}, {2, 1});
-  const Variable total = sum(x, 1);
+  const Variable total = sum(x, int64_t{1});
   x.fill(0);
   EXPECT_TRUE(near(total, {1, 2}));
 }

@@ -58,6 +58,13 @@ TEST(Adam, CorrectsItsBiasBeforeAddingEpsilon) {
   EXPECT_TRUE(near(p, {0.9, 0.95, 1}));
 }
 
+TEST(Adam, StaysBoundedWithoutEpsilonWhenItsSecondMomentUnderflows) {
+  const Variable p = with_gradient({1e-18, 0, 1e-9});
+  Optimizer({p}, Adam{.epsilon = 0}, {.lr = 0.1}).step();
+  EXPECT_TRUE(near(p.value().slice(0, 0, 1), {0.95}, 0, 0.05));
+  EXPECT_TRUE(near(p.value().slice(0, 1, 3), {1, 0.9}));
+}
+
 TEST(Optimizer, SkipsAParameterWithoutAGradientWhole) {
   const Variable busy = with_gradient({1});
   Variable late = param({1});

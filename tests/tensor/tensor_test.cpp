@@ -59,7 +59,18 @@ TEST(Tensor, FromCopiesAndBorrowDoesNot) {
   EXPECT_EQ(Tensor::from<bool>({true, false}, {2}).to_vector<bool>(), (std::vector{true, false}));
   EXPECT_EQ(Tensor::from<int64_t>({INT64_MAX}, {}).to_vector<size_t>()[0], INT64_MAX);
   EXPECT_ERROR(Tensor::from(memory, {3}), "2 values", "[3]");
-  EXPECT_ERROR(Tensor::borrow<float>(nullptr, {3}), "null");
+  EXPECT_ERROR(Tensor::borrow(static_cast<float*>(nullptr), {3}), "null");
+}
+
+TEST(Tensor, NeverWritesToMemoryBorrowedAsConst) {
+  const std::vector<float> memory{1, 2};
+  const Tensor x = Tensor::borrow(memory.data(), {2});
+  EXPECT_TRUE(near(x.expand({1, -1}) * 2, {2, 4}));
+  EXPECT_ERROR(x.slice(0, 0, 1).fill(0), "fill", "const");
+  EXPECT_ERROR(x.mutable_data<float>(), "const");
+  EXPECT_ERROR(dense_add_into(x, iota({2})), "const");
+  EXPECT_ERROR(optim::Optimizer({x}, optim::SGD{}), "const");
+  EXPECT_NE(parameter(x).value().raw_data(), x.raw_data());
 }
 
 TEST(Tensor, ConvertsOutOfRangeNumbersByAStatedRule) {
@@ -118,6 +129,7 @@ TEST(Tensor, CopiesLargeStridedViewsOnSeveralThreads) {
 
 TEST(Tensor, RefusesMisuse) {
   EXPECT_ERROR(Tensor().shape(), "undefined");
+  EXPECT_ERROR(Tensor::zeros({1}, static_cast<DType>(12)), "12");
   EXPECT_ERROR(iota({2}).item(), "item", "[2]");
   EXPECT_ERROR(iota({2}).data<double>(), "f32", "f64");
   EXPECT_ERROR(iota({2}).expand({3}), "expand", "[2]", "[3]");
