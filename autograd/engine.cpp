@@ -153,16 +153,15 @@ class Pass {
     if (!stores_gradients_ && !step.runs && !step.is_wanted) return;
     Vertex& vertex = *step.vertex;
     Variable gradient = step.sum.finish();
+    Annex* annex = find_annex(vertex);
     if (gradient.defined()) {
-      if (Annex* annex = find_annex(vertex)) run_gradient_hooks(*annex, vertex, gradient);
-      if (step.is_wanted) results_[index] = without_history_unless_recording(gradient);
-      if (stores_gradients_) store(vertex, gradient);
+      if (annex != nullptr) run_gradient_hooks(*annex, vertex, gradient);
+      if (step.is_wanted) results_[index] = is_recording() ? gradient : gradient.detach();
+      if (stores_gradients_ && !vertex.is_node) return store_in_leaf(vertex, std::move(gradient));
+      if (stores_gradients_ && annex != nullptr && annex->is_retaining())
+        annex->add_to_stored_gradient(gradient);
     }
     if (step.runs) run_node(static_cast<Node&>(vertex), plan_.targets(step), std::move(gradient));
-  }
-
-  static Variable without_history_unless_recording(const Variable& gradient) {
-    return is_recording() ? gradient : gradient.detach();
   }
 
   void run_gradient_hooks(Annex& annex, const Vertex& vertex, Variable& gradient) const {
@@ -174,13 +173,7 @@ class Pass {
     });
   }
 
-  // A leaf takes the gradient; a node that retains it gets a copy.
-  static void store(Vertex& vertex, Variable& gradient) {
-    if (vertex.is_node) {
-      Annex* annex = find_annex(vertex);
-      if (annex != nullptr && annex->is_retaining()) annex->add_to_stored_gradient(gradient);
-      return;
-    }
+  static void store_in_leaf(Vertex& vertex, Variable gradient) {
     Annex& annex = annex_of(vertex);
     annex.add_to_stored_gradient(std::move(gradient));
     annex.reduce_hooks.for_each([&](const ReduceHook& hook) {

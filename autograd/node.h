@@ -76,7 +76,7 @@ class Node : public Vertex {
       Vertex& input = Access::vertex(*inputs[i]);
       if (!input.wants_gradient()) continue;
       edges[i].target = Ref<Vertex>::share(&input);
-      if (input.trace_id > latest) latest = input.trace_id;
+      latest = input.trace_id > latest ? input.trace_id : latest;
     }
     trace_id = tracer.last_trace_id = latest + 1;
   }
@@ -108,9 +108,10 @@ class OpNode final : public Node {
     connect(inline_edges_, inputs);
   }
 
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the engine checks for a released node.
   const Op& op() const { return *op_; }
 
-  void backward(BackwardContext& pass) const override { op_->backward(pass); }
+  void backward(BackwardContext& pass) const override { op().backward(pass); }
 
   void release_saved() noexcept override {
     mark_released();

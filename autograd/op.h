@@ -122,12 +122,11 @@ Variable run_op(Op op, const Inputs&... inputs) {
   }
   auto* node = new detail::OpNode<Op, kCount>(std::move(op), list, output);
   auto origin = detail::Ref<detail::Vertex>::adopt(node);
-  if constexpr (requires(SaveContext & tape) { node->op().save(tape); }) {
+  if constexpr (requires(SaveContext& tape) { node->op().save(tape); }) {
     SaveContext tape(*node, list.data(), output);
     node->op().save(tape);
   } else {
-    static_assert(
-        !requires { &Op::save; }, "an op's save must be `void save(SaveContext&) const`");
+    static_assert(!requires { &Op::save; }, "an op's save must be `void save(SaveContext&) const`");
   }
   return detail::Access::result(std::move(output), std::move(origin));
 }

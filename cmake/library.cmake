@@ -54,3 +54,8 @@ target_compile_options(reel PRIVATE
   # ones, so that an element's bits do not depend on the loop that reaches it.
   -fno-fast-math -ffp-contract=off
   -fno-semantic-interposition)
+# A kernel gets its vector instructions only by being inlined whole, and clang's `flatten` reaches
+# just one call deep.
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  target_compile_options(reel PRIVATE "SHELL:-mllvm -inline-threshold=5000")
+endif()

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include <reel/tensor/tensor.h>
 
 // Initial values, drawn from the stream that `seed` restarts, with PyTorch's formulas. For a weight
@@ -7,7 +9,7 @@
 namespace reel::nn::init {
 
 /// The gain that keeps the variance steady through a ReLU.
-inline constexpr double kReluGain = 1.4142135623730951;
+inline constexpr double kReluGain = std::numbers::sqrt2;
 
 Tensor uniform(const Shape& shape, double low, double high, DType dtype = DType::f32);
 Tensor normal(const Shape& shape, double mean, double stddev, DType dtype = DType::f32);

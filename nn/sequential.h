@@ -19,13 +19,13 @@ class Sequential : public Layer {
   Sequential() = default;
 
   template <class... Steps>
-  requires(std::is_invocable_r_v<Variable, Steps&, const Variable&>&&...) explicit Sequential(
-      Steps... steps) {
+    requires(std::is_invocable_r_v<Variable, Steps&, const Variable&> && ...)
+  explicit Sequential(Steps... steps) {
     (append(std::move(steps)), ...);
   }
 
   template <class Step>
-  requires std::is_invocable_r_v<Variable, Step&, const Variable&>
+    requires std::is_invocable_r_v<Variable, Step&, const Variable&>
   void append(Step step) {
     if constexpr (std::derived_from<Step, Layer>) {
       steps_.push_back(&add_module(std::to_string(steps_.size()), std::move(step)));

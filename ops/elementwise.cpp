@@ -10,41 +10,41 @@ namespace {
 
 struct Add {
   static constexpr const char* name = "add";
-  static auto value(auto a, auto b) { return a + b; }
+  static auto value(const auto& a, const auto& b) { return a + b; }
 };
 
 struct Sub {
   static constexpr const char* name = "sub";
   static constexpr Reads b_reads = kNothing;
-  static auto value(auto a, auto b) { return a - b; }
-  static auto grad_b(auto grad, auto /*at*/) { return -grad; }
+  static auto value(const auto& a, const auto& b) { return a - b; }
+  static auto grad_b(const auto& grad, const auto& /*at*/) { return -grad; }
 };
 
 struct Mul {
   static constexpr const char* name = "mul";
   static constexpr Reads a_reads = kB, b_reads = kA;
-  static auto value(auto a, auto b) { return a * b; }
-  static auto grad_a(auto grad, auto at) { return grad * at.b; }
-  static auto grad_b(auto grad, auto at) { return grad * at.a; }
+  static auto value(const auto& a, const auto& b) { return a * b; }
+  static auto grad_a(const auto& grad, const auto& at) { return grad * at.b; }
+  static auto grad_b(const auto& grad, const auto& at) { return grad * at.a; }
 };
 
 struct Div {
   static constexpr const char* name = "div";
   static constexpr Reads a_reads = kB, b_reads = kA | kB;
-  static auto value(auto a, auto b) { return a / b; }
-  static auto grad_a(auto grad, auto at) { return grad / at.b; }
-  static auto grad_b(auto grad, auto at) { return -grad * (at.a / at.b / at.b); }
+  static auto value(const auto& a, const auto& b) { return a / b; }
+  static auto grad_a(const auto& grad, const auto& at) { return grad / at.b; }
+  static auto grad_b(const auto& grad, const auto& at) { return -grad * (at.a / at.b / at.b); }
 };
 
 struct Pow {
   static constexpr const char* name = "pow";
   static constexpr Reads a_reads = kA | kB, b_reads = kA | kB | kResult;
-  static auto value(auto a, auto b) { return pow(a, b); }
-  static auto grad_a(auto grad, auto at) {
+  static auto value(const auto& a, const auto& b) { return pow(a, b); }
+  static auto grad_a(const auto& grad, const auto& at) {
     const auto is_constant = at.b == 0;  // The inner mask keeps 0^-1 out of higher derivatives.
     return zero_where(is_constant, grad * (at.b * pow(at.a, zero_where(is_constant, at.b - 1))));
   }
-  static auto grad_b(auto grad, auto at) {
+  static auto grad_b(const auto& grad, const auto& at) {
     return grad * zero_where((at.a == 0) & (0 <= at.b), at.result * log(at.a));
   }
 };
@@ -52,64 +52,70 @@ struct Pow {
 struct Neg {
   static constexpr const char* name = "neg";
   static constexpr Reads a_reads = kNothing;
-  static auto value(auto a) { return -a; }
-  static auto grad_a(auto grad, auto /*at*/) { return -grad; }
+  static auto value(const auto& a) { return -a; }
+  static auto grad_a(const auto& grad, const auto& /*at*/) { return -grad; }
 };
 
 struct Exp {
   static constexpr const char* name = "exp";
   static constexpr Reads a_reads = kResult;
-  static auto value(auto a) { return exp(a); }
-  static auto grad_a(auto grad, auto at) { return grad * at.result; }
+  static auto value(const auto& a) { return exp(a); }
+  static auto grad_a(const auto& grad, const auto& at) { return grad * at.result; }
 };
 
 struct Log {
   static constexpr const char* name = "log";
   static constexpr Reads a_reads = kA;
-  static auto value(auto a) { return log(a); }
-  static auto grad_a(auto grad, auto at) { return grad / at.a; }
+  static auto value(const auto& a) { return log(a); }
+  static auto grad_a(const auto& grad, const auto& at) { return grad / at.a; }
 };
 
 struct Sqrt {
   static constexpr const char* name = "sqrt";
   static constexpr Reads a_reads = kResult;
-  static auto value(auto a) { return sqrt(a); }
-  static auto grad_a(auto grad, auto at) { return grad / (2 * at.result); }
+  static auto value(const auto& a) { return sqrt(a); }
+  static auto grad_a(const auto& grad, const auto& at) { return grad / (2 * at.result); }
 };
 
 struct Tanh {
   static constexpr const char* name = "tanh";
   static constexpr Reads a_reads = kResult;
-  static auto value(auto a) { return tanh(a); }
-  static auto grad_a(auto grad, auto at) { return grad * (1 - at.result * at.result); }
+  static auto value(const auto& a) { return tanh(a); }
+  static auto grad_a(const auto& grad, const auto& at) {
+    return grad * (1 - at.result * at.result);
+  }
 };
 
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
   static constexpr Reads a_reads = kResult;
-  static auto value(auto a) { return 1 / (1 + exp(-a)); }
-  static auto grad_a(auto grad, auto at) { return grad * (1 - at.result) * at.result; }
+  static auto value(const auto& a) { return 1 / (1 + exp(-a)); }
+  static auto grad_a(const auto& grad, const auto& at) {
+    return grad * (1 - at.result) * at.result;
+  }
 };
 
 struct Relu {
   static constexpr const char* name = "relu";
   static constexpr Reads a_reads = kResult;
-  static auto value(auto a) { return zero_where(a < 0, a); }
-  static auto grad_a(auto grad, auto at) { return zero_where(at.result <= 0, grad); }
+  static auto value(const auto& a) { return zero_where(a < 0, a); }
+  static auto grad_a(const auto& grad, const auto& at) { return zero_where(at.result <= 0, grad); }
 };
 
 struct ClampBelow {
   static constexpr const char* name = "clamp";
   static constexpr Reads a_reads = kA | kB;
-  static auto value(auto a, auto b) { return where(a < b, b, a); }
-  static auto grad_a(auto grad, auto at) { return zero_where((at.a <= at.b) | is_nan(at.a), grad); }
+  static auto value(const auto& a, const auto& b) { return where(a < b, b, a); }
+  static auto grad_a(const auto& grad, const auto& at) {
+    return zero_where((at.a <= at.b) | is_nan(at.a), grad);
+  }
 };
 
 struct ClampAbove {
   static constexpr const char* name = "clamp";
   static constexpr Reads a_reads = kA | kB;
-  static auto value(auto a, auto b) { return where(b < a, b, a); }
-  static auto grad_a(auto grad, auto at) { return zero_where(at.b <= at.a, grad); }
+  static auto value(const auto& a, const auto& b) { return where(b < a, b, a); }
+  static auto grad_a(const auto& grad, const auto& at) { return zero_where(at.b <= at.a, grad); }
 };
 
 }  // namespace

@@ -12,6 +12,35 @@ namespace reel {
 namespace detail {
 namespace {
 
+template <class T>
+Tensor fused_gradient(const Tensor& logits, const Tensor& labels, const Tensor& log_sums,
+                      const Tensor& per_row) {
+  Tensor result = Tensor::empty_like(logits);
+  const int64_t classes = logits.shape()[1];
+  const T* x = logits.data<T>();
+  const T* kept = log_sums.data<T>();
+  const auto* label = labels.data<int64_t>();
+  const T weight = *per_row.data<T>();
+  T* out = result.mutable_data<T>();
+  for_each_row<T>(logits, [=]<class V>(int64_t i) {
+    const LogSumExp<T> scale{kept[2 * i], kept[2 * i + 1]};
+    simd::for_each_vector<V>(classes, [&](auto at) {
+      const V log_probability = at.pad(scale.log_probability(at.load(x + i * classes)), 0);
+      at.store(out + i * classes, exp(log_probability) * weight);
+    });
+    out[i * classes + label[i]] -= weight;
+  });
+  return result;
+}
+
+template <class T>
+Tensor one_hot(const Tensor& labels, const Shape& shape) {
+  Tensor result = Tensor::zeros(shape, dtype_of<T>());
+  T* out = result.mutable_data<T>();
+  for (int64_t i = 0; i < labels.numel(); ++i) out[i * shape[1] + labels.data<int64_t>()[i]] = 1;
+  return result;
+}
+
 // Of logits [N, C] and checked, contiguous i64 labels [N]. It keeps two numbers for each row and
 // recomputes the probabilities, instead of keeping a second tensor as large as the logits.
 struct CrossEntropy {
@@ -50,40 +79,12 @@ struct CrossEntropy {
     if (labels.numel() == 0)
       return pass.send(0, Tensor::zeros(pass.input_shape(0), pass.input_dtype(0)));
     const Variable per_row = pass.grad() / static_cast<double>(labels.numel());
-    pass.send(0, visit_real(per_row.dtype(), [&]<class T>() -> Variable {
-                if (!is_recording())
-                  return gradient<T>(pass.input_value(0).contiguous(), labels, per_row.value());
-                return (softmax(pass.input(0), 1) - one_hot<T>(labels, pass.input_shape(0))) *
-                       per_row;
-              }));
-  }
-
-  template <class T>
-  Tensor gradient(const Tensor& logits, const Tensor& labels, const Tensor& per_row) const {
-    Tensor result = Tensor::empty_like(logits);
-    const int64_t classes = logits.shape()[1];
-    const T* x = logits.data<T>();
-    const T* kept = log_sums.data<T>();
-    const auto* label = labels.data<int64_t>();
-    const T weight = *per_row.data<T>();
-    T* out = result.mutable_data<T>();
-    for_each_row<T>(logits, [=]<class V>(int64_t i) {
-      const LogSumExp<T> scale{kept[2 * i], kept[2 * i + 1]};
-      simd::for_each_vector<V>(classes, [&](auto at) {
-        const V log_probability = at.pad(scale.log_probability(at.load(x + i * classes)), 0);
-        at.store(out + i * classes, exp(log_probability) * weight);
-      });
-      out[i * classes + label[i]] -= weight;
+    Variable gradient = visit_real(per_row.dtype(), [&]<class T>() -> Variable {
+      if (is_recording())
+        return (softmax(pass.input(0), 1) - one_hot<T>(labels, pass.input_shape(0))) * per_row;
+      return fused_gradient<T>(pass.input_value(0).contiguous(), labels, log_sums, per_row.value());
     });
-    return result;
-  }
-
-  template <class T>
-  static Tensor one_hot(const Tensor& labels, const Shape& shape) {
-    Tensor result = Tensor::zeros(shape, dtype_of<T>());
-    T* out = result.mutable_data<T>();
-    for (int64_t i = 0; i < labels.numel(); ++i) out[i * shape[1] + labels.data<int64_t>()[i]] = 1;
-    return result;
+    pass.send(0, std::move(gradient));
   }
 };
 

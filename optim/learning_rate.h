@@ -35,7 +35,8 @@ class LearningRate {
   LearningRate(double constant);
 
   template <class Schedule>
-  requires std::is_invocable_r_v<double, const Schedule&, int64_t> LearningRate(Schedule schedule) {
+    requires std::is_invocable_r_v<double, const Schedule&, int64_t>
+  LearningRate(Schedule schedule) {
     if constexpr (requires { schedule.check(); }) schedule.check();
     schedule_ = std::move(schedule);
   }

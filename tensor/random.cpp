@@ -104,17 +104,17 @@ Tensor Generator::randperm(int64_t count) {
 }
 
 void seed(uint64_t value) {
-  const std::lock_guard lock(shared_generator_mutex);
+  const std::scoped_lock lock(shared_generator_mutex);
   shared_generator = Generator(value);
 }
 
 Tensor Tensor::rand(const Shape& shape, DType dtype) {
-  const std::lock_guard lock(shared_generator_mutex);
+  const std::scoped_lock lock(shared_generator_mutex);
   return shared_generator.rand(shape, dtype);
 }
 
 Tensor Tensor::randn(const Shape& shape, DType dtype) {
-  const std::lock_guard lock(shared_generator_mutex);
+  const std::scoped_lock lock(shared_generator_mutex);
   return shared_generator.randn(shape, dtype);
 }
 

@@ -15,7 +15,8 @@ void seed(uint64_t value);
 class Generator {
  public:
   /// Generators that differ in either argument are independent.
-  explicit constexpr Generator(uint64_t seed, uint64_t stream = 0) : seed_(seed), stream_(stream) {}
+  explicit constexpr Generator(uint64_t seed, uint64_t stream = 0) noexcept
+      : seed_(seed), stream_(stream) {}
 
   /// Uniform on [0, 1), in any float dtype.
   Tensor rand(const Shape& shape, DType dtype = DType::f32);

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Format and style checks of all code. ./dev lint installs the programs and calls this.
+# clang-tidy is version 22 because older ones spend most of their time in system headers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 files() { git ls-files --cached --others --exclude-standard "$@"; }
@@ -12,10 +13,10 @@ venv=build/lint-venv
 "$venv/bin/pip" install --quiet -r tools/lint-requirements.txt
 
 if [[ ${1:-} == --fix ]]; then
-  clang-format -i "${cpp[@]}"
+  clang-format-22 -i "${cpp[@]}"
   "$venv/bin/ruff" format --quiet "${python[@]}"
 fi
-clang-format --dry-run --Werror "${cpp[@]}"
+clang-format-22 --dry-run --Werror "${cpp[@]}"
 shellcheck "${shell[@]}"
 "$venv/bin/ruff" format --check --quiet "${python[@]}"
 "$venv/bin/ruff" check --quiet "${python[@]}"
@@ -31,6 +32,7 @@ if [[ -z ${LIBTORCH:-} ]]; then
   skipped=(':!bench/libtorch_side.cpp')
 fi
 files '*.cpp' "${skipped[@]}" |
-  xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 1 clang-tidy -p build/lint --quiet 2>&1 |
+  xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 1 clang-tidy-22 -p build/lint --quiet \
+    --extra-arg="-idirafter$(g++ -print-file-name=include)" 2>&1 | # For omp.h.
   sed '/^[0-9]* warnings\{0,1\} generated\.$/d'
 echo "lint: clean"

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -21,7 +21,7 @@ def draw(*shape: int) -> Tensor:
     return torch.randint(-127, 128, shape, dtype=torch.float64) / 64
 
 
-def exact(values: list[float] | list[list[float]]) -> Tensor:
+def exact(values: Sequence[float | Sequence[float]]) -> Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 

@@ -7,19 +7,19 @@
 namespace reel::detail {
 
 Variable Annex::stored_gradient() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return gradient_;
 }
 
 // Here and below, the old gradient dies after the lock is released: it may own a whole graph.
 void Annex::replace_stored_gradient(Variable gradient) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::swap(gradient_, gradient);
 }
 
 void Annex::add_to_stored_gradient(Variable gradient) {
   Variable old;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!gradient_.defined()) {
     gradient_ = gradient.is_exclusive() ? std::move(gradient) : copy(gradient, gradient.dtype());
     return;

@@ -25,7 +25,7 @@ class HookList {
 
   HookHandle add(Hook hook) {
     auto entry = Ref<Entry>::adopt(new Entry(std::make_shared<Hook>(std::move(hook))));
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (entries_.size() == entries_.capacity()) forget_cancelled();
     entries_.push_back(entry);
     was_used_.store(true, std::memory_order_release);
@@ -48,17 +48,17 @@ class HookList {
 
     bool cancel() override { return take() != nullptr; }
     bool is_cancelled() {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       return hook_ == nullptr;
     }
     std::shared_ptr<Hook> hook() {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       return hook_;
     }
 
    private:
     std::shared_ptr<Hook> take() {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       return std::move(hook_);
     }
 
@@ -71,7 +71,7 @@ class HookList {
   }
 
   ScratchVector<Ref<Entry>> snapshot() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     forget_cancelled();
     return {entries_.begin(), entries_.end()};
   }

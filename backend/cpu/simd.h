@@ -18,7 +18,7 @@
 
 #include <reel/backend/cpu/targets.h>
 
-#define HWY_TARGET_INCLUDE <reel/backend/cpu/vector_target.h>
+#define HWY_TARGET_INCLUDE "reel/backend/cpu/vector_target.h"
 #include <hwy/foreach_target.h>
 
 #include <reel/backend/cpu/vector_target.h>
@@ -80,8 +80,7 @@ template <int Count, class Body>
 void unroll(const Body& body) {
   [&]<int... I>(std::integer_sequence<int, I...> /*indices*/) {
     (body(std::integral_constant<int, I>()), ...);
-  }
-  (std::make_integer_sequence<int, Count>());
+  }(std::make_integer_sequence<int, Count>());
 }
 
 /// Calls `body<N>()` with N = `count`, which is from 1 to Max.

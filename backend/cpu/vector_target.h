@@ -45,7 +45,8 @@ class Vector {
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
   Vector() : raw_(hn::Zero(Tag())) {}
-  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
   Vector(Number value) : raw_(hn::Set(Tag(), static_cast<T>(value))) {}
   Vector(const Vector& other) : raw_(other.raw_) {}
   Vector& operator=(const Vector& other) {  // NOLINT(bugprone-unhandled-self-assignment)
@@ -164,6 +165,8 @@ class Vector {
   /// NaN if any lane is.
   T max_of_lanes() const {
     if (!hn::AllFalse(Tag(), hn::IsNaN(raw_))) return Limits::quiet_NaN();
+    // Highway's emulated vectors start their search from the lowest finite number.
+    if (hn::AllTrue(Tag(), (*this < Limits::lowest()).raw)) return -Limits::infinity();
     return hn::GetLane(hn::MaxOfLanes(Tag(), raw_));
   }
 

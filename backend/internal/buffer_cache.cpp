@@ -19,7 +19,7 @@ BufferCache::Bin& BufferCache::bin_for(size_t bytes) {
 }
 
 void* BufferCache::allocate(size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Bin& bin = bin_for(bytes);
   void* buffer = nullptr;
   if (bin.buffers.empty()) {
@@ -45,7 +45,7 @@ void* BufferCache::allocate(size_t bytes) {
 }
 
 void BufferCache::free(void* buffer, size_t bytes) noexcept {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Bin& bin = bin_for(bytes);
   stats_.in_use_bytes -= bin.size;
   if (!reuse_ || bin.size > limit_) {
@@ -74,18 +74,18 @@ void BufferCache::shrink_to(size_t bytes) noexcept {
 }
 
 void BufferCache::set_limit(size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   limit_ = bytes;
   shrink_to(bytes);
 }
 
 void BufferCache::clear() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   shrink_to(0);
 }
 
 MemoryStats BufferCache::stats() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return stats_;
 }
 

@@ -27,6 +27,9 @@ template <reel::detail::HasToString T>
 struct fmt::formatter<T> {
   constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    // Not format_to, which clang cannot link against an fmt 9 that g++ built.
+    auto out = context.out();
+    for (const char letter : to_string(value)) *out++ = letter;
+    return out;
   }
 };

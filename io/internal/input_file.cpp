@@ -29,7 +29,8 @@ InputFile::InputFile(const char* op, std::string path) : op_(op), path_(std::mov
 
   std::array<unsigned char, 2> start{};
   read_stored(start.data(), start.size());
-  std::rewind(file_.get());
+  if (std::fseek(file_.get(), 0, SEEK_SET) != 0)
+    fail(fmt::format("cannot be read: {}", system_reason()));
   is_gzip_ = start == kGzipMagic;
   if (!is_gzip_) return;
   packed_.resize(size_t{1} << 17);

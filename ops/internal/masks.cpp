@@ -5,27 +5,27 @@ namespace reel::detail {
 namespace {
 
 template <class V>
-V ones_where(const auto& mask) {
-  return where(mask, V(1), V(0));
+auto ones_where(const auto& mask) {
+  return where(mask, std::remove_cvref_t<V>(1), 0);
 }
 
 struct Equal {
   static constexpr const char* name = "equal";
   static constexpr Reads flat_in = kA | kB;
-  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a == b); }
+  static auto value(const auto& a, const auto& b) { return ones_where<decltype(a)>(a == b); }
 };
 
 struct LessEqual {
   static constexpr const char* name = "less_equal";
   static constexpr Reads flat_in = kA | kB;
-  static auto value(auto a, auto b) { return ones_where<decltype(a)>(a <= b); }
+  static auto value(const auto& a, const auto& b) { return ones_where<decltype(a)>(a <= b); }
 };
 
 struct ZeroWhere {
   static constexpr const char* name = "zero_where";
   static constexpr Reads flat_in = kA, b_reads = kA;
-  static auto value(auto a, auto b) { return zero_where(a == 1, b); }
-  static auto grad_b(auto grad, auto at) { return zero_where(at.a == 1, grad); }
+  static auto value(const auto& a, const auto& b) { return zero_where(a == 1, b); }
+  static auto grad_b(const auto& grad, const auto& at) { return zero_where(at.a == 1, grad); }
 };
 
 }  // namespace

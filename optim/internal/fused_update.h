@@ -24,15 +24,15 @@ class FusedUpdater final : public Updater {
     for (size_t i = 0; i < spans.size();) {
       const optim::Step step = spans[i].step;
       const auto constants = constants_for(step);
-      do {
+      for (; i < spans.size() && spans[i].step == step; ++i) {
         visit_real(step.dtype, [&]<class T>() { update<T>(spans[i], constants); });
-      } while (++i < spans.size() && spans[i].step == step);
+      }
     }
   }
 
  private:
   static constexpr int kSlots = Rule::slot_names.size();
-  static_assert(kSlots <= kMaxSlots);
+  static_assert(Rule::slot_names.size() <= kMaxSlots);
 
   static int slot_count(const Rule& rule) {
     if constexpr (requires { rule.slot_count(); }) return rule.slot_count();

@@ -23,8 +23,7 @@ void map_kernel(DType dtype, void* out, const Source* inputs, int64_t count) {
         [&]<int... I>(std::integer_sequence<int, I...> /*indices*/) {
           at.store(static_cast<T*>(out),
                    Function()((arrays[I] == nullptr ? numbers[I] : at.load(arrays[I]))...));
-        }
-        (std::make_integer_sequence<int, Count>());
+        }(std::make_integer_sequence<int, Count>());
       });
     });
   });

@@ -28,7 +28,7 @@ TEST(EagerAccumulator, AdoptsOnlyWhatNobodyElseCanSee) {
 }
 
 TEST(EagerAccumulator, LeavesSharedBorrowedAndBroadcastContributionsAlone) {
-  const Tensor shared = tensor({1, 2});
+  Tensor shared = tensor({1, 2});
   std::vector<float> borrowed{1, 2};
   const std::vector<std::function<Tensor()>> sources{
       [&] { return shared; }, [&] { return shared.slice(0, 0, 2); },

@@ -61,10 +61,8 @@ TEST(CustomOp, MistakesAreErrorsThatNameIt) {
   const auto run = [](const std::function<void(BackwardContext&)>& backward) {
     cube_with(backward)({param({1})}).backward();
   };
-  EXPECT_ERROR(run([](BackwardContext& pass) {
-                 pass.send(0, tensor({1, 2}));
-               }),
-               "cube", "[2]", "[1]");
+  EXPECT_ERROR(run([](BackwardContext& pass) { pass.send(0, tensor({1, 2})); }), "cube", "[2]",
+               "[1]");
   EXPECT_ERROR(run([](BackwardContext& pass) { pass.send(1, pass.grad()); }), "cube", "input 1");
   EXPECT_ERROR(run([](BackwardContext& pass) { pass.send(0, pass.output()); }), "cube",
                "did not keep");

@@ -70,7 +70,7 @@ TEST(Hooks, WhatAHookKeepsOrReturnsIsNeverModified) {
   Variable y = x * 5;
   Variable z = y * 7;
   Variable seen;
-  const Variable replacement = tensor({2});
+  Variable replacement = tensor({2});
   z.register_hook([&](const Variable& g) { seen = g; });
   y.register_hook([&](const Variable&) { return replacement; });
   z.backward({.retain_graph = true});

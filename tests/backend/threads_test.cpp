@@ -21,7 +21,7 @@ class Threads : public testing::Test {
     std::set<std::thread::id> threads;
     detail::parallel_for(count, grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) ++visits[i];
-      const std::lock_guard lock(mutex);
+      const std::scoped_lock lock(mutex);
       threads.insert(std::this_thread::get_id());
     });
     EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);

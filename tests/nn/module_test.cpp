@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "support/support.h"
 
@@ -90,13 +91,13 @@ void expect_spread(const Variable& values, double center, double stddev, bool is
 TEST(Init, HasTheStatedSpread) {
   seed(0);
   const Shape shape{300, 50, 2, 2};  // fan_in 200, fan_out 1200
-  expect_spread(nn::init::uniform(shape, 1, 7), 4, std::sqrt(3.0), true);
+  expect_spread(nn::init::uniform(shape, 1, 7), 4, std::numbers::sqrt3, true);
   expect_spread(nn::init::normal(shape, -1, 2, DType::f64), -1, 2, false);
   expect_spread(nn::init::xavier_uniform(shape), 0, std::sqrt(2.0 / 1400), true);
   expect_spread(nn::init::xavier_normal(shape, 3), 0, 3 * std::sqrt(2.0 / 1400), false);
   expect_spread(nn::init::kaiming_uniform(shape), 0, 0.1, true);
   expect_spread(nn::init::kaiming_normal(shape), 0, 0.1, false);
-  expect_spread(nn::Linear(400, 200).weight(), 0, 0.05 / std::sqrt(3.0), true);
+  expect_spread(nn::Linear(400, 200).weight(), 0, 0.05 / std::numbers::sqrt3, true);
   EXPECT_EQ(nn::init::kaiming_normal({3, 0}, 1, DType::bf16).dtype(), DType::bf16);
 }
 

@@ -8,13 +8,13 @@ Tensor whole_numbers(Generator& generator, const Shape& shape, DType dtype) {
   return (generator.rand(shape) * 9 - 4.5).value().to(DType::i32).to(dtype);
 }
 
-Values multiply_slowly(const Tensor& left, const Tensor& right, const Tensor& bias) {
-  const Values a = values_of(left);
-  const Values b = values_of(right);
-  const int64_t k = left.shape()[1];
-  const int64_t n = right.shape()[1];
-  Values c = values_of(bias.expand({left.shape()[0], n}));
-  for (int64_t i = 0; i < left.shape()[0]; ++i) {
+Values multiply_slowly(const Tensor& x, const Tensor& y, const Tensor& bias) {
+  const Values a = values_of(x);
+  const Values b = values_of(y);
+  const int64_t k = x.shape()[1];
+  const int64_t n = y.shape()[1];
+  Values c = values_of(bias.expand({x.shape()[0], n}));
+  for (int64_t i = 0; i < x.shape()[0]; ++i) {
     for (int64_t step = 0; step < k; ++step) {
       for (int64_t j = 0; j < n; ++j) c[i * n + j] += a[i * k + step] * b[step * n + j];
     }

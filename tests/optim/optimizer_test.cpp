@@ -180,6 +180,7 @@ Variables step_in_order(const std::vector<Tensor>& values, bool reversed) {
 
 TEST(Optimizer, SameBitsInAnyOrderAndOnAnyThreadCount) {
   std::vector<Tensor> values;
+  values.reserve(60);
   for (int64_t i = 0; i < 60; ++i)
     values.push_back(Tensor::randn({i * i * 7}, i % 2 == 0 ? DType::f32 : DType::f64));
   expect_same_on_any_thread_count([&] { return step_in_order(values, num_threads() % 2 == 0); });
