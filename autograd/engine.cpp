@@ -116,10 +116,7 @@ class Pass {
   }
 
   void run() {
-    for (uint32_t index = 0; index < plan_.size(); ++index) {
-      const Plan::Step& step = plan_.step(index);
-      if (step.runs) static_cast<Node*>(step.vertex)->require_runnable();
-    }
+    plan_.require_runnable();
     // Roots that feed no other root. Each is listed before any runs, which would change the counts.
     for (uint32_t index = 0; index < root_steps_; ++index) {
       if (plan_.step(index).waiting_for == 0) push_ready(index);

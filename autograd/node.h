@@ -50,11 +50,15 @@ class Node : public Vertex {
   std::span<Edge> edges() const { return {edges_, edge_count_}; }
   Saved& output() { return output_; }
 
-  /// Throws if it has been released, or if a saved value has changed.
+  /// Whether it has been released, or a saved value has changed.
+  bool is_stale() const {
+    for (const Edge& edge : edges()) {
+      if (edge.saved.has_changed()) return true;
+    }
+    return is_released_ || output_.has_changed();
+  }
   void require_runnable() const {
-    bool is_stale = is_released_ || output_.has_changed();
-    for (const Edge& edge : edges()) is_stale |= edge.saved.has_changed();
-    if (is_stale) fail_stale();
+    if (is_stale()) fail_stale();
   }
 
  protected:

@@ -12,11 +12,10 @@ struct Graveyard {
 };
 constinit thread_local Graveyard graveyard{};
 
-// Out of line, because it is large and most vertices have none.
-[[gnu::noinline]] void destroy_annex(Annex* annex) noexcept { delete annex; }
+[[gnu::noinline]] void free_annex(Annex* annex) noexcept { delete annex; }
 
-void free_now(Vertex* vertex) noexcept {
-  if (Annex* annex = find_annex(*vertex)) destroy_annex(annex);
+inline void free_now(Vertex* vertex) noexcept {
+  if (Annex* annex = find_annex(*vertex)) free_annex(annex);
   if (vertex->is_node) return delete static_cast<Node*>(vertex);
   auto* variable = static_cast<VariableImpl*>(vertex);
   if (variable->origin) {
@@ -25,13 +24,8 @@ void free_now(Vertex* vertex) noexcept {
   delete variable;
 }
 
-}  // namespace
-
-void Vertex::destroy(Vertex* vertex) noexcept {
-  if (graveyard.is_being_emptied) {
-    vertex->next_to_free = std::exchange(graveyard.waiting, vertex);
-    return;
-  }
+// Whatever dies meanwhile waits its turn, so the stack stays flat however long a chain is.
+[[gnu::noinline]] void free_in_turn(Vertex* vertex) noexcept {
   graveyard.is_being_emptied = true;
   free_now(vertex);
   while (Vertex* next = graveyard.waiting) {
@@ -39,6 +33,21 @@ void Vertex::destroy(Vertex* vertex) noexcept {
     free_now(next);
   }
   graveyard.is_being_emptied = false;
+}
+
+// Most of what dies is a temporary, which can start no chain but by way of its node.
+bool is_plain_variable(const Vertex& vertex) {
+  if (vertex.is_node || find_annex(vertex) != nullptr) return false;
+  const Ref<Vertex>& origin = static_cast<const VariableImpl&>(vertex).origin;
+  return !origin || find_annex(*origin) == nullptr;
+}
+
+}  // namespace
+
+void Vertex::destroy(Vertex* vertex) noexcept {
+  if (is_plain_variable(*vertex)) return delete static_cast<VariableImpl*>(vertex);
+  if (!graveyard.is_being_emptied) return free_in_turn(vertex);
+  vertex->next_to_free = std::exchange(graveyard.waiting, vertex);
 }
 
 }  // namespace reel::detail

@@ -40,20 +40,32 @@ inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
 uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
 
 void Plan::discover(uint64_t oldest) {
-  for (uint32_t next = 0; next < size(); ++next) {
+  for (size_t next = 0; next < steps_.size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
-    steps_[next].first_target = static_cast<uint32_t>(targets_.size());
-    for (const Edge& edge : static_cast<Node*>(steps_[next].vertex)->edges()) {
+    const auto& node = *static_cast<Node*>(steps_[next].vertex);
+    has_stale_node_ |= node.is_stale();
+    const auto first_target = static_cast<uint32_t>(targets_.size());
+    bool runs = false;
+    for (const Edge& edge : node.edges()) {
+      Vertex* input = edge.target.get();
+      const bool flows = input != nullptr && input->trace_id >= oldest && input->wants_gradient();
       // Most results are used once and dropped. Then this edge is their only owner, no other edge
       // can reach them, and they need no entry in the index.
-      const bool flows =
-          edge.target && edge.target->trace_id >= oldest && edge.target->wants_gradient();
-      const uint32_t target = flows ? step_for(*edge.target, !edge.target->has_one_owner()) : kNone;
+      const uint32_t target = flows ? step_for(*input, !input->has_one_owner()) : kNone;
       targets_.push_back(target);
       if (target == kNone) continue;
       ++steps_[target].waiting_for;
-      steps_[next].runs = true;
+      runs = true;
     }
+    steps_[next].first_target = first_target;
+    steps_[next].runs = runs;
+  }
+}
+
+void Plan::require_runnable() const {
+  if (!has_stale_node_) return;
+  for (const Step& step : steps_) {
+    if (step.runs) static_cast<Node*>(step.vertex)->require_runnable();
   }
 }
 

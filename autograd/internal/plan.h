@@ -45,6 +45,9 @@ class Plan {
   /// Drops every edge that does not lead to a wanted step.
   void keep_only_wanted();
 
+  /// Throws if a node that is to run was stale when it was discovered.
+  void require_runnable() const;
+
   uint32_t size() const { return static_cast<uint32_t>(steps_.size()); }
   Step& step(uint32_t index) { return steps_[index]; }
 
@@ -76,6 +79,7 @@ class Plan {
   ScratchVector<Step> steps_;
   ScratchVector<uint32_t> targets_;
   Index index_;
+  bool has_stale_node_ = false;
 };
 
 }  // namespace reel::detail
