@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 
 #include <reel/tensor/tensor.h>
 
@@ -29,6 +28,8 @@ class DataLoader {
   /// Both have one row for each sample, in any dtype. `targets` may be undefined.
   DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& options = {});
 
+  struct End {};
+
   class Iterator {
    public:
     using value_type = Batch;
@@ -40,7 +41,7 @@ class DataLoader {
       return *this;
     }
     void operator++(int) { ++index_; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return index_ >= loader_->size(); }
+    bool operator==(End /*end*/) const { return index_ >= loader_->size(); }
 
    private:
     friend DataLoader;
@@ -53,7 +54,7 @@ class DataLoader {
 
   /// Starts the next epoch.
   Iterator begin();
-  static std::default_sentinel_t end() { return {}; }
+  static End end() { return {}; }
 
   /// Batches in each epoch.
   int64_t size() const;

@@ -8,6 +8,12 @@
 
 namespace reel::nn {
 
+// Defined here so that each program that has a module does not compile them again.
+Module::Module() = default;
+Module::Module(Module&& other) noexcept = default;
+Module& Module::operator=(Module&& other) noexcept = default;
+Module::~Module() = default;
+
 void Module::collect(const std::string& prefix, std::vector<NamedParameter>& found) const {
   for (const NamedParameter& own : parameters_) found.push_back({prefix + own.name, own.value});
   for (const auto& [name, part] : parts_) part->collect(prefix + name + '.', found);

@@ -20,10 +20,10 @@ struct NamedParameter {
 /// references to its parts stay valid; it cannot be copied.
 class Module {
  public:
-  Module() = default;
-  Module(Module&&) noexcept = default;
-  Module& operator=(Module&&) noexcept = default;
-  virtual ~Module() = default;
+  Module();
+  Module(Module&& other) noexcept;
+  Module& operator=(Module&& other) noexcept;
+  virtual ~Module();
 
   /// Its own and then each part's, in the order added. One that is tied appears once.
   std::vector<NamedParameter> named_parameters() const;

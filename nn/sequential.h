@@ -11,50 +11,41 @@
 
 namespace reel::nn {
 
-/// Applies its steps in order. A step is a Layer, or a plain function such as `relu`. Steps are
-/// named by position, as in PyTorch: "0.weight", "2.bias". What a lambda captures is not among the
-/// parameters.
+/// A Layer, or a plain function such as `relu`.
+template <class T>
+concept Step = std::is_invocable_r_v<Variable, T&, const Variable&>;
+
+/// Applies its steps in order. They are named by position, as in PyTorch: "0.weight", "2.bias".
+/// What a lambda captures is not among the parameters.
 class Sequential : public Layer {
  public:
   Sequential() = default;
 
-  template <class... Steps>
-    requires(std::is_invocable_r_v<Variable, Steps&, const Variable&> && ...)
+  template <Step... Steps>
   explicit Sequential(Steps... steps) {
     (append(std::move(steps)), ...);
   }
 
-  template <class Step>
-    requires std::is_invocable_r_v<Variable, Step&, const Variable&>
-  void append(Step step) {
-    if constexpr (std::derived_from<Step, Layer>) {
-      steps_.push_back(&add_module(std::to_string(steps_.size()), std::move(step)));
+  template <Step Next>
+  void append(Next step) {
+    if constexpr (std::derived_from<Next, Layer>) {
+      append_layer(add_module(next_name(), std::move(step)));
     } else {
       static_assert(
-          !std::derived_from<std::remove_cvref_t<std::unwrap_reference_t<Step>>, Module>,
+          !std::derived_from<std::remove_cvref_t<std::unwrap_reference_t<Next>>, Module>,
           "a step with parameters must be an nn::Layer, and be moved in, or it is not trained");
-      append(Function<Step>(std::move(step)));
+      append_function(std::move(step));
     }
   }
 
-  Variable forward(const Variable& x) override {
-    Variable result = x;
-    for (Layer* step : steps_) result = (*step)(result);
-    return result;
-  }
+  Variable forward(const Variable& x) override;
 
   size_t size() const { return steps_.size(); }
 
  private:
-  template <class Callable>
-  class Function final : public Layer {
-   public:
-    explicit Function(Callable callable) : callable_(std::move(callable)) {}
-    Variable forward(const Variable& x) override { return callable_(x); }
-
-   private:
-    Callable callable_;
-  };
+  std::string next_name() const;
+  void append_layer(Layer& part);
+  void append_function(std::function<Variable(const Variable&)> function);
 
   std::vector<Layer*> steps_;
 };
