@@ -8,10 +8,13 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 WORKLOADS = ("chain", "mlp", "optim_small", "optim_large")
+PEAKS = ("peak_gemm", "peak_stream")
+THREADS = (2, 1)
 TOLERANCE = 1e-4
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -27,8 +30,12 @@ class Run:
     results: dict[str, float]
 
 
+# For each workload and thread count, each program's runs.
+Timings = dict[tuple[str, int], list[list[Run]]]
+
+
 def run(program: Path, pattern: str) -> Run:
-    flags = [f"--benchmark_filter={pattern}", "--benchmark_format=json", "--benchmark_min_time=0.3"]
+    flags = [f"--benchmark_filter={pattern}", "--benchmark_format=json", "--benchmark_min_time=0.1"]
     done = subprocess.run([program, *flags], capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{program} failed on {pattern} with status {done.returncode}:\n{done.stderr}")
@@ -52,11 +59,19 @@ def require_same_results(programs: list[Path], workload: str) -> None:
             sys.exit(f"{workload}: {key} is {value} in Reel and {theirs[key]} in libtorch")
 
 
-def alternate(programs: list[Path], workload: str, threads: int, rounds: int) -> list[list[Run]]:
-    """Each program's runs, taken in turn so that a busy spell on the machine hits both."""
-    pattern = f"^time/{workload}/{threads}/"
-    by_round = [[run(program, pattern) for program in programs] for _ in range(rounds)]
-    return [list(runs) for runs in zip(*by_round, strict=True)]
+def measure(programs: list[Path], workloads: Sequence[str], rounds: int) -> Timings:
+    """Each round runs everything once, so that a busy spell on the machine spoils no single row."""
+    timings: Timings = {
+        (workload, threads): [[] for _ in programs]
+        for threads in THREADS
+        for workload in (*workloads, *PEAKS)
+    }
+    for done in range(rounds):
+        print(f"round {done + 1} of {rounds}", end="\r", file=sys.stderr, flush=True)
+        for (workload, threads), sides in timings.items():
+            for program, runs in zip(programs, sides, strict=True):
+                runs.append(run(program, f"^time/{workload}/{threads}/"))
+    return timings
 
 
 @dataclass(frozen=True)
@@ -67,13 +82,8 @@ class Peak:
     bytes: float
 
     @staticmethod
-    def measure(programs: list[Path], threads: int) -> "Peak":
-        runs = [
-            one
-            for workload in ("peak_gemm", "peak_stream")
-            for side in alternate(programs, workload, threads, rounds=2)
-            for one in side
-        ]
+    def of(timings: Timings, threads: int) -> "Peak":
+        runs = [one for workload in PEAKS for side in timings[workload, threads] for one in side]
         return Peak(
             flops=max(one.flops / one.seconds for one in runs),
             bytes=max(one.bytes / one.seconds for one in runs),
@@ -92,11 +102,18 @@ def median(runs: list[Run]) -> float:
 
 
 def summary(runs: list[Run]) -> str:
-    """The median, and half the range as a share of it."""
+    """The median, and the median distance from it as a share of it."""
     middle = median(runs)
-    spread = (max(one.seconds for one in runs) - min(one.seconds for one in runs)) / 2 / middle
+    spread = statistics.median(abs(one.seconds - middle) for one in runs) / middle
     value = f"{middle * 1e3:.2f} ms" if middle >= 1e-3 else f"{middle * 1e6:.1f} us"
     return f"{value} +-{spread:.0%}"
+
+
+def ratios(ours: list[Run], theirs: list[Run]) -> tuple[str, str]:
+    """The median ratio within a round, and the ratio of the two sides' fastest runs."""
+    usual = statistics.median(b.seconds / a.seconds for a, b in zip(ours, theirs, strict=True))
+    best = min(one.seconds for one in theirs) / min(one.seconds for one in ours)
+    return f"{usual:.2f}x", f"{best:.2f}x"
 
 
 def compile_seconds(build: Path) -> float:
@@ -115,14 +132,14 @@ def compile_seconds(build: Path) -> float:
 
 
 def print_row(*cells: str) -> None:
-    print("{:<12} {:>7} {:>18} {:>18} {:>7}  {}".format(*cells), flush=True)
+    print("{:<11} {:>7} {:>15} {:>15} {:>7} {:>7}  {}".format(*cells), flush=True)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each side (default 5)")
-    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
+    parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
     parser.add_argument("--alone", action="store_true", help="leave libtorch out")
     arguments = parser.parse_args()
     for workload in arguments.workloads:
@@ -146,17 +163,20 @@ def main() -> None:
         print(f"Both sides compute the same results, to {TOLERANCE:g}.")
     print(" | ".join(run(program, "^check/chain/").library for program in programs))
 
-    peaks = {threads: Peak.measure(programs, threads) for threads in (2, 1)}
+    timings = measure(programs, workloads, arguments.rounds)
+    peaks = {threads: Peak.of(timings, threads) for threads in THREADS}
     for threads, peak in peaks.items():
-        print(f"Peak on {threads}: {peak.flops / 1e9:.0f} GFLOP/s, {peak.bytes / 1e9:.1f} GB/s")
+        print(
+            f"Peak, threads {threads}: {peak.flops / 1e9:.0f} GFLOP/s, {peak.bytes / 1e9:.1f} GB/s"
+        )
     print()
-    print_row("workload", "threads", "Reel", "libtorch", "ratio", "Reel's share of the machine")
+    print_row("workload", "threads", "Reel", "libtorch", "ratio", "at best", "Reel's share")
     for threads, peak in peaks.items():
         for workload in workloads:
-            ours, *peer = alternate(programs, workload, threads, arguments.rounds)
+            ours, *peer = timings[workload, threads]
             theirs = summary(peer[0]) if peer else "-"
-            ratio = f"{median(peer[0]) / median(ours):.2f}x" if peer else "-"
-            print_row(workload, str(threads), summary(ours), theirs, ratio, peak.share(ours))
+            usual, best = ratios(ours, peer[0]) if peer else ("-", "-")
+            print_row(workload, str(threads), summary(ours), theirs, usual, best, peak.share(ours))
     print(f"\nexamples/quickstart.cpp compiles in {compile_seconds(arguments.build):.2f} s at -O2.")
 
 
