@@ -3,6 +3,7 @@
 # clang-tidy is version 22 because older ones spend most of their time in system headers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+git rev-parse --git-dir > /dev/null # Without git, the lists below would be silently empty.
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 mapfile -t cpp < <(files '*.cpp' '*.h')
 mapfile -t python < <(files '*.py')
