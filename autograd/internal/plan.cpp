@@ -40,6 +40,7 @@ inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
 uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
 
 void Plan::discover(uint64_t oldest) {
+  // NOLINTNEXTLINE(modernize-loop-convert): the steps grow as it goes.
   for (size_t next = 0; next < steps_.size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
     const auto& node = *static_cast<Node*>(steps_[next].vertex);
