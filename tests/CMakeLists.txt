@@ -30,5 +30,6 @@ endif()
 
 if(REEL_INSTALL AND NOT REEL_SANITIZE)
   add_test(NAME Package.FindPackage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh
-           installed ${PROJECT_BINARY_DIR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+           installed ${PROJECT_BINARY_DIR} -G ${CMAKE_GENERATOR}
+           -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 endif()
