@@ -31,3 +31,4 @@
 #include <reel/tensor/add.h>
 #include <reel/tensor/random.h>
 #include <reel/tensor/tensor.h>
+#include <reel/tensor/selected_rows.h>

@@ -6,6 +6,7 @@
 
 #include <reel/base/internal/fail.h>
 #include <reel/ops/elementwise.h>
+#include <reel/base/internal/option_checks.h>
 
 namespace reel::nn::init {
 namespace {
@@ -22,7 +23,7 @@ Tensor scaled_draw(const char* op, Tensor (*draw)(const Shape&, DType), const Sh
 // gain / sqrt(fan), where the fan is fan_in mixed with this share of fan_out.
 double stddev_for(const char* op, const Shape& shape, double gain, double share_of_fan_out) {
   if (shape.rank() < 2) fail("{}: the shape is {}; a weight needs at least two axes", op, shape);
-  if (!(gain >= 0) || std::isinf(gain)) {
+  if (!detail::is_finite_and_not_negative(gain)) {
     fail("{}: the gain is {}; it must be finite and not negative", op, gain);
   }
   if (shape.numel() == 0) return 0;

@@ -7,6 +7,7 @@
 #include <reel/ops/softmax.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
+#include <reel/tensor/internal/indexing.h>
 
 namespace reel {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include <reel/optim/internal/checks.h>
+#include <reel/base/internal/option_checks.h>
 
 namespace reel::optim {
 
@@ -43,7 +43,7 @@ LearningRate::LearningRate(double constant) : schedule_([constant](int64_t) { re
 double LearningRate::at(int64_t n) const {
   if (!schedule_) detail::fail("LearningRate: the schedule is an empty function");
   const double rate = schedule_(n);
-  if (!(rate >= 0) || std::isinf(rate)) {
+  if (!detail::is_finite_and_not_negative(rate)) {
     detail::fail(
         "LearningRate: the schedule gives {} after {} steps; a rate must be finite and not "
         "negative",

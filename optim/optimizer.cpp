@@ -7,7 +7,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/backend/internal/visit.h>
-#include <reel/optim/internal/checks.h>
+#include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/span_driver.h>
 #include <reel/tensor/internal/layout.h>
 #include <reel/tensor/internal/norm.h>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <reel/optim/internal/checks.h>
+#include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/fused_update.h>
 
 namespace reel::optim {

@@ -10,6 +10,7 @@
 #include <reel/base/internal/integers.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/philox.h>
+#include <reel/tensor/internal/draw_log.h>
 
 namespace reel {
 namespace {
@@ -47,6 +48,7 @@ Tensor Generator::draw(const char* op, const Shape& shape, DType dtype, const Sa
   if (!is_floating(dtype)) detail::fail("{}: the dtype is {}; it must be a float type", op, dtype);
   Tensor result = Tensor::empty(shape, dtype);
   const int64_t count = result.numel();
+  Generator& source = detail::DrawScope::source_for(*this);
   detail::visit(dtype, [&]<class T>() {
     if constexpr (is_floating(dtype_of<T>())) {
       T* values = result.mutable_data<T>();
@@ -54,13 +56,13 @@ Tensor Generator::draw(const char* op, const Shape& shape, DType dtype, const Sa
       detail::parallel_for(blocks, detail::grain_for(32), [&](int64_t begin, int64_t end) {
         for (int64_t block = begin; block < end; ++block) {
           std::array<T, kPerBlock<T>> drawn;
-          sample(detail::philox(seed_, position_ + static_cast<uint64_t>(block), stream_), drawn);
+          sample(detail::philox(source.seed_, source.position_ + static_cast<uint64_t>(block), source.stream_), drawn);
           const int64_t first = block * kPerBlock<T>;
           std::copy_n(drawn.begin(), std::min<int64_t>(kPerBlock<T>, count - first),
                       values + first);
         }
       });
-      position_ += static_cast<uint64_t>(blocks);
+      source.position_ += static_cast<uint64_t>(blocks);
     }
   });
   return result;
@@ -95,9 +97,10 @@ Tensor Generator::randperm(int64_t count) {
   Tensor result = Tensor::empty({count}, DType::i64);
   auto* order = result.mutable_data<int64_t>();
   std::iota(order, order + count, 0);
+  Generator& source = detail::DrawScope::source_for(*this);
   // Not std::shuffle, whose result differs between standard libraries. The bias is count / 2^64.
   for (int64_t i = count - 1; i > 0; --i) {
-    const detail::PhiloxBlock block = detail::philox(seed_, position_++, stream_);
+    const detail::PhiloxBlock block = detail::philox(source.seed_, source.position_++, source.stream_);
     std::swap(order[i], order[join(block[0], block[1]) % static_cast<uint64_t>(i + 1)]);
   }
   return result;

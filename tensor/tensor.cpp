@@ -133,13 +133,13 @@ Tensor Tensor::empty_for_values(size_t count, const Shape& shape, DType dtype) {
   return empty(shape, dtype);
 }
 
-Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype, Storage::Kind kind) {
+Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype, bool is_read_only) {
   if (shape.numel() == 0) return empty(shape, dtype);
   if (memory == nullptr) fail("Tensor::borrow: the pointer for shape {} is null", shape);
   Tensor tensor(new_header(shape, dtype, shape.numel()));
   set_row_major_strides(shape, tensor.impl_->strides);
   tensor.impl_->data = static_cast<std::byte*>(memory);
-  tensor.impl_->own_storage.kind = kind;
+  tensor.impl_->own_storage.is_read_only = is_read_only;
   return tensor;
 }
 
@@ -195,8 +195,8 @@ Tensor Tensor::expand(const Shape& shape) const {
 
 void Tensor::fail_undefined() { fail("Tensor: it is undefined; give it a value before using it"); }
 
-void Tensor::fail_read_only() {
-  fail("Tensor: cannot write to memory that was borrowed as const; clone it first");
+void detail::fail_read_only(const char* op) {
+  fail("{}: cannot write to memory that was borrowed as const, or that holds the ids of selected rows; clone it first", op);
 }
 
 void Tensor::fail_dtype(DType wanted) const {

@@ -12,6 +12,12 @@
 
 namespace reel {
 
+namespace detail {
+struct TensorAccess;
+/// Throws for a tensor that `op` may not write to.
+[[noreturn]] void fail_read_only(const char* op);
+}  // namespace detail
+
 /// A strided n-dimensional view of shared memory, with no gradient. It is a handle: copies and
 /// views see the same elements, and `const` protects the handle and not the elements.
 ///
@@ -42,13 +48,13 @@ class Tensor {
   /// not go through the tensor leave its version unchanged.
   template <Element T>
   static Tensor borrow(T* memory, const Shape& shape) {
-    return borrow_bytes(memory, shape, dtype_of<T>(), detail::Storage::Kind::borrowed);
+    return borrow_bytes(memory, shape, dtype_of<T>(), /*is_read_only=*/false);
   }
   /// Likewise, but writing to it throws.
   template <Element T>
   static Tensor borrow(const T* memory, const Shape& shape) {
     return borrow_bytes(const_cast<T*>(memory), shape, dtype_of<T>(),
-                        detail::Storage::Kind::read_only);
+                        /*is_read_only=*/true);
   }
 
   bool defined() const { return static_cast<bool>(impl_); }
@@ -73,8 +79,10 @@ class Tensor {
     return self.has_one_owner() && self.is_contiguous && self.owner->has_one_owner() &&
            !is_borrowed();
   }
-  bool is_borrowed() const { return impl().storage().kind <= detail::Storage::Kind::read_only; }
-  bool is_read_only() const { return impl().storage().kind == detail::Storage::Kind::read_only; }
+  bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
+  bool is_read_only() const { return impl().storage().is_read_only; }
+  /// Whether the two are views of one storage, and so share a version. They need not overlap.
+  bool shares_storage_with(const Tensor& other) const { return impl().owner == other.impl().owner; }
 
   /// One size may be -1, to be inferred. A view where the strides allow one, and else a copy.
   Tensor reshape(const Shape& shape) const;
@@ -118,16 +126,22 @@ class Tensor {
   }
   const void* raw_data() const { return impl().data; }
   void* mutable_raw_data() const {
-    if (is_read_only()) fail_read_only();
-    impl().storage().version.store(version() + 1, std::memory_order_relaxed);
+    if (is_read_only()) detail::fail_read_only("Tensor");
+    mark_changed();
     return impl().data;
+  }
+  /// Raises the version, for a write through a pointer that was taken earlier.
+  void mark_changed() const {
+    impl().storage().version.store(version() + 1, std::memory_order_relaxed);
   }
 
  private:
+  friend detail::TensorAccess;
+
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
   static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype,
-                             detail::Storage::Kind kind);
+                             bool is_read_only);
   static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);
   Tensor view(const Shape& shape, const detail::Strides& strides, int64_t offset = 0) const;
 
@@ -139,7 +153,7 @@ class Tensor {
     if (dtype() != wanted) fail_dtype(wanted);
   }
   [[noreturn]] static void fail_undefined();
-  [[noreturn]] static void fail_read_only();
+  
   [[noreturn]] void fail_dtype(DType wanted) const;
 
   detail::Ref<detail::TensorImpl> impl_;

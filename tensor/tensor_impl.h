@@ -20,7 +20,7 @@ using Strides = std::array<int64_t, kMaxRank>;
 struct Storage {
   enum class Kind : uint8_t {
     borrowed,      ///< Somebody else's to free.
-    read_only,     ///< Borrowed through a pointer to const.
+    
     after_header,  ///< In the same pooled block as its TensorImpl.
     buffer,        ///< From `allocate_buffer`.
   };
@@ -29,6 +29,7 @@ struct Storage {
   size_t bytes = 0;
   Device device;
   Kind kind = Kind::borrowed;
+  bool is_read_only = false;
 };
 
 /// The tensor that made a storage holds it, and its views hold that tensor. So a new tensor is one

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <reel/autograd/hook_handle.h>
-#include <reel/backend/internal/scratch.h>
+#include <reel/backend/scratch.h>
 
 namespace reel::detail {
 

@@ -5,7 +5,7 @@
 
 #include <reel/autograd/eager_accumulator.h>
 #include <reel/autograd/op.h>
-#include <reel/backend/internal/scratch.h>
+#include <reel/backend/scratch.h>
 
 namespace reel::detail {
 

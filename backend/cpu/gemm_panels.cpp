@@ -5,7 +5,7 @@
 
 #include <reel/backend/cpu/gemm_kernels.h>
 #include <reel/backend/cpu/simd.h>
-#include <reel/backend/internal/scratch.h>
+#include <reel/backend/scratch.h>
 #include <reel/base/internal/integers.h>
 
 namespace reel::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <reel/base/internal/function_ref.h>
+#include <reel/base/function_ref.h>
 
 namespace reel::detail {
 

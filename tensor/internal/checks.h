@@ -25,9 +25,4 @@ inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b)
   }
 }
 
-/// `indices` as contiguous i64, having checked that each is in [0, count). The error calls one an
-/// `item` and the things counted `units`: "label 10 at position 3 ... for 10 classes".
-Tensor checked_indices(const char* op, const Tensor& indices, const char* item, int64_t count,
-                       const char* units);
-
 }  // namespace reel::detail

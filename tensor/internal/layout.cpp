@@ -93,15 +93,19 @@ Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* 
   return strides;
 }
 
-void require_writable(const Tensor& tensor, const char* op) {
-  if (tensor.is_read_only())
-    fail("{}: cannot write to memory that was borrowed as const; clone it first", op);
-  if (tensor.is_contiguous()) return;
+std::optional<int> broadcast_axis(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return std::nullopt;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) {
-      fail("{}: cannot write to a {} view whose axis {} is broadcast; clone it first", op,
-           tensor.shape(), axis);
-    }
+    if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) return axis;
+  }
+  return std::nullopt;
+}
+
+void require_writable(const Tensor& tensor, const char* op) {
+  if (tensor.is_read_only()) fail_read_only(op);
+  if (const std::optional<int> axis = broadcast_axis(tensor)) {
+    fail("{}: cannot write to a {} view whose axis {} is broadcast; clone it first", op,
+         tensor.shape(), *axis);
   }
 }
 

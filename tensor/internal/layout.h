@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <optional>
 
 #include <reel/tensor/tensor.h>
 
@@ -35,7 +36,9 @@ struct Layout {
 /// Copies `count` elements, starting at row-major `position`, from a view into contiguous memory.
 void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,
             void* packed);
-/// The reverse.
+/// Likewise from a tensor, converting to `dtype`.
+void gather_as(DType dtype, const Tensor& source, int64_t position, int64_t count, void* packed);
+/// The reverse of `gather`.
 void scatter(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
              const void* packed);
 
@@ -57,7 +60,10 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
          reinterpret_cast<uintptr_t>(b.raw_data()) < end_address(a);
 }
 
-/// Throws if it is read-only, or if several of its elements share one place, as after `expand`.
+/// An axis along which its elements share one place, as after `expand`.
+std::optional<int> broadcast_axis(const Tensor& tensor);
+
+/// Throws if it is read-only or has such an axis.
 void require_writable(const Tensor& tensor, const char* op);
 
 }  // namespace reel::detail

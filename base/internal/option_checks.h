@@ -7,8 +7,10 @@
 // Checks of hyperparameters. NaN fails them all.
 namespace reel::detail {
 
+inline bool is_finite_and_not_negative(double value) { return value >= 0 && !std::isinf(value); }
+
 inline void require_non_negative(const char* owner, const char* option, double value) {
-  if (!(value >= 0) || std::isinf(value)) {
+  if (!is_finite_and_not_negative(value)) {
     fail("{}: {} is {}; it must be finite and not negative", owner, option, value);
   }
 }
@@ -19,6 +21,10 @@ inline void require_positive(const char* owner, const char* option, double value
 
 inline void require_decay_rate(const char* owner, const char* option, double value) {
   if (!(value >= 0 && value < 1)) fail("{}: {} is {}; it must be in [0, 1)", owner, option, value);
+}
+
+inline void require_bounds(const char* owner, double min, double max) {
+  if (!(min <= max)) fail("{}: the bounds are {} and {}; min must not be above max", owner, min, max);
 }
 
 }  // namespace reel::detail

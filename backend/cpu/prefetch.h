@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include <reel/base/pool.h>
+
+// Rows that are picked by id lie where the processor cannot guess, so loops ask for them early.
+namespace reel::detail {
+
+/// How many rows ahead a loop should ask.
+inline constexpr int64_t kPrefetchDistance = 8;
+
+/// Only the start of a long row: from there on, the processor follows by itself.
+inline void prefetch_row(const void* row, size_t bytes) {
+  const size_t end = std::min<size_t>(bytes, 8 * kAlignment);
+  for (size_t offset = 0; offset < end; offset += kAlignment) {
+    __builtin_prefetch(static_cast<const std::byte*>(row) + offset);
+  }
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <reel/tensor/tensor.h>
+
+namespace reel::detail {
+
+/// What the library may do with a tensor, and its users may not.
+struct TensorAccess {
+  /// Any view of the same storage, `offset` elements on from the first of `tensor`. Unchecked.
+  static Tensor view(const Tensor& tensor, const Shape& shape, const Strides& strides,
+                     int64_t offset = 0) {
+    return tensor.view(shape, strides, offset);
+  }
+
+  /// The tensor that holds its storage.
+  static Tensor owner(const Tensor& tensor) {
+    return Tensor(Ref<TensorImpl>::share(tensor.impl().owner));
+  }
+
+  /// Refuses all further writes to its storage.
+  static void freeze(const Tensor& tensor) { tensor.impl().storage().is_read_only = true; }
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,187 @@
+#include <reel/tensor/internal/sums.h>
+
+#include <algorithm>
+#include <array>
+
+#include <reel/backend/cpu/parallel.h>
+#include <reel/backend/cpu/prefetch.h>
+#include <reel/backend/cpu/simd.h>
+#include <reel/backend/internal/visit.h>
+#include <reel/backend/scratch.h>
+#include <reel/base/internal/integers.h>
+#include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/layout.h>
+
+namespace reel::detail {
+namespace {
+
+// More streams than this at once, and the processor's prefetchers lose track of them.
+constexpr int kArraysPerSweep = 5;
+
+// out = term(0) + term(1) + ..., over `length` numbers. Each sweep adds several terms, and `out` is
+// short enough to stay in the cache between sweeps. `out` may be one of the first two terms.
+template <class V, class T, class Term>
+void fold_arrays(T* out, int64_t length, int64_t count, const Term& term) {
+  const T* total = term(0);
+  int64_t next = 1;
+  do {
+    simd::with_constant<kArraysPerSweep>(count - next + 1, [&]<int Arrays>() {
+      std::array<const T*, Arrays - 1> terms;
+      simd::unroll<Arrays - 1>([&](auto i) { terms[i] = term(next++); });
+      simd::for_each_vector<V>(length, [&](auto at) {
+        V sum = at.load(total);
+        simd::unroll<Arrays - 1>([&](auto i) { sum = sum + at.load(terms[i]); });
+        at.store(out, sum);
+      });
+    });
+    total = out;
+  } while (next < count);
+}
+
+constexpr int64_t kBlock = 2048;
+
+// Of elements [begin, end). Terms that cannot be read in place take turns in a few buffers.
+template <class T>
+void sum_range(T* out, std::span<const Tensor* const> terms, int64_t begin, int64_t end) {
+  simd::vectorize<T>([=]<class V>() {
+    std::array<std::array<T, kBlock>, kArraysPerSweep> buffers;
+    for (int64_t first = begin; first < end; first += kBlock) {
+      const int64_t length = std::min(kBlock, end - first);
+      fold_arrays<V>(out + first, length, std::ssize(terms), [&](int64_t i) -> const T* {
+        const Tensor& term = *terms[i];
+        if (term.is_contiguous() && term.dtype() == dtype_of<T>()) {
+          return static_cast<const T*>(term.raw_data()) + first;
+        }
+        T* buffer = buffers[i % kArraysPerSweep].data();
+        gather_as(dtype_of<T>(), term, first, length, buffer);
+        return buffer;
+      });
+    }
+  });
+}
+
+// The work of summing groups of rows, as tiles: one group's rows, in one band of columns. They lie
+// on a line, each as long as its group, so threads that share the line out evenly get equal work,
+// and a group that holds most of the rows is split between them by columns.
+class Tiles {
+ public:
+  Tiles(std::span<const int64_t> starts, int64_t width)
+      : starts_(starts), width_(width), bands_(ceil_div(width, kBand)) {}
+
+  int64_t length() const { return start_of(groups()); }
+  static constexpr int64_t grain() { return grain_for(kBand); }
+
+  // Calls `body(group, column, columns)` for the tiles that start in [begin, end).
+  template <class Body>
+  void for_each(int64_t begin, int64_t end, const Body& body) const {
+    for (int64_t group = group_at(begin); start_of(group) < end; ++group) {
+      const int64_t start = start_of(group);
+      const int64_t stop = start_of(group + 1);
+      const auto column_at = [&](int64_t place) {
+        return std::min(width_, ceil_div((place - start) * bands_, stop - start) * kBand);
+      };
+      const int64_t first = begin <= start ? 0 : column_at(begin);
+      const int64_t last = end >= stop ? width_ : column_at(end);
+      for (int64_t column = first; column < last; column += kBlock) {
+        body(group, column, std::min(kBlock, last - column));
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kBand = 32;
+
+  int64_t groups() const { return std::ssize(starts_) - 1; }
+  // Writing a group's sum counts as one more row.
+  int64_t start_of(int64_t group) const { return (starts_[group] + group) * bands_; }
+  int64_t group_at(int64_t place) const {
+    const auto is_past = [&](const int64_t& start) {
+      return start_of(&start - starts_.data()) <= place;
+    };
+    return std::partition_point(starts_.begin(), starts_.end(), is_past) - starts_.begin() - 1;
+  }
+
+  std::span<const int64_t> starts_;
+  int64_t width_, bands_;
+};
+
+template <class T>
+void sum_groups(T* out, int64_t width, std::span<const RowRef> rows,
+                std::span<const int64_t> starts) {
+  const Tiles tiles(starts, width);
+  parallel_for(tiles.length(), Tiles::grain(), [&](int64_t begin, int64_t end) {
+    simd::vectorize<T>([=]<class V>() {
+      tiles.for_each(begin, end, [&](int64_t group, int64_t column, int64_t columns) {
+        T* sum = out + group * width + column;
+        const int64_t first = starts[group];
+        const int64_t count = starts[group + 1] - first;
+        if (count == 0) return static_cast<void>(std::fill_n(sum, columns, T{0}));
+        const auto row = [&](int64_t i) { return reinterpret_cast<const T*>(rows[i].data) + column; };
+        fold_arrays<V>(sum, columns, count, [&](int64_t i) {
+          const int64_t ahead = first + i + kPrefetchDistance;
+          if (ahead < std::ssize(rows)) prefetch_row(row(ahead), columns * sizeof(T));
+          return row(first + i);
+        });
+      });
+    });
+  });
+}
+
+template <class T>
+void add_rows(T* total, int64_t width, std::span<const int64_t> ids, const RowSource& values) {
+  parallel_for(std::ssize(ids), grain_for(width), [&](int64_t begin, int64_t end) {
+    simd::vectorize<T>([=, &values]<class V>() {
+      for (int64_t i = begin; i < end; ++i) {
+        if (i + kPrefetchDistance < end) {
+          prefetch_row(total + ids[i + kPrefetchDistance] * width, width * sizeof(T));
+        }
+        T* row = total + ids[i] * width;
+        const T* term = reinterpret_cast<const T*>(values[i]);
+        simd::for_each_vector<V>(width,
+                                 [&](auto at) { at.store(row, at.load(row) + at.load(term)); });
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
+  visit_real(out.dtype(), [&]<class T>() {
+    T* sums = static_cast<T*>(out.mutable_raw_data());
+    const int64_t count = out.numel();
+    if (count <= kBlock) return sum_range(sums, terms, 0, count);
+    parallel_for(ceil_div(count, kBlock), grain_for(kBlock * (std::ssize(terms) - 1)),
+                 [&](int64_t begin, int64_t end) {
+                   sum_range(sums, terms, begin * kBlock, std::min(end * kBlock, count));
+                 });
+  });
+}
+
+RowSource::RowSource(const Tensor& values, DType dtype) : values_(values) {
+  const Layout row(values.shape().part(1, values.rank()), values.strides().subspan(1));
+  // The gradient of a sum is one row over and over, and needs no more than that.
+  const bool repeats = values.strides()[0] == 0;
+  if (values.dtype() != dtype || !row.is_contiguous()) {
+    values_ = (repeats ? values.slice(0, 0, 1) : values).to(dtype).contiguous();
+  }
+  first_ = static_cast<const std::byte*>(values_.raw_data());
+  const bool is_empty = values.numel() == 0;
+  stride_ = repeats || is_empty ? 0 : values_.strides()[0] * static_cast<int64_t>(size_of(dtype));
+}
+
+void sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
+                     std::span<const int64_t> starts) {
+  visit_real(out.dtype(), [&]<class T>() {
+    sum_groups(out.mutable_data<T>(), row_width(out.shape()), rows, starts);
+  });
+}
+
+void add_merged_rows_into(const Tensor& total, const SelectedRows& merged) {
+  const RowSource values(merged.values(), total.dtype());
+  visit_real(total.dtype(), [&]<class T>() {
+    add_rows(total.mutable_data<T>(), row_width(total.shape()), ids_of(merged.rows()), values);
+  });
+}
+
+}  // namespace reel::detail

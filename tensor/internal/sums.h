@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include <reel/tensor/selected_rows.h>
+
+// The kernels of gradient accumulation. Every sum is a left fold, element by element, so its bits
+// depend neither on the thread count nor on how many terms a pass over memory takes.
+namespace reel::detail {
+
+/// What sums of that float dtype are computed in.
+constexpr DType widened(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
+
+/// Fills contiguous f32 or f64 `out`, in one pass. The terms, of which there is at least one, have
+/// its shape, and any strides and float dtype. It may be one of the first two, and overlaps no other.
+void sum_into(const Tensor& out, std::span<const Tensor* const> terms);
+
+/// A row of contiguous numbers, and the id that it is summed under.
+struct RowRef {
+  int64_t id;
+  const std::byte* data;
+};
+
+/// Where the rows of a tensor lie. It holds a converted copy if they are not contiguous `dtype`.
+class RowSource {
+ public:
+  RowSource(const Tensor& values, DType dtype);
+  const std::byte* operator[](int64_t row) const { return first_ + row * stride_; }
+
+ private:
+  Tensor values_;
+  const std::byte* first_;
+  int64_t stride_;
+};
+
+/// Row i of contiguous f32 or f64 `out` becomes the sum of `rows` from `starts[i]` up to
+/// `starts[i + 1]`, or zero if there are none. The last start is the number of rows.
+void sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
+                     std::span<const int64_t> starts);
+
+/// As `merge_rows`, for parts that are known to be alike, and leaving the sums widened.
+SelectedRows merge_widened(std::span<const SelectedRows> parts);
+
+/// total += merged, where `total` is contiguous, both are f32 or both f64, and they do not overlap.
+void add_merged_rows_into(const Tensor& total, const SelectedRows& merged);
+
+}  // namespace reel::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <span>
+#include <string>
+
+#include <reel/backend/memory.h>
+#include <reel/tensor/tensor.h>
+
+namespace reel {
+
+/// Some rows of a [height, ...] tensor whose other rows are zero. Row ids may repeat, and then
+/// their values add up. Like a Tensor it is a handle, and shares the memory of its values.
+class SelectedRows {
+ public:
+  /// Undefined: every use but `defined` and printing throws.
+  SelectedRows() = default;
+  /// `rows` is a vector of integers in [0, height), which is copied. `values` are floats, with one
+  /// row along their first axis for each id.
+  SelectedRows(int64_t height, const Tensor& rows, Tensor values);
+
+  bool defined() const { return static_cast<bool>(impl_); }
+  int64_t height() const { return shape()[0]; }
+  /// Contiguous i64, and read-only.
+  const Tensor& rows() const { return impl().rows; }
+  const Tensor& values() const { return impl().values; }
+  /// Of the tensor that it stands for.
+  const Shape& shape() const { return impl().shape; }
+  DType dtype() const { return values().dtype(); }
+  Device device() const { return values().device(); }
+
+  /// Whether its ids are unique and ascending.
+  bool is_merged() const { return impl().is_merged; }
+  /// Itself if it is merged, and else as `merge_rows` gives it.
+  SelectedRows merged() const;
+  Tensor to_dense() const;
+
+  /// The same ids with other values, of any float dtype and row shape.
+  SelectedRows with_values(Tensor values) const;
+
+  /// Whether its values are contiguous and can be overwritten unnoticed.
+  bool is_exclusive() const { return impl().has_one_owner() && values().is_exclusive(); }
+
+ private:
+  struct Impl : detail::RefCounted, detail::Pooled {
+    static void destroy(Impl* impl) noexcept;
+
+    bool is_merged = false;
+    Tensor rows, values;
+    Shape shape;
+  };
+
+  void assign(int64_t height, Tensor rows, Tensor values, bool is_merged);
+  const Impl& impl() const {
+    if (!impl_) fail_undefined();
+    return *impl_;
+  }
+  [[noreturn]] static void fail_undefined();
+
+  detail::Ref<Impl> impl_;
+};
+
+/// The sum of `parts`, which have one shape, dtype and device, with unique and ascending ids. It
+/// takes time linear in their rows. Each id's rows are summed from the left in the order given, so
+/// the bits do not depend on the thread count; f16 and bf16 are summed in f32 and rounded once.
+SelectedRows merge_rows(std::span<const SelectedRows> parts);
+
+/// The rows at `ids` of the tensor that `table` stands for.
+Tensor take_rows(const SelectedRows& table, const Tensor& ids);
+
+/// The shape, then the ids and the values.
+std::string to_string(const SelectedRows& rows);
+std::ostream& operator<<(std::ostream& out, const SelectedRows& rows);
+
+}  // namespace reel
