@@ -2,10 +2,13 @@
 
 // The whole public interface.
 
-#include <reel/autograd/eager_accumulator.h>
+#include <reel/autograd/accumulators.h>
 #include <reel/autograd/engine.h>
 #include <reel/autograd/gradcheck.h>
 #include <reel/autograd/op.h>
+#include <reel/autograd/recompute.h>
+#include <reel/autograd/reports.h>
+#include <reel/autograd/trace.h>
 #include <reel/autograd/tracer.h>
 #include <reel/autograd/variable.h>
 #include <reel/backend/instruction_set.h>
@@ -30,5 +33,5 @@
 #include <reel/optim/optimizer.h>
 #include <reel/tensor/add.h>
 #include <reel/tensor/random.h>
-#include <reel/tensor/tensor.h>
 #include <reel/tensor/selected_rows.h>
+#include <reel/tensor/tensor.h>

@@ -1,10 +1,13 @@
 #include <reel/autograd/engine.h>
 
 #include <algorithm>
+#include <optional>
 #include <span>
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/plan.h>
+#include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/internal/segment.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel {
@@ -16,11 +19,12 @@ constinit thread_local Pass* current_pass = nullptr;
 
 class Pass {
  public:
-  Pass(const char* op, bool retain_graph, bool create_graph)
+  Pass(const char* op, const BackwardOptions& options)
       : op_(op),
-        retain_graph_(retain_graph || create_graph),
-        recording_(tracer.is_recording, create_graph),
-        current_(current_pass, this) {}
+        retain_graph_(options.retain_graph || options.create_graph),
+        recording_(tracer.is_recording, options.create_graph),
+        current_(current_pass, this),
+        plan_(options.accumulator) {}
 
   void backward(std::span<const Variable> roots, std::span<const Variable> seeds) {
     add_roots(roots, seeds);
@@ -101,13 +105,13 @@ class Pass {
       Variable seed = !seeds.empty() && seeds[i].defined() ? seeds[i] : unit_seed(roots[i]);
       require_fitting_gradient(op_, "the seed", root, seed);
       const uint32_t step = plan_.add_root(root);
-      if (step != Plan::kNone) plan_.step(step).sum.sum_grad(std::move(seed), UINT64_MAX);
+      if (step != Plan::kNone) plan_.add(plan_.step(step), std::move(seed));
     }
     root_steps_ = plan_.size();
   }
 
   Variable unit_seed(const Variable& root) const {
-    if (root.value().numel() != 1) {
+    if (root.shape().numel() != 1) {
       fail(
           "{}: the root has shape {}; without a seed it needs one element, so take its sum or mean",
           op_, root.shape());
@@ -147,26 +151,65 @@ class Pass {
   // All of this step's contributions have arrived.
   void complete(uint32_t index) {
     Plan::Step& step = plan_.step(index);
-    if (!stores_gradients_ && !step.runs && !step.is_wanted) return;
+    if (step.runs && !step.is_wanted && !plan_.is_watched() &&
+        find_annex(*step.vertex) == nullptr) {
+      auto& node = static_cast<Node&>(*step.vertex);
+      run_backward(step, node, step.sum.finish());
+      return retire(step);
+    }
+    if (stores_gradients_ || step.runs || step.is_wanted) complete_with_extras(index);
+  }
+
+  [[gnu::noinline]] void complete_with_extras(uint32_t index) {
+    Plan::Step& step = plan_.step(index);
     Vertex& vertex = *step.vertex;
-    Variable gradient = step.sum.finish();
     Annex* annex = find_annex(vertex);
+    std::optional<LabelScope> labels;
+    if (plan_.is_watched() || (is_recording() && annex != nullptr && annex->labels != nullptr)) {
+      labels.emplace(labels_of(vertex));
+    }
+    Variable gradient = step.sum.finish();
     if (gradient.defined()) {
       if (annex != nullptr) run_gradient_hooks(*annex, vertex, gradient);
+      if (plan_.is_watched()) watch_gradient(nullptr, vertex, gradient);
       if (step.is_wanted) results_[index] = is_recording() ? gradient : gradient.detach();
       if (stores_gradients_ && !vertex.is_node) return store_in_leaf(vertex, std::move(gradient));
-      if (stores_gradients_ && annex != nullptr && annex->is_retaining())
+      if (stores_gradients_ && annex != nullptr && annex->is_retaining()) {
         annex->add_to_stored_gradient(gradient);
+      }
+      if (step.runs) run_backward_with_extras(step, annex, std::move(gradient));
     }
-    if (step.runs) run_node(static_cast<Node&>(vertex), plan_.targets(step), std::move(gradient));
+    if (!step.runs) return;
+    if (annex != nullptr && !retain_graph_) annex->segment = nullptr;
+    retire(step);
+  }
+
+  // Its forward op's labels, and the parameters that it is or that its op read.
+  static Labels labels_of(const Vertex& vertex) {
+    const Annex* annex = find_annex(vertex);
+    Labels labels = annex == nullptr || annex->labels == nullptr ? Labels() : *annex->labels;
+    labels.add_parameter(vertex);
+    if (!vertex.is_node) return labels;
+    for (const Edge& edge : static_cast<const Node&>(vertex).edges()) {
+      if (edge.target) labels.add_parameter(*edge.target);
+    }
+    return labels;
   }
 
   void run_gradient_hooks(Annex& annex, const Vertex& vertex, Variable& gradient) const {
     annex.gradient_hooks.for_each([&](const GradientHook& hook) {
-      Variable replacement = hook(gradient);
+      const uint64_t version = stored_values(gradient).version();
+      const Variable replacement = hook(gradient);
+      if (stored_values(gradient).version() != version) {
+        fail(
+            "{}: a hook wrote to the gradient of {}, whose memory other gradients may share; "
+            "return a "
+            "new one instead",
+            op_, describe(vertex));
+      }
       if (!replacement.defined()) return;
       require_fitting_gradient(op_, "a hook", vertex, replacement);
-      gradient = std::move(replacement);
+      gradient = merged(replacement);
     });
   }
 
@@ -174,19 +217,34 @@ class Pass {
     Annex& annex = annex_of(vertex);
     annex.add_to_stored_gradient(std::move(gradient));
     annex.reduce_hooks.for_each([&](const ReduceHook& hook) {
-      Variable leaf = Access::leaf(vertex);
+      Variable leaf = Access::variable(vertex);
       hook(leaf);
     });
   }
 
-  void run_node(Node& node, std::span<const uint32_t> targets, Variable&& gradient) {
-    if (gradient.defined()) {
-      node.require_runnable();  // Again, because a hook may have changed something.
-      BackwardContext context(plan_, node, targets.data(), std::move(gradient));
-      node.backward(context);
-    }
-    if (!retain_graph_) node.release_saved();
-    for (const uint32_t target : targets) {
+  void run_backward_with_extras(Plan::Step& step, const Annex* annex, Variable&& gradient) {
+    auto& node = static_cast<Node&>(*step.vertex);
+    const bool is_recomputed = annex != nullptr && annex->segment != nullptr;
+    const Ref<Vertex> twin = is_recomputed ? replays_.take_twin(node) : Ref<Vertex>();
+    Node& holder = is_recomputed ? static_cast<Node&>(*twin) : node;
+    const auto run = [&] { run_backward(step, holder, std::move(gradient)); };
+    plan_.is_watched() ? watch_work((node.name() + std::string("_grad")).c_str(), run) : run();
+    if (is_recomputed) holder.release_saved();
+  }
+
+  [[gnu::always_inline]] void run_backward(Plan::Step& step, Node& holder, Variable&& gradient) {
+    if (!gradient.defined()) return;
+    auto& node = static_cast<Node&>(*step.vertex);
+    node.require_runnable();  // Again, because a hook may have changed something.
+    if (!gradient.is_dense() && !node.takes_sparse_grad()) gradient = densified(gradient);
+    BackwardContext context(plan_, node, holder, plan_.targets(step).data(), std::move(gradient));
+    node.backward(context);
+  }
+
+  // This step's node has sent all that it will.
+  [[gnu::always_inline]] void retire(Plan::Step& step) {
+    if (!retain_graph_) static_cast<Node*>(step.vertex)->release_saved();
+    for (const uint32_t target : plan_.targets(step)) {
       if (target != Plan::kNone && --plan_.step(target).waiting_for == 0) push_ready(target);
     }
   }
@@ -205,9 +263,11 @@ class Pass {
   bool stores_gradients_ = true;
   ScopedValue<bool> recording_;
   ScopedValue<Pass*> current_;
+  RoleScope role_{OpRole::backward};
   ScratchVector<Variable> roots_;  // Keeps the graph alive, whatever a hook drops.
   uint32_t root_steps_ = 0;
   Plan plan_;
+  Replays replays_;
   ScratchVector<Ready> ready_;
   ScratchVector<Variable> results_;
   ScratchVector<std::function<void()>> callbacks_;
@@ -217,17 +277,17 @@ class Pass {
 }  // namespace detail
 
 void Variable::backward(const BackwardOptions& options) const {
-  detail::Pass("backward", options.retain_graph, options.create_graph).backward({this, 1}, {});
+  detail::Pass("backward", options).backward({this, 1}, {});
 }
 
 void backward(const std::vector<Variable>& roots, const std::vector<Variable>& seeds,
               const BackwardOptions& options) {
-  detail::Pass("backward", options.retain_graph, options.create_graph).backward(roots, seeds);
+  detail::Pass("backward", options).backward(roots, seeds);
 }
 
 std::vector<Variable> grad(const std::vector<Variable>& outputs,
                            const std::vector<Variable>& inputs, const GradOptions& options) {
-  return detail::Pass("grad", options.retain_graph, options.create_graph)
+  return detail::Pass("grad", {options.retain_graph, options.create_graph, options.accumulator})
       .grad(outputs, inputs, options);
 }
 

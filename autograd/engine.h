@@ -25,6 +25,7 @@ struct GradOptions {
   std::vector<Variable> seeds = {};
   /// No gradient flows into these, in this call alone.
   std::vector<Variable> no_grad_vars = {};
+  Accumulator accumulator = Accumulator::eager;
 };
 
 /// The gradients of `outputs` with respect to each of `inputs`. It runs only the ops between them,

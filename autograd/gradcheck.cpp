@@ -22,7 +22,7 @@ using Jacobian = std::vector<std::vector<double>>;
 std::vector<double> flatten(const Variables& outputs) {
   std::vector<double> all;
   for (const Variable& output : outputs) {
-    for (const double value : output.value().to_vector<double>()) all.push_back(value);
+    for (const double value : output.to_dense().to_vector<double>()) all.push_back(value);
   }
   return all;
 }
@@ -47,7 +47,7 @@ Variables gradients(const Variable& output, const Variables& inputs, Variable se
 Jacobian jacobian_by_backward(const Variables& outputs, const Variable& input) {
   Jacobian rows;
   for (const Variable& output : outputs) {
-    for (int64_t i = 0; i < output.value().numel(); ++i) {
+    for (int64_t i = 0; i < output.shape().numel(); ++i) {
       Tensor seed = Tensor::zeros(output.shape(), DType::f64);
       seed.mutable_data<double>()[i] = 1;
       rows.push_back(flatten(gradients(output, {input}, std::move(seed), false)));

@@ -1,11 +1,19 @@
 #include <reel/autograd/node.h>
 
+#include <algorithm>
+
 #include <reel/autograd/internal/annex.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel::detail {
 
-constinit thread_local Tracer tracer{.is_recording = true, .last_trace_id = 0};
+constinit thread_local Tracer tracer;
+
+bool Node::has_saved_values() const {
+  return output_.value.defined() || std::any_of(edges_, edges_ + edge_count_, [](const Edge& edge) {
+           return edge.saved.value.defined();
+         });
+}
 
 void Node::fail_stale() const {
   if (is_released_) {

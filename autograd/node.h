@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include <reel/autograd/tracer.h>
 #include <reel/autograd/variable.h>
+#include <reel/backend/scratch.h>
 
 // A recorded op. It is in a public header because `run_op` is a template.
 namespace reel {
@@ -14,6 +16,9 @@ class BackwardContext;
 }
 
 namespace reel::detail {
+
+template <size_t Count = std::dynamic_extent>
+using Inputs = std::span<const Variable* const, Count>;
 
 /// A value that backward needs, and the version that it must still have by then. It is a Tensor and
 /// not a Variable, so a node that saves its own output is no cycle.
@@ -40,6 +45,7 @@ class Node : public Vertex {
   virtual ~Node() = default;
 
   virtual void backward(BackwardContext& pass) const = 0;
+  virtual bool takes_sparse_grad() const = 0;
   /// Frees the op and its saved values. The edges stay, so that a second pass can be refused.
   virtual void release_saved() noexcept = 0;
 
@@ -49,6 +55,12 @@ class Node : public Vertex {
   Device device() const { return device_; }
   std::span<Edge> edges() const { return {edges_, edge_count_}; }
   Saved& output() { return output_; }
+
+  bool has_saved_values() const;
+  void drop_saved_values() {
+    for (Edge& edge : edges()) edge.saved.value = {};
+    output_.value = {};
+  }
 
   /// Whether it has been released, or a saved value has changed.
   bool is_stale() const {
@@ -62,7 +74,7 @@ class Node : public Vertex {
   }
 
  protected:
-  Node(const char* name, const Tensor& output)
+  Node(const char* name, const Variable& output)
       : Vertex(true),
         name_(name),
         dtype_(output.dtype()),
@@ -72,11 +84,11 @@ class Node : public Vertex {
   /// Points each edge at its input, and takes a trace id above theirs and this thread's last. So
   /// descending id is a valid backward order, even across threads, with no shared counter.
   template <size_t Count>
-  void connect(std::array<Edge, Count>& edges, const std::array<const Variable*, Count>& inputs) {
-    edges_ = edges.data();
-    edge_count_ = Count;
+  void connect(Edge* edges, Inputs<Count> inputs) {
+    edges_ = edges;
+    edge_count_ = static_cast<uint32_t>(inputs.size());
     uint64_t latest = tracer.last_trace_id;
-    for (size_t i = 0; i < Count; ++i) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
       Vertex& input = Access::vertex(*inputs[i]);
       if (!input.wants_gradient()) continue;
       edges[i].target = Ref<Vertex>::share(&input);
@@ -95,7 +107,7 @@ class Node : public Vertex {
 
   const char* name_;
   Edge* edges_ = nullptr;
-  uint16_t edge_count_ = 0;
+  uint32_t edge_count_ = 0;
   bool is_released_ = false;
   DType dtype_;
   Device device_;
@@ -103,43 +115,50 @@ class Node : public Vertex {
   Shape shape_;
 };
 
-/// One pooled block that holds the op, its edges and its saved values.
+/// One pooled block that holds the op, and its edges and saved values if their number is fixed.
 template <class Op, size_t InputCount>
 class OpNode final : public Node {
  public:
-  OpNode(Op&& op, const std::array<const Variable*, InputCount>& inputs, const Tensor& output)
+  OpNode(Op&& op, Inputs<InputCount> inputs, const Variable& output)
       : Node(op.name, output), op_(std::move(op)) {
-    connect(inline_edges_, inputs);
+    if constexpr (!kIsFixed) own_edges_.resize(inputs.size());
+    connect(own_edges_.data(), inputs);
   }
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the engine checks for a released node.
   const Op& op() const { return *op_; }
 
   void backward(BackwardContext& pass) const override { op().backward(pass); }
+  bool takes_sparse_grad() const override {
+    return requires { requires Op::takes_sparse_grad; };
+  }
 
   void release_saved() noexcept override {
     mark_released();
-    for (Edge& edge : inline_edges_) edge.saved.value = {};
+    for (Edge& edge : own_edges_) edge.saved.value = {};
     op_.reset();
   }
 
  private:
-  std::array<Edge, InputCount> inline_edges_;
+  static constexpr bool kIsFixed = InputCount != std::dynamic_extent;
+
+  std::conditional_t<kIsFixed, std::array<Edge, kIsFixed ? InputCount : 0>, ScratchVector<Edge>>
+      own_edges_;
   std::optional<Op> op_;
 };
 
 /// The shape, dtype and device that a gradient summed at `vertex` must have.
 inline const Shape& shape_at(const Vertex& vertex) {
   return vertex.is_node ? static_cast<const Node&>(vertex).shape()
-                        : static_cast<const VariableImpl&>(vertex).value.shape();
+                        : static_cast<const VariableImpl&>(vertex).shape();
 }
 inline DType dtype_at(const Vertex& vertex) {
   return vertex.is_node ? static_cast<const Node&>(vertex).dtype()
-                        : static_cast<const VariableImpl&>(vertex).value.dtype();
+                        : static_cast<const VariableImpl&>(vertex).dtype();
 }
 inline Device device_at(const Vertex& vertex) {
   return vertex.is_node ? static_cast<const Node&>(vertex).device()
-                        : static_cast<const VariableImpl&>(vertex).value.device();
+                        : static_cast<const VariableImpl&>(vertex).device();
 }
 
 }  // namespace reel::detail

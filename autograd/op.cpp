@@ -2,6 +2,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/plan.h>
+#include <reel/autograd/internal/watcher.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel {
@@ -9,8 +10,14 @@ namespace reel {
 using detail::Access;
 using detail::fail;
 
-void detail::fail_undefined_input(const char* op, size_t input) {
-  fail("{}: input {} is an undefined Variable", op, input);
+void detail::fail_not_dense(const char* op, const Variable& x, size_t input) {
+  if (!x.defined()) fail("{}: input {} is an undefined Variable", op, input);
+  fail("{}: input {} is sparse, with {} rows of {}; it needs a dense one, so call to_dense first",
+       op, input, x.selected_rows().rows().numel(), x.shape());
+}
+
+void detail::fail_no_result(const char* op) {
+  fail("{}: its forward returned an undefined Tensor", op);
 }
 
 void detail::fail_no_such_input(const Node& node, int input) {
@@ -25,19 +32,20 @@ void BackwardContext::send(int input, Variable gradient) {
   if (!needs_grad(input) || !gradient.defined()) return;
   detail::Plan::Step& step = plan_.step(targets_[input]);
   require_fitting_gradient(node_.name(), "its backward", *step.vertex, gradient);
-  step.sum.sum_grad(std::move(gradient), node_.trace_id);
+  if (plan_.is_watched()) watch_gradient(&node_, *step.vertex, gradient);
+  plan_.add(step, std::move(gradient));
 }
 
 const Tensor* BackwardContext::partial_sum(int input) {
   if (!needs_grad(input) || is_recording()) return nullptr;
-  return plan_.step(targets_[input]).sum.exclusive_sum(input_dtype(input));
+  return plan_.step(targets_[input]).sum.exclusive_dense_sum(input_dtype(input));
 }
 
 Variable BackwardContext::input(int input) const {
   const Tensor& value = input_value(input);
   const detail::Ref<detail::Vertex>& target = node_.edges()[input].target;
   if (!target || !is_recording()) return value;
-  return target->is_node ? Access::result(value, target) : Access::leaf(*target);
+  return target->is_node ? Access::result(value, target) : Access::variable(*target);
 }
 
 Variable BackwardContext::output() const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <reel/autograd/node.h>
+#include <reel/base/function_ref.h>
 
 // How an op is defined, in Reel and outside it. An op is a struct with
 //
@@ -14,14 +15,27 @@
 //   Tensor forward(const Tensor&...)   one argument for each input
 //   void save(SaveContext&) const   optional: which inputs, and whether the output, to keep
 //   void backward(BackwardContext&) const
+//   is_view = true                  optional: the result only shows elements of input 0, so
+//                                   gradients can follow a write to either of them
+//   takes_sparse_grad = true        optional: `backward` may get selected rows; else they are
+//                                   made dense first
 //
 // and any other members that it likes; they live until the graph is freed.
 namespace reel {
 
 namespace detail {
 class Plan;
-[[noreturn]] void fail_undefined_input(const char* op, size_t input);
+[[noreturn]] void fail_not_dense(const char* op, const Variable& x, size_t input);
+[[noreturn]] void fail_no_result(const char* op);
 [[noreturn]] void fail_no_such_input(const Node& node, int input);
+
+inline void require_defined(const char* op, const Variable& x, size_t input = 0) {
+  if (!x.defined()) fail_not_dense(op, x, input);
+}
+
+inline void require_dense(const char* op, const Variable& x, size_t input = 0) {
+  if (!x.is_dense()) fail_not_dense(op, x, input);
+}
 
 inline void require_input(const Node& node, int input) {
   if (static_cast<size_t>(input) >= node.edges().size()) fail_no_such_input(node, input);
@@ -36,7 +50,7 @@ inline Edge& edge_of(const Node& node, int input) {
 /// What an op's `save` sees. Saved values are checked against later writes.
 class SaveContext {
  public:
-  SaveContext(detail::Node& node, const Variable* const* inputs, const Tensor& output)
+  SaveContext(detail::Node& node, const Variable* const* inputs, const Variable& output)
       : node_(node), inputs_(inputs), output_(output) {}
 
   bool needs_grad(int input) const { return static_cast<bool>(edge_of(node_, input).target); }
@@ -44,25 +58,29 @@ class SaveContext {
     detail::Saved& saved = edge_of(node_, input).saved;
     saved.keep(inputs_[input]->value());
   }
-  void save_output() { node_.output().keep(output_); }
+  void save_output() { node_.output().keep(output_.value()); }
 
  private:
   detail::Node& node_;
   const Variable* const* inputs_;
-  const Tensor& output_;
+  const Variable& output_;
 };
 
 /// What an op's `backward` sees. Written in ordinary ops on `grad`, `input` and `output`, it can
 /// be differentiated again; a shortcut through tensors is right only where `!is_recording()`.
 class BackwardContext {
  public:
-  BackwardContext(detail::Plan& plan, detail::Node& node, const uint32_t* targets, Variable&& grad)
-      : plan_(plan), node_(node), targets_(targets), grad_(std::move(grad)) {}
+  /// `holder` has the saved values: the node itself, unless they were recomputed.
+  BackwardContext(detail::Plan& plan, detail::Node& node, detail::Node& holder,
+                  const uint32_t* targets, Variable&& grad)
+      : plan_(plan), node_(node), holder_(holder), targets_(targets), grad_(std::move(grad)) {}
 
   /// The gradient of the output.
   const Variable& grad() const { return grad_; }
   /// Its last use, which lets whoever gets it next reuse its memory.
   Variable take_grad() { return std::move(grad_); }
+
+  int input_count() const { return static_cast<int>(node_.edges().size()); }
 
   /// Whether this pass wants that input's gradient.
   bool needs_grad(int input) const {
@@ -80,8 +98,8 @@ class BackwardContext {
   /// These throw for a value that `save` did not keep.
   Variable input(int input) const;
   Variable output() const;
-  const Tensor& input_value(int input) const { return saved(edge_of(node_, input).saved); }
-  const Tensor& output_value() const { return saved(node_.output()); }
+  const Tensor& input_value(int input) const { return saved(edge_of(holder_, input).saved); }
+  const Tensor& output_value() const { return saved(holder_.output()); }
 
   /// For an input that needs a gradient, saved or not.
   const Shape& input_shape(int input) const { return shape_at(target(input)); }
@@ -103,32 +121,106 @@ class BackwardContext {
 
   detail::Plan& plan_;
   detail::Node& node_;
+  detail::Node& holder_;
   const uint32_t* targets_;
   Variable grad_;
 };
 
-/// Computes `op` on `inputs`, and records it if this thread is recording, some input needs a
-/// gradient and the result is a float.
-template <class Op, std::same_as<Variable>... Inputs>
-Variable run_op(Op op, const Inputs&... inputs) {
-  constexpr size_t kCount = sizeof...(Inputs);
-  const std::array<const Variable*, kCount> list{&inputs...};
-  for (size_t i = 0; i < kCount; ++i) {
-    if (!list[i]->defined()) detail::fail_undefined_input(op.name, i);
-  }
-  Tensor output = op.forward(inputs.value()...);
-  if (!is_recording() || (inputs.stop_gradient() && ...) || !is_floating(output.dtype())) {
-    return output;
-  }
-  auto* node = new detail::OpNode<Op, kCount>(std::move(op), list, output);
-  auto origin = detail::Ref<detail::Vertex>::adopt(node);
+namespace detail {
+
+/// Makes `op` the origin of `result`, a constant that nobody else has seen yet.
+template <class Op, size_t Count>
+void record(Op op, const Variable& result, Inputs<Count> inputs) {
+  auto* node = new OpNode<Op, Count>(std::move(op), inputs, result);
+  Access::impl(result).origin = Ref<Vertex>::adopt(node);
   if constexpr (requires(SaveContext& tape) { node->op().save(tape); }) {
-    SaveContext tape(*node, list.data(), output);
+    SaveContext tape(*node, inputs.data(), result);
     node->op().save(tape);
   } else {
     static_assert(!requires { &Op::save; }, "an op's save must be `void save(SaveContext&) const`");
   }
-  return detail::Access::result(std::move(output), std::move(origin));
+}
+
+template <size_t Count>
+bool is_recorded(const Variable& result, Inputs<Count> inputs) {
+  if (!is_recording()) return false;
+  for (const Variable* input : inputs) {
+    if (!input->stop_gradient()) return is_floating(result.dtype());
+  }
+  return false;
+}
+
+/// Notes that `result` shares the storage of `source`, for the sake of later in-place ops.
+void link_view(const Variable& result, const Variable& source, bool only_rearranges);
+
+/// Runs an op in sight of this thread's tag scopes, traces and other watchers.
+Variable watch_op(const char* name, Inputs<> inputs, FunctionRef<Variable()> run);
+
+template <class Run>
+Variable run_watched(const char* name, Inputs<> inputs, const Run& run) {
+  if (tracer.watchers != nullptr) [[unlikely]] {
+    return watch_op(name, inputs, run);
+  }
+  return run();
+}
+
+template <size_t Count>
+void require_dense(const char* op, Inputs<Count> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) require_dense(op, *inputs[i], i);
+}
+
+template <class Op, size_t Count, class Forward>
+Variable run_forward(Op& op, Inputs<Count> inputs, const Forward& forward) {
+  require_dense(op.name, inputs);
+  return run_watched(op.name, inputs, [&] {
+    Variable result = forward();
+    if (!result.is_dense() && !result.is_sparse()) fail_no_result(op.name);
+    for (const Variable* input : inputs) {
+      if (result.is_dense() && result.value().shares_storage_with(input->value())) {
+        link_view(result, *input, requires { requires Op::is_view; });
+        break;
+      }
+    }
+    if (is_recorded(result, inputs)) record(std::move(op), result, inputs);
+    return result;
+  });
+}
+
+/// The first input is the target. `record_op` gets a stand-in for the result.
+void overwrite(const char* name, Inputs<> inputs, FunctionRef<void(const Variable&)> record_op,
+               FunctionRef<void()> write);
+
+}  // namespace detail
+
+/// Computes `op` on dense `inputs`, and records it if this thread is recording, some input needs a
+/// gradient and the result is a float.
+template <class Op, std::same_as<Variable>... Inputs>
+Variable run_op(Op op, const Inputs&... inputs) {
+  const std::array<const Variable*, sizeof...(Inputs)> list{&inputs...};
+  return detail::run_forward(op, std::span(list), [&] { return op.forward(inputs.value()...); });
+}
+
+/// Likewise for any number of inputs; `forward` takes a `std::span<const Tensor>`.
+template <class Op>
+Variable run_op(Op op, std::span<const Variable> inputs) {
+  detail::ScratchVector<const Variable*> list;
+  for (const Variable& input : inputs) list.push_back(&input);
+  return detail::run_forward(op, detail::Inputs<>(list), [&] {
+    detail::ScratchVector<Tensor> values;
+    for (const Variable& input : inputs) values.push_back(input.value());
+    return op.forward(std::span<const Tensor>(values));
+  });
+}
+
+/// Overwrites `target`, which is the op's input 0 and becomes its result. Instead of `forward` the
+/// op has `void forward_in_place(const Tensor& target, const Tensor&...) const`, which checks its
+/// arguments before it writes. Saved inputs are copied where the write would change them.
+template <std::copy_constructible Op, std::same_as<Variable>... Others>
+void run_in_place(const Op& op, const Variable& target, const Others&... others) {
+  const std::array<const Variable*, 1 + sizeof...(Others)> list{&target, &others...};
+  detail::overwrite(
+      op.name, list, [&](const Variable& result) { detail::record(op, result, std::span(list)); },
+      [&] { op.forward_in_place(target.value(), others.value()...); });
 }
 
 }  // namespace reel

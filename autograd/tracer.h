@@ -1,18 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include <reel/base/scoped_value.h>
 
 namespace reel {
 
+/// What an op is for.
+enum class OpRole { forward, loss, backward, optimize, lr_schedule, rpc, dist };
+std::string to_string(OpRole role);
+
 namespace detail {
+
+class Watcher;
 
 /// All of the tape's state, and it is per thread. The tape orders nodes and does not own them: a
 /// graph is whatever its root reaches.
 struct Tracer {
-  bool is_recording;
-  uint64_t last_trace_id;
+  bool is_recording = true;
+  OpRole role = OpRole::forward;
+  uint64_t last_trace_id = 0;
+  Watcher* watchers = nullptr;
 };
 extern constinit thread_local Tracer tracer;
 
@@ -37,6 +46,15 @@ class EnableGrad {
 
  private:
   detail::ScopedValue<bool> scope_;
+};
+
+/// Gives this thread's ops a role while it lives. Losses, passes and optimizers set their own.
+class RoleScope {
+ public:
+  [[nodiscard]] explicit RoleScope(OpRole role) : scope_(detail::tracer.role, role) {}
+
+ private:
+  detail::ScopedValue<OpRole> scope_;
 };
 
 }  // namespace reel

@@ -1,5 +1,8 @@
 #include <reel/autograd/variable.h>
 
+#include <cxxabi.h>
+
+#include <cstdlib>
 #include <ostream>
 
 #include <reel/autograd/internal/annex.h>
@@ -20,11 +23,34 @@ void require_gradient(const char* op, const Variable& variable) {
   }
 }
 
+std::string name_of(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> readable(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
+  return readable == nullptr ? type.name() : readable.get();
+}
+
 }  // namespace
+
+double Variable::item() const {
+  if (is_sparse() && shape().numel() != 1) {
+    fail("item: the shape is {}; it needs exactly one element", shape());
+  }
+  return to_dense().item();
+}
 
 void Variable::set_stop_gradient(bool stop) {
   if (!stop && !is_floating(dtype())) {
     fail("set_stop_gradient: {} is {}; only floats have gradients", describe(*this), dtype());
+  }
+  if (!stop && is_leaf()) {
+    if (is_sparse()) {
+      fail("set_stop_gradient: {} is sparse; a leaf with a gradient is dense, so use to_dense",
+           describe(*this));
+    }
+    // From here on it is a variable in its own right, whatever memory it shares.
+    impl().has_been_a_graph_leaf = true;
+    impl().base = {};
+    impl().view = detail::VariableImpl::View::none;
   }
   impl().vertex().stop_gradient.store(stop, std::memory_order_relaxed);
 }
@@ -37,7 +63,8 @@ Variable Variable::grad() const {
 void Variable::set_grad(Variable gradient) {
   if (!gradient.defined()) return clear_grad();
   require_fitting_gradient("set_grad", "the caller", impl().vertex(), gradient);
-  if (!gradient.value().is_contiguous()) gradient = detail::copy(gradient, dtype());
+  gradient = detail::merged(gradient);
+  if (!detail::stored_values(gradient).is_contiguous()) gradient = detail::copy(gradient, dtype());
   annex_of(impl().vertex()).replace_stored_gradient(std::move(gradient));
 }
 
@@ -69,6 +96,29 @@ Attributes& Variable::attributes() { return annex_of(impl().vertex()); }
 
 const Attributes& Variable::attributes() const { return annex_of(impl().vertex()); }
 
+bool Variable::replace_property(const std::string& key, detail::Property property) {
+  return annex_of(impl()).properties.replace(key, std::move(property));
+}
+
+detail::AnyProperty* Variable::find_property(const std::string& key,
+                                             const std::type_info& type) const {
+  Annex* annex = find_annex(impl());
+  const detail::Property found =
+      annex == nullptr ? detail::Property() : annex->properties.find(key);
+  if (found && found->type() != type) {
+    fail("property: '{}' of {} is of type {}, not {}", key, describe(*this), name_of(found->type()),
+         name_of(type));
+  }
+  return found.get();
+}
+
+void Variable::fail_other_form() const {
+  if (impl().value.defined()) {
+    fail("Variable::selected_rows: {} is dense; check is_sparse() first", describe(*this));
+  }
+  fail("Variable::value: {} is sparse; use selected_rows() or to_dense()", describe(*this));
+}
+
 void Variable::fail_undefined() {
   fail("Variable: it is undefined, like grad() where there is none; check defined() first");
 }
@@ -87,6 +137,7 @@ Variable parameter(Tensor initial, std::string name) {
 }
 
 std::string to_string(const Variable& variable) {
+  if (variable.is_sparse()) return to_string(variable.selected_rows());
   return to_string(variable.defined() ? variable.value() : Tensor());
 }
 

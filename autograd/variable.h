@@ -3,11 +3,13 @@
 #include <concepts>
 #include <functional>
 #include <iosfwd>
+#include <memory>
 #include <string>
 #include <type_traits>
 #include <utility>
 
 #include <reel/autograd/hook_handle.h>
+#include <reel/autograd/property.h>
 #include <reel/autograd/vertex.h>
 #include <reel/tensor/tensor.h>
 
@@ -16,12 +18,22 @@ namespace reel {
 class Variable;
 namespace detail {
 struct Access;
-}
+template <class... Args, class Hook>
+std::function<Variable(Args...)> as_hook(Hook hook);
+}  // namespace detail
 
 /// Sees a gradient and returns its replacement, or an undefined Variable to keep it.
 using GradientHook = std::function<Variable(const Variable& grad)>;
 /// Sees a leaf whose stored gradient is complete for this pass.
 using ReduceHook = std::function<void(Variable& leaf)>;
+
+/// How a pass sums each variable's contributions. They arrive by descending trace id, so the order
+/// of the sum is the same.
+enum class Accumulator {
+  eager,   ///< At once, in one buffer.
+  sorted,  ///< Up to eight in one pass over memory: faster for large sums, but it holds them
+           ///< longer.
+};
 
 struct BackwardOptions {
   /// Keeps saved values, so that the graph can be passed over again.
@@ -30,39 +42,57 @@ struct BackwardOptions {
   /// stored gradient then keeps its own leaf alive until `clear_grad`; `grad()` makes no such
   /// cycle.
   bool create_graph = false;
+  Accumulator accumulator = Accumulator::eager;
 };
 
-/// A tensor with its place on the tape. It is a one-pointer handle: copies are the same variable.
-/// Gradients are Variables too, so hooks are written in ordinary ops.
+/// A tensor or selected rows, with a place on the tape. It is a one-pointer handle: copies are the
+/// same variable. Gradients are Variables too, so hooks are written in ordinary ops.
 class Variable {
  public:
   /// Undefined: every use but `defined` and printing throws.
   Variable() = default;
   /// A constant that shares the tensor's memory. Undefined if the tensor is.
-  Variable(Tensor value) : Variable(std::move(value), {}) {}
+  Variable(Tensor value) { adopt(std::move(value)); }
+  /// A sparse constant, likewise.
+  Variable(SelectedRows rows) { adopt(std::move(rows)); }
 
   bool defined() const { return static_cast<bool>(impl_); }
-  const Tensor& value() const { return impl().value; }
-  const Shape& shape() const { return value().shape(); }
-  DType dtype() const { return value().dtype(); }
-  Device device() const { return value().device(); }
-  double item() const { return value().item(); }
+  /// An undefined variable is neither.
+  bool is_dense() const { return impl_ && impl_->value.defined(); }
+  bool is_sparse() const { return impl_ && !impl_->value.defined(); }
+  /// Each throws for the other form.
+  const Tensor& value() const {
+    if (!is_dense()) fail_other_form();
+    return impl_->value;
+  }
+  const SelectedRows& selected_rows() const {
+    if (!is_sparse()) fail_other_form();
+    return impl_->rows;
+  }
+  /// The tensor that it stands for. The op `to_dense(x)` is the differentiable form.
+  Tensor to_dense() const { return is_dense() ? value() : selected_rows().to_dense(); }
+
+  const Shape& shape() const { return impl().shape(); }
+  DType dtype() const { return impl().dtype(); }
+  Device device() const { return impl().device(); }
+  double item() const;
 
   /// Whether it is not the result of a recorded op.
-  bool is_leaf() const { return !impl().origin; }
+  bool is_leaf() const { return !impl().vertex().is_node; }
   /// A constant that shares this variable's memory and version.
-  Variable detach() const { return value(); }
+  Variable detach() const { return is_dense() ? Variable(value()) : Variable(selected_rows()); }
 
   /// True for a constant, for a result that was not recorded and for a leaf that is not
   /// `trainable`.
   bool stop_gradient() const { return !impl().vertex().wants_gradient(); }
-  /// True also cuts this variable out of graphs that exist already. False needs a float dtype.
+  /// True also cuts this variable out of graphs that exist already. False needs dense floats.
   void set_stop_gradient(bool stop);
 
   /// Adds the gradient of this one-element variable to the stored gradient of each leaf it reaches.
   void backward(const BackwardOptions& options = {}) const;
 
-  /// The stored gradient; undefined where there is none. Later passes leave the result unchanged.
+  /// The stored gradient, dense or merged; undefined where there is none. Later passes leave the
+  /// result unchanged.
   Variable grad() const;
   /// It must have this variable's shape, dtype and device. An undefined one clears it.
   void set_grad(Variable gradient);
@@ -72,50 +102,65 @@ class Variable {
   void retain_grad();
 
   /// Runs `hook(grad)` on each pass's sum for this variable, before it is stored or passed on.
-  /// The hook returns nothing, or a replacement of the same shape, dtype and device.
+  /// The hook returns nothing, or a replacement of the same shape, dtype and device; it does not
+  /// write to `grad`. It belongs to the present value, and is not moved by an in-place op.
   template <std::invocable<const Variable&> Hook>
   HookHandle register_hook(Hook hook) {
-    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Variable&>>) {
-      return add_hook([observe = std::move(hook)](const Variable& gradient) mutable {
-        observe(gradient);
-        return Variable();
-      });
-    } else {
-      return add_hook(std::move(hook));
-    }
+    return add_hook(detail::as_hook<const Variable&>(std::move(hook)));
   }
 
   /// Runs `hook(leaf)` once a pass, as soon as this leaf's stored gradient is complete. Use its
   /// argument: a hook that captures its own variable keeps it alive until the hook is removed.
   HookHandle register_reduce_hook(ReduceHook hook);
 
+  /// The reference lasts until an in-place op on this variable or its base is recorded.
   Attributes& attributes();
   const Attributes& attributes() const;
+
+  /// Keeps any value under a key, until it is replaced or removed or this variable dies.
+  template <std::move_constructible T>
+  void set_property(const std::string& key, T value) {
+    replace_property(key, detail::Property::adopt(new detail::PropertyOf<T>(std::move(value))));
+  }
+  /// Null where there is none. Throws if it is of another type.
+  template <class T>
+  T* property(const std::string& key) const {
+    auto* found =
+        static_cast<detail::PropertyOf<std::remove_cv_t<T>>*>(find_property(key, typeid(T)));
+    return found == nullptr ? nullptr : &found->value;
+  }
+  /// True if there was one.
+  bool remove_property(const std::string& key) { return replace_property(key, {}); }
 
   /// Whether it is a plain constant that nobody else can see, so that its memory can be reused.
   bool is_exclusive() const {
     const detail::VariableImpl& self = impl();
     return self.has_one_owner() && !self.origin &&
            self.annex.load(std::memory_order_relaxed) == nullptr &&
-           self.stop_gradient.load(std::memory_order_relaxed) && self.value.is_exclusive();
+           self.stop_gradient.load(std::memory_order_relaxed) &&
+           (self.value.defined() ? self.value.is_exclusive() : self.rows.is_exclusive());
   }
 
  private:
   friend detail::Access;
 
-  Variable(Tensor value, detail::Ref<detail::Vertex> origin) {
+  template <class Value>
+  void adopt(Value&& value) {
     if (!value.defined()) return;
     impl_ = detail::Ref<detail::VariableImpl>::adopt(
-        new detail::VariableImpl(std::move(value), std::move(origin)));
+        new detail::VariableImpl(std::forward<Value>(value)));
   }
 
   HookHandle add_hook(GradientHook hook);
+  bool replace_property(const std::string& key, detail::Property property);
+  detail::AnyProperty* find_property(const std::string& key, const std::type_info& type) const;
 
   detail::VariableImpl& impl() const {
     if (!impl_) fail_undefined();
     return *impl_;
   }
   [[noreturn]] static void fail_undefined();
+  [[noreturn]] void fail_other_form() const;
 
   detail::Ref<detail::VariableImpl> impl_;
 };
@@ -125,21 +170,42 @@ class Variable {
 /// place.
 Variable parameter(Tensor initial, std::string name = {});
 
-/// As for its value.
+/// As for its value or its rows.
 std::string to_string(const Variable& variable);
 std::ostream& operator<<(std::ostream& out, const Variable& variable);
 
 namespace detail {
 
+/// Takes also a callable that cannot be copied, or that returns nothing.
+template <class... Args, class Hook>
+std::function<Variable(Args...)> as_hook(Hook hook) {
+  if constexpr (!std::is_copy_constructible_v<Hook>) {
+    return as_hook<Args...>([shared = std::make_shared<Hook>(std::move(hook))](Args... args) {
+      return (*shared)(args...);
+    });
+  } else if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Args...>>) {
+    return [observe = std::move(hook)](Args... args) mutable {
+      observe(args...);
+      return Variable();
+    };
+  } else {
+    return hook;
+  }
+}
+
 /// The engine's way between variables and the graph.
 struct Access {
+  static VariableImpl& impl(const Variable& variable) { return variable.impl(); }
   static Vertex& vertex(const Variable& variable) { return variable.impl().vertex(); }
 
   static Variable result(Tensor value, Ref<Vertex> node) {
-    return {std::move(value), std::move(node)};
+    Variable variable = std::move(value);
+    variable.impl().origin = std::move(node);
+    return variable;
   }
 
-  static Variable leaf(Vertex& vertex) {
+  /// The variable that is this vertex, which is not a node.
+  static Variable variable(Vertex& vertex) {
     Variable variable;
     variable.impl_ = Ref<VariableImpl>::share(static_cast<VariableImpl*>(&vertex));
     return variable;

@@ -6,6 +6,7 @@
 #include <reel/autograd/attributes.h>
 #include <reel/backend/memory.h>
 #include <reel/base/ref.h>
+#include <reel/tensor/selected_rows.h>
 #include <reel/tensor/tensor.h>
 
 // What a Variable points to. It is in a public header only so that ops can be inlined.
@@ -36,14 +37,41 @@ struct Vertex : RefCounted, Pooled {
 };
 
 struct VariableImpl final : Vertex {
-  VariableImpl(Tensor tensor, Ref<Vertex> node)
-      : Vertex(false), value(std::move(tensor)), origin(std::move(node)) {}
+  /// How it shares the memory of the variable that it was computed from.
+  enum class View : uint8_t {
+    none,
+    plain,                ///< It shows some of its base's elements, each once.
+    opaque,               ///< In a way that a write cannot be followed through.
+    unrecorded,           ///< It was made inside NoGrad, and does not know its base.
+    unrecorded_of_graph,  ///< Likewise, from a variable that needed a gradient.
+  };
+
+  explicit VariableImpl(Tensor&& dense) : Vertex(false), value(std::move(dense)) {}
+  explicit VariableImpl(SelectedRows&& sparse) : Vertex(false), rows(std::move(sparse)) {}
+
+  const Shape& shape() const { return value.defined() ? value.shape() : rows.shape(); }
+  DType dtype() const { return value.defined() ? value.dtype() : rows.dtype(); }
+  Device device() const { return value.defined() ? value.device() : rows.device(); }
 
   /// Where this variable's gradient is summed.
-  Vertex& vertex() { return origin ? *origin : *this; }
+  Vertex& vertex() {
+    if (base) catch_up_with_base();
+    return last_vertex();
+  }
+  /// Where it was when it was last used: a view may since have fallen behind its base.
+  Vertex& last_vertex() { return origin ? *origin : *this; }
 
-  Tensor value;
-  Ref<Vertex> origin;  ///< Null for a leaf.
+  Tensor value;  ///< Exactly one of these two is defined.
+  SelectedRows rows;
+  Ref<Vertex> origin;      ///< Null for a leaf.
+  Ref<VariableImpl> base;  ///< Of a plain or opaque view. It has no base itself.
+  /// The recorded writes to it. In a view, those to its base that `origin` accounts for.
+  std::atomic<uint32_t> writes = 0;
+  View view = View::none;
+  bool has_been_a_graph_leaf = false;
+
+ private:
+  void catch_up_with_base();
 };
 
 }  // namespace reel::detail

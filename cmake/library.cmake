@@ -5,6 +5,7 @@ set(reel_folders base backend tensor autograd ops hooks optim nn io)
 
 find_package(hwy 1.0 REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.4 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -46,7 +47,8 @@ set_target_properties(reel PROPERTIES
 target_compile_features(reel PUBLIC cxx_std_20)
 target_include_directories(reel PUBLIC $<BUILD_INTERFACE:${reel_include_dir}>)
 target_link_libraries(reel PRIVATE
-  hwy::hwy fmt::fmt OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${gemm_library})
+  hwy::hwy fmt::fmt OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${gemm_library}
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_options(reel PRIVATE
   # A project that adds Reel and sets no build type would get kernels a hundred times slower.
   $<$<CONFIG:>:-O3>

@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include <reel/base/internal/fail.h>
-#include <reel/ops/elementwise.h>
 #include <reel/base/internal/option_checks.h>
+#include <reel/ops/elementwise.h>
 
 namespace reel::nn::init {
 namespace {

@@ -1,9 +1,8 @@
 #include <reel/nn/module.h>
 
 #include <algorithm>
-#include <unordered_set>
 
-#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/repeats.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel::nn {
@@ -22,10 +21,7 @@ void Module::collect(const std::string& prefix, std::vector<NamedParameter>& fou
 std::vector<NamedParameter> Module::named_parameters() const {
   std::vector<NamedParameter> found;
   collect("", found);
-  std::unordered_set<const detail::Vertex*> seen;
-  std::erase_if(found, [&](const NamedParameter& parameter) {
-    return !seen.insert(&detail::Access::vertex(parameter.value)).second;
-  });
+  detail::remove_repeats(found, [](const NamedParameter& each) { return each.value; });
   return found;
 }
 
@@ -58,7 +54,7 @@ Variable Module::add_parameter(const std::string& name, Tensor initial) {
 
 Variable Module::add_parameter(const std::string& name, Variable tied) {
   require_fresh_name("add_parameter", name);
-  if (!tied.defined() || !tied.attributes().is_parameter) {
+  if (!tied.defined() || !tied.is_leaf() || !tied.attributes().is_parameter) {
     detail::fail("add_parameter: '{}' is not a parameter; give a Tensor, or what parameter() made",
                  name);
   }

@@ -94,7 +94,7 @@ struct CrossEntropy {
 
 Variable cross_entropy(const Variable& logits, const Tensor& labels) {
   constexpr const char* kOp = detail::CrossEntropy::name;
-  if (!logits.defined()) detail::fail_undefined_input(kOp, 0);
+  detail::require_dense(kOp, logits);
   detail::require_defined(kOp, labels, "the tensor of labels");
   detail::require_real(kOp, logits.value());
 
@@ -117,9 +117,8 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels) {
 
 Variable mse_loss(const Variable& prediction, const Variable& target) {
   constexpr const char* kOp = "mse_loss";
-  if (!prediction.defined() || !target.defined()) {
-    detail::fail_undefined_input(kOp, prediction.defined() ? 1 : 0);
-  }
+  detail::require_dense(kOp, prediction);
+  detail::require_dense(kOp, target, 1);
   detail::require_real(kOp, prediction.value());
   detail::require_same_dtype(kOp, prediction.value(), target.value());
   if (prediction.shape() != target.shape()) {

@@ -22,7 +22,7 @@ Shape extended(Shape shape, std::initializer_list<int64_t> sizes) {
 }
 
 // [..., n] as [rows, n].
-Shape as_rows(const Shape& shape) { return {leading(shape, 1).numel(), shape[-1]}; }
+Shape matrix_of_rows(const Shape& shape) { return {leading(shape, 1).numel(), shape[-1]}; }
 
 Variable transposed(const Variable& x) { return transpose(x, -1, -2); }
 
@@ -115,7 +115,7 @@ struct Linear {
     check(x, weight, bias);
     const int64_t outputs = weight.shape()[0];
     Tensor y = Tensor::empty(extended(leading(x.shape(), 1), {outputs}), x.dtype(), x.device());
-    const Tensor rows = x.reshape(as_rows(x.shape()));
+    const Tensor rows = x.reshape(matrix_of_rows(x.shape()));
     const Tensor offsets = bias.defined() ? bias.contiguous() : bias;
     visit_real(x.dtype(), [&]<class T>() {
       gemm<T>({rows.shape()[0], outputs, rows.shape()[1], matrix_of<T>(rows),
@@ -128,11 +128,11 @@ struct Linear {
   static void save(SaveContext& tape) { Matmul::save(tape); }
 
   void backward(BackwardContext& pass) const {
-    const Variable grad = reshape(pass.grad(), as_rows(pass.grad().shape()));
+    const Variable grad = reshape(pass.grad(), matrix_of_rows(pass.grad().shape()));
     if (pass.needs_grad(0)) pass.send(0, reshape(matmul(grad, pass.input(1)), pass.input_shape(0)));
     if (pass.needs_grad(1)) {
       const Variable x = pass.input(0);
-      pass.send(1, matmul(transposed(grad), reshape(x, as_rows(x.shape()))));
+      pass.send(1, matmul(transposed(grad), reshape(x, matrix_of_rows(x.shape()))));
     }
     if (has_bias && pass.needs_grad(2)) pass.send(2, sum(grad, 0));
   }
@@ -154,7 +154,8 @@ struct Linear {
 };
 
 void check_matmul(const Variable& a, const Variable& b) {
-  if (!a.defined() || !b.defined()) fail_undefined_input("matmul", a.defined() ? 1 : 0);
+  require_dense("matmul", a);
+  require_dense("matmul", b, 1);
   require_real("matmul", a.value());
   require_same_dtype("matmul", a.value(), b.value());
   const Shape& left = a.shape();
@@ -189,7 +190,7 @@ Variable matmul(const Variable& a, const Variable& b) {
   }
   if (a.shape().rank() > 2 && b.shape().rank() == 2) {
     // One tall product is faster than a batch of short ones.
-    const Variable rows = matmul(reshape(a, detail::as_rows(a.shape())), b);
+    const Variable rows = matmul(reshape(a, detail::matrix_of_rows(a.shape())), b);
     return reshape(rows, extended(leading(a.shape(), 1), {b.shape()[1]}));
   }
   return run_op(detail::Matmul{}, a, b);

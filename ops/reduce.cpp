@@ -39,7 +39,7 @@ struct Reduction {
 };
 
 Reduction check_reduction(const char* op, const Variable& x, const Axes& axes, bool keepdim) {
-  if (!x.defined()) fail_undefined_input(op, 0);
+  require_dense(op, x);
   require_real(op, x.value());
   Reduction reduction{{}, keepdim};
   for (const int axis : axes.list()) {
@@ -116,7 +116,7 @@ Tensor argmax(const Variable& x, const Axes& axes, bool keepdim) {
 }
 
 Variable sum_to(const Variable& x, const Shape& shape) {
-  if (!x.defined()) detail::fail_undefined_input("sum_to", 0);
+  detail::require_defined("sum_to", x);
   if (x.shape() == shape) return x;
   if (broadcast(shape, x.shape(), "sum_to") != x.shape()) {
     detail::fail("sum_to: cannot sum {} to {}, which does not broadcast to it", x.shape(), shape);

@@ -96,7 +96,7 @@ struct LogSoftmax {
 
 template <class Op>
 Variable along(const Variable& x, int axis) {
-  if (!x.defined()) fail_undefined_input(Op::name, 0);
+  require_dense(Op::name, x);
   require_real(Op::name, x.value());
   const int rank = x.shape().rank();
   if (rank == 0 && (axis == 0 || axis == -1)) return reshape(run_op(Op{}, reshape(x, {1})), {});

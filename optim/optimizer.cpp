@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <unordered_set>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/repeats.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/span_driver.h>
@@ -48,10 +48,7 @@ void require_separate_memory(std::vector<Variable> params) {
 std::vector<Variable> distinct_parameters(std::vector<Variable> params) {
   if (params.empty()) fail("Optimizer: the list of parameters is empty");
   for (size_t i = 0; i < params.size(); ++i) require_updatable(params[i], i);
-  std::unordered_set<const detail::Vertex*> seen;
-  std::erase_if(params, [&](const Variable& param) {
-    return !seen.insert(&detail::Access::vertex(param)).second;
-  });
+  detail::remove_repeats(params, std::identity());
   require_separate_memory(params);
   return params;
 }

@@ -17,7 +17,8 @@ void require_addable(const char* op, const Tensor& a, const auto& b) {
   if (a.shape() != b.shape() || a.dtype() != b.dtype() || a.device() != b.device() ||
       !is_floating(a.dtype())) {
     detail::fail(
-        "{}: got {} {} on {} and {} {} on {}; they must have the same shape, device and float dtype",
+        "{}: got {} {} on {} and {} {} on {}; they must have the same shape, device and float "
+        "dtype",
         op, a.dtype(), a.shape(), a.device(), b.dtype(), b.shape(), b.device());
   }
 }

@@ -43,7 +43,6 @@ constexpr int64_t kBlock = 1024;
 
 // Each block is gathered, converted and scattered, skipping whichever steps it does not need.
 void copy(const Tensor& source, const detail::Strides& source_strides, const Tensor& target) {
-  
   const detail::Layout from_layout(target.shape(), source_strides);
   const detail::Layout to_layout(target.shape(), target.strides());
   const DType from_dtype = source.dtype();
@@ -86,7 +85,8 @@ Tensor copy_as(const Tensor& source, DType dtype, Device device) {
 void detail::gather_as(DType dtype, const Tensor& source, int64_t position, int64_t count,
                        void* packed) {
   const Layout layout(source.shape(), source.strides());
-  if (dtype == source.dtype()) return gather(dtype, source.raw_data(), layout, position, count, packed);
+  if (dtype == source.dtype())
+    return gather(dtype, source.raw_data(), layout, position, count, packed);
   alignas(double) std::array<std::byte, kBlock * sizeof(double)> gathered;
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t length = std::min(kBlock, count - done);

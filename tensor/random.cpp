@@ -9,8 +9,8 @@
 #include <reel/backend/cpu/parallel.h>
 #include <reel/base/internal/integers.h>
 #include <reel/tensor/internal/checks.h>
-#include <reel/tensor/internal/philox.h>
 #include <reel/tensor/internal/draw_log.h>
+#include <reel/tensor/internal/philox.h>
 
 namespace reel {
 namespace {
@@ -56,7 +56,9 @@ Tensor Generator::draw(const char* op, const Shape& shape, DType dtype, const Sa
       detail::parallel_for(blocks, detail::grain_for(32), [&](int64_t begin, int64_t end) {
         for (int64_t block = begin; block < end; ++block) {
           std::array<T, kPerBlock<T>> drawn;
-          sample(detail::philox(source.seed_, source.position_ + static_cast<uint64_t>(block), source.stream_), drawn);
+          sample(detail::philox(source.seed_, source.position_ + static_cast<uint64_t>(block),
+                                source.stream_),
+                 drawn);
           const int64_t first = block * kPerBlock<T>;
           std::copy_n(drawn.begin(), std::min<int64_t>(kPerBlock<T>, count - first),
                       values + first);
@@ -100,7 +102,8 @@ Tensor Generator::randperm(int64_t count) {
   Generator& source = detail::DrawScope::source_for(*this);
   // Not std::shuffle, whose result differs between standard libraries. The bias is count / 2^64.
   for (int64_t i = count - 1; i > 0; --i) {
-    const detail::PhiloxBlock block = detail::philox(source.seed_, source.position_++, source.stream_);
+    const detail::PhiloxBlock block =
+        detail::philox(source.seed_, source.position_++, source.stream_);
     std::swap(order[i], order[join(block[0], block[1]) % static_cast<uint64_t>(i + 1)]);
   }
   return result;

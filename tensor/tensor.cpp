@@ -196,7 +196,10 @@ Tensor Tensor::expand(const Shape& shape) const {
 void Tensor::fail_undefined() { fail("Tensor: it is undefined; give it a value before using it"); }
 
 void detail::fail_read_only(const char* op) {
-  fail("{}: cannot write to memory that was borrowed as const, or that holds the ids of selected rows; clone it first", op);
+  fail(
+      "{}: cannot write to memory that was borrowed as const, or that holds the ids of selected "
+      "rows; clone it first",
+      op);
 }
 
 void Tensor::fail_dtype(DType wanted) const {

@@ -140,8 +140,7 @@ class Tensor {
 
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
-  static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype,
-                             bool is_read_only);
+  static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype, bool is_read_only);
   static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);
   Tensor view(const Shape& shape, const detail::Strides& strides, int64_t offset = 0) const;
 
@@ -153,7 +152,7 @@ class Tensor {
     if (dtype() != wanted) fail_dtype(wanted);
   }
   [[noreturn]] static void fail_undefined();
-  
+
   [[noreturn]] void fail_dtype(DType wanted) const;
 
   detail::Ref<detail::TensorImpl> impl_;

@@ -19,8 +19,8 @@ using Strides = std::array<int64_t, kMaxRank>;
 /// The memory that a tensor and its views share.
 struct Storage {
   enum class Kind : uint8_t {
-    borrowed,      ///< Somebody else's to free.
-    
+    borrowed,  ///< Somebody else's to free.
+
     after_header,  ///< In the same pooled block as its TensorImpl.
     buffer,        ///< From `allocate_buffer`.
   };

@@ -1,25 +1,37 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <string>
 
 #include <reel/autograd/internal/hook_list.h>
+#include <reel/autograd/internal/properties.h>
 #include <reel/autograd/node.h>
 
 namespace reel::detail {
 
-/// All that most vertices never need: attributes, hooks and a stored gradient. Thread-safe, because
-/// graphs on several threads may share a leaf.
-class Annex : public Attributes {
+struct Labels;
+struct Segment;
+
+/// All that most vertices never need: attributes, properties, hooks, tags and a stored gradient.
+/// Thread-safe, because graphs on several threads may share a leaf.
+class Annex : public Attributes, public Pooled {
  public:
   HookList<GradientHook> gradient_hooks;
   HookList<ReduceHook> reduce_hooks;
+  Properties properties;
 
+  /// Of a node, and set before anybody else can see it.
+  std::shared_ptr<const Labels> labels;
+  std::shared_ptr<const Segment> segment;
+  size_t place_in_segment = 0;
+
+  /// It is merged if it is sparse, and its values are contiguous.
   Variable stored_gradient();
-  /// It must be contiguous, or undefined.
+  /// It must be like that, or undefined.
   void replace_stored_gradient(Variable gradient);
-  /// All or nothing. Afterwards the stored gradient is contiguous and shares no memory with a
-  /// variable that the caller kept.
+  /// All or nothing, for a dense or merged gradient. Afterwards the stored one shares no memory
+  /// with a variable that the caller kept.
   void add_to_stored_gradient(Variable gradient);
 
   /// A node stores its gradient only for as long as the variable that asked for it lives. That
@@ -27,10 +39,20 @@ class Annex : public Attributes {
   void retain_for(const VariableImpl& variable) { retainer_.store(&variable); }
   void stop_retaining_for(const VariableImpl& variable);
   bool is_retaining() const { return retainer_.load() != nullptr; }
+  bool is_retaining_for(const VariableImpl& variable) const {
+    return retainer_.load() == &variable;
+  }
 
  private:
+  bool can_wait(const Variable& gradient) const;
+  void merge_waiting_rows();
+
   std::mutex mutex_;
   Variable gradient_;
+  // Later batches' sparse gradients. They wait until they have as many rows as the stored one, so
+  // that many batches cost time linear in their rows.
+  ScratchVector<SelectedRows> waiting_;
+  int64_t waiting_rows_ = 0;
   std::atomic<const VariableImpl*> retainer_ = nullptr;
 };
 
@@ -46,16 +68,15 @@ std::string describe(const Vertex& vertex);
 std::string describe(const Variable& variable);
 
 [[noreturn]] void fail_misfit(const char* op, const char* source, const Vertex& vertex,
-                              const Tensor& gradient);
+                              const Variable& gradient);
 
 /// Throws unless `gradient` has the shape, dtype and device of the variable at `vertex`. `source`
 /// says where it came from, as in "a hook".
 inline void require_fitting_gradient(const char* op, const char* source, const Vertex& vertex,
                                      const Variable& gradient) {
-  const Tensor& value = gradient.value();
-  if (value.shape() != shape_at(vertex) || value.dtype() != dtype_at(vertex) ||
-      value.device() != device_at(vertex)) {
-    fail_misfit(op, source, vertex, value);
+  if (gradient.shape() != shape_at(vertex) || gradient.dtype() != dtype_at(vertex) ||
+      gradient.device() != device_at(vertex)) {
+    fail_misfit(op, source, vertex, gradient);
   }
 }
 

@@ -4,6 +4,9 @@
 #include <bit>
 #include <numeric>
 
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/segment.h>
+
 namespace reel::detail {
 
 size_t Plan::Index::slot_of(const Vertex* vertex) const {
@@ -44,7 +47,7 @@ void Plan::discover(uint64_t oldest) {
   for (size_t next = 0; next < steps_.size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
     const auto& node = *static_cast<Node*>(steps_[next].vertex);
-    has_stale_node_ |= node.is_stale();
+    may_be_stale_ |= node.is_stale() || find_annex(node) != nullptr;
     const auto first_target = static_cast<uint32_t>(targets_.size());
     bool runs = false;
     for (const Edge& edge : node.edges()) {
@@ -64,9 +67,15 @@ void Plan::discover(uint64_t oldest) {
 }
 
 void Plan::require_runnable() const {
-  if (!has_stale_node_) return;
+  if (!may_be_stale_) return;
+  const Segment* checked = nullptr;
   for (const Step& step : steps_) {
-    if (step.runs) static_cast<Node*>(step.vertex)->require_runnable();
+    if (!step.runs) continue;
+    static_cast<Node*>(step.vertex)->require_runnable();
+    const Annex* annex = find_annex(*step.vertex);
+    if (annex == nullptr || annex->segment == nullptr || annex->segment.get() == checked) continue;
+    checked = annex->segment.get();
+    checked->require_unchanged();
   }
 }
 

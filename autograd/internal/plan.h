@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include <reel/autograd/eager_accumulator.h>
+#include <reel/autograd/gradient_sum.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/scratch.h>
 
@@ -22,10 +22,12 @@ class Plan {
     uint32_t waiting_for = 0;   ///< Edges into it whose nodes have yet to run.
     bool runs = false;          ///< Whether it is a node with a gradient to send.
     bool is_wanted = false;     ///< Whether `grad` asked for its gradient.
-    EagerGradientAccumulator sum;
+    GradientSum sum;
   };
 
-  Plan() {
+  explicit Plan(Accumulator accumulator)
+      : batch_(accumulator == Accumulator::sorted ? GradientSum::Batch::bounded
+                                                  : GradientSum::Batch::none) {
     steps_.reserve(64);
     targets_.reserve(128);
   }
@@ -45,8 +47,15 @@ class Plan {
   /// Drops every edge that does not lead to a wanted step.
   void keep_only_wanted();
 
-  /// Throws if a node that is to run was stale when it was discovered.
+  /// Throws if a node that is to run could not have when it was discovered.
   void require_runnable() const;
+
+  void add(Step& step, Variable&& contribution) const {
+    step.sum.add(std::move(contribution), batch_);
+  }
+
+  /// Whether this thread had watchers when the pass began.
+  bool is_watched() const { return is_watched_; }
 
   uint32_t size() const { return static_cast<uint32_t>(steps_.size()); }
   Step& step(uint32_t index) { return steps_[index]; }
@@ -79,7 +88,9 @@ class Plan {
   ScratchVector<Step> steps_;
   ScratchVector<uint32_t> targets_;
   Index index_;
-  bool has_stale_node_ = false;
+  GradientSum::Batch batch_;
+  bool is_watched_ = tracer.watchers != nullptr;
+  bool may_be_stale_ = false;
 };
 
 }  // namespace reel::detail

@@ -1,45 +1,82 @@
 #include <reel/autograd/internal/primitives.h>
 
 #include <reel/autograd/op.h>
-#include <reel/tensor/add.h>
 
 namespace reel::detail {
 namespace {
 
-struct Copy {
+struct Sum {
+  static constexpr bool takes_sparse_grad = true;
   const char* name;
-  DType dtype;
-
-  Tensor forward(const Tensor& x) const { return x.dtype() == dtype ? x.clone() : x.to(dtype); }
 
   static void backward(BackwardContext& pass) {
-    const DType wanted = pass.input_dtype(0);
-    pass.send(0, pass.grad().dtype() == wanted ? pass.take_grad() : copy(pass.grad(), wanted));
+    for (int input = 0; input < pass.input_count(); ++input) {
+      if (!pass.needs_grad(input)) continue;
+      const DType wanted = pass.input_dtype(input);
+      Variable grad = input + 1 == pass.input_count() ? pass.take_grad() : Variable(pass.grad());
+      pass.send(input, grad.dtype() == wanted ? std::move(grad) : copy(grad, wanted));
+    }
   }
 };
 
-struct Accumulate {
-  static constexpr const char* name = "accumulate";
+struct AsRows {
+  static constexpr const char* name = "as_rows";
+  static constexpr bool takes_sparse_grad = true;
+  Tensor ids;
 
-  static Tensor forward(const Tensor& a, const Tensor& b) { return dense_add(a, b); }
+  void backward(BackwardContext& pass) const { pass.send(0, rows_at(pass.grad(), ids)); }
+};
 
-  static void backward(BackwardContext& pass) {
-    pass.send(0, pass.grad());
-    pass.send(1, pass.take_grad());
+struct RowsAt {
+  static constexpr const char* name = "rows_at";
+  Tensor ids;
+
+  void backward(BackwardContext& pass) const {
+    pass.send(0, as_rows(pass.input_shape(0)[0], ids, pass.grad()));
   }
 };
+
+template <class Op>
+Variable recorded(Op op, Variable result, const Variable& input) {
+  const std::array inputs{&input};
+  if (is_recorded(result, std::span(inputs))) record(std::move(op), result, std::span(inputs));
+  return result;
+}
 
 }  // namespace
 
-Variable copy(const Variable& x, DType dtype) {
-  return run_op(Copy{x.dtype() == dtype ? "copy" : "cast", dtype}, x);
+Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms) {
+  if (is_recorded(result, terms)) record(Sum{name}, result, terms);
+  return result;
 }
 
-void accumulate(Variable& total, const Variable& term) {
-  if (total.is_exclusive() && (term.stop_gradient() || !is_recording())) {
-    return dense_add_into(total.value(), term.value());
-  }
-  total = run_op(Accumulate{}, total, term);
+Variable copy(const Variable& x, DType dtype) {
+  const bool is_cast = x.dtype() != dtype;
+  Tensor values = is_cast ? stored_values(x).to(dtype) : stored_values(x).clone();
+  Variable result = x.is_dense() ? Variable(std::move(values))
+                                 : Variable(x.selected_rows().with_values(std::move(values)));
+  return as_sum(is_cast ? "cast" : "copy", std::move(result), std::array{&x});
+}
+
+Variable merged(const Variable& x) {
+  if (x.is_dense() || x.selected_rows().is_merged()) return x;
+  return as_sum("merge", x.selected_rows().merged(), std::array{&x});
+}
+
+Variable densified(const Variable& x) {
+  return x.is_dense() ? x : as_sum("to_dense", x.to_dense(), std::array{&x});
+}
+
+Variable as_rows(int64_t height, const Tensor& ids, const Variable& values) {
+  return recorded(AsRows{ids}, SelectedRows(height, ids, values.value()), values);
+}
+
+Variable rows_at(const Variable& x, const Tensor& ids) {
+  if (x.is_dense()) return recorded(RowsAt{ids}, take_rows(x.value(), ids), x);
+  const SelectedRows& rows = x.selected_rows();
+  const bool are_its_own = rows.is_merged() && ids.shares_storage_with(rows.rows()) &&
+                           ids.numel() == rows.rows().numel();
+  return recorded(RowsAt{ids}, are_its_own ? rows.values() : take_rows(rows, ids), x);
 }
 
 }  // namespace reel::detail

@@ -1,16 +1,45 @@
 #pragma once
 
+#include <concepts>
+#include <span>
+
 #include <reel/autograd/variable.h>
 
-// The two ops that the engine itself needs. They are recorded like any other, so that gradients
-// can be differentiated again.
+// The ops that the engine itself needs. They take dense and sparse variables, which stand for the
+// same tensors, and are recorded like any others so that gradients can be differentiated again.
 namespace reel::detail {
 
-/// A contiguous copy in `dtype`.
+/// The numbers that it holds: all of a dense one, and the listed rows of a sparse one.
+inline const Tensor& stored_values(const Variable& x) {
+  return x.is_dense() ? x.value() : x.selected_rows().values();
+}
+
+/// Records, where that is wanted, that the new constant `result` equals the sum of `terms`,
+/// whatever the dtypes and forms. A copy, a cast and a merge are sums of one term.
+Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms);
+
+/// A contiguous copy in `dtype`, sparse if x is.
 Variable copy(const Variable& x, DType dtype);
 
-/// total += term, for the same shape and dtype. In place where nobody else could tell, and else by
-/// pointing `total` at a new variable. The bits are the same either way.
-void accumulate(Variable& total, const Variable& term);
+/// These two return x where it is as asked already.
+Variable merged(const Variable& x);
+Variable densified(const Variable& x);
+
+/// Selected rows with these values, at `ids` from `frozen_ids`.
+Variable as_rows(int64_t height, const Tensor& ids, const Variable& values);
+
+/// The rows of a dense or sparse x at such `ids`, as a dense variable. It is the transpose of
+/// `as_rows`, and sends x a sparse gradient.
+Variable rows_at(const Variable& x, const Tensor& ids);
+
+/// `function` of a dense x. Of a sparse one, its merged rows with `function` applied to their
+/// values, which is right if that works on each row alone and keeps zero at zero.
+template <std::invocable<const Variable&> Function>
+Variable map_values(const Variable& x, const Function& function) {
+  if (!x.is_sparse()) return function(x);
+  const Variable unique = merged(x);
+  const Tensor& ids = unique.selected_rows().rows();
+  return as_rows(x.shape()[0], ids, function(rows_at(unique, ids)));
+}
 
 }  // namespace reel::detail

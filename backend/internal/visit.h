@@ -8,6 +8,9 @@ namespace reel::detail {
 /// Whether kernels compute in this dtype.
 constexpr bool is_real(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
 
+/// What that float dtype is computed in.
+constexpr DType widened(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
+
 /// The caller has checked `is_real(dtype)`.
 template <class Body>
 decltype(auto) visit_real(DType dtype, const Body& body) {

@@ -24,7 +24,8 @@ inline void require_decay_rate(const char* owner, const char* option, double val
 }
 
 inline void require_bounds(const char* owner, double min, double max) {
-  if (!(min <= max)) fail("{}: the bounds are {} and {}; min must not be above max", owner, min, max);
+  if (!(min <= max))
+    fail("{}: the bounds are {} and {}; min must not be above max", owner, min, max);
 }
 
 }  // namespace reel::detail

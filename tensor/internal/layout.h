@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <optional>
+#include <span>
 
 #include <reel/tensor/tensor.h>
 

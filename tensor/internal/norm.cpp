@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
+#include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
+#include <reel/backend/scratch.h>
+#include <reel/base/internal/integers.h>
 
 namespace reel::detail {
 namespace {
@@ -43,6 +47,20 @@ long double sum_of_squares(const T* values, int64_t count) {
 long double sum_of_squares(DType dtype, const void* values, int64_t count) {
   return visit_real(
       dtype, [&]<class T>() { return sum_of_squares(static_cast<const T*>(values), count); });
+}
+
+long double sum_of_squares(const Tensor& values) {
+  constexpr int64_t kBlock = 8192;
+  const Tensor packed = values.to(widened(values.dtype())).contiguous();
+  const auto* first = static_cast<const std::byte*>(packed.raw_data());
+  ScratchVector<long double> sums(ceil_div(packed.numel(), kBlock));
+  parallel_for(std::ssize(sums), grain_for(kBlock), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      sums[i] = sum_of_squares(packed.dtype(), first + i * kBlock * size_of(packed.dtype()),
+                               std::min(kBlock, packed.numel() - i * kBlock));
+    }
+  });
+  return std::accumulate(sums.begin(), sums.end(), 0.0L);
 }
 
 // Integers add exactly, so each term is first rounded down to a multiple of 2^-62 of the largest.

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include <reel/backend/dtype.h>
+#include <reel/tensor/tensor.h>
 
 // Sums of squares are long doubles, whose exponent has room for the square of any double.
 namespace reel::detail {
@@ -11,6 +11,9 @@ namespace reel::detail {
 /// Of contiguous f32 or f64 values, on the calling thread. It is finite exactly when all of them
 /// are, and zero only when all of them are. Accurate for up to about 2^16 values.
 long double sum_of_squares(DType dtype, const void* values, int64_t count);
+
+/// Of any number of floats, with any strides.
+long double sum_of_squares(const Tensor& values);
 
 /// Adds finite, non-negative terms so that their order makes no difference to the bits.
 long double sum_in_any_order(std::span<const long double> terms);

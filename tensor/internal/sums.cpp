@@ -116,7 +116,9 @@ void sum_groups(T* out, int64_t width, std::span<const RowRef> rows,
         const int64_t first = starts[group];
         const int64_t count = starts[group + 1] - first;
         if (count == 0) return static_cast<void>(std::fill_n(sum, columns, T{0}));
-        const auto row = [&](int64_t i) { return reinterpret_cast<const T*>(rows[i].data) + column; };
+        const auto row = [&](int64_t i) {
+          return reinterpret_cast<const T*>(rows[i].data) + column;
+        };
         fold_arrays<V>(sum, columns, count, [&](int64_t i) {
           const int64_t ahead = first + i + kPrefetchDistance;
           if (ahead < std::ssize(rows)) prefetch_row(row(ahead), columns * sizeof(T));

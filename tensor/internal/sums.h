@@ -3,17 +3,16 @@
 #include <cstddef>
 #include <span>
 
+#include <reel/backend/internal/visit.h>
 #include <reel/tensor/selected_rows.h>
 
 // The kernels of gradient accumulation. Every sum is a left fold, element by element, so its bits
 // depend neither on the thread count nor on how many terms a pass over memory takes.
 namespace reel::detail {
 
-/// What sums of that float dtype are computed in.
-constexpr DType widened(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
-
 /// Fills contiguous f32 or f64 `out`, in one pass. The terms, of which there is at least one, have
-/// its shape, and any strides and float dtype. It may be one of the first two, and overlaps no other.
+/// its shape, and any strides and float dtype. It may be one of the first two, and overlaps no
+/// other.
 void sum_into(const Tensor& out, std::span<const Tensor* const> terms);
 
 /// A row of contiguous numbers, and the id that it is summed under.

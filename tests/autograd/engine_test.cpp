@@ -208,7 +208,7 @@ TEST(Grad, DoesNotWalkTheHistoryBehindItsInputs) {
   EXPECT_TRUE(near(q, {std::pow(0.98, 100)}));
 
   const Variable square = q * q;
-  detail::Plan plan;
+  detail::Plan plan(Accumulator::eager);
   plan.add_root(detail::Access::vertex(square));
   plan.discover(detail::Access::vertex(q).trace_id);
   EXPECT_EQ(plan.size(), 2);

@@ -1,0 +1,138 @@
+#include <reel/autograd/gradient_sum.h>
+
+#include <algorithm>
+
+#include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/tracer.h>
+#include <reel/backend/internal/visit.h>
+#include <reel/backend/scratch.h>
+#include <reel/tensor/internal/sums.h>
+
+namespace reel::detail {
+namespace {
+
+using Terms = std::span<const Variable* const>;
+
+bool is_differentiated(Terms terms) {
+  return is_recording() && std::any_of(terms.begin(), terms.end(),
+                                       [](const Variable* term) { return !term->stop_gradient(); });
+}
+
+// Points `total`, which is the first term, at the widened sum of all. `values` are their tensors.
+[[gnu::always_inline]] inline void add_dense(Variable& total, Terms terms,
+                                             std::span<const Tensor* const> values) {
+  const DType dtype = widened(total.dtype());
+  if (!is_differentiated(terms)) {
+    if (total.dtype() == dtype && total.is_exclusive()) return sum_into(*values[0], values);
+    if (terms[1]->dtype() == dtype && terms[1]->is_exclusive()) {
+      sum_into(*values[1], values);
+      total = *terms[1];
+      return;
+    }
+  }
+  Tensor sum = Tensor::empty(total.shape(), dtype, total.device());
+  sum_into(sum, values);
+  total = as_sum("accumulate", std::move(sum), terms);
+}
+
+void add_one(Variable& total, const Variable& term) {
+  add_dense(total, std::array<const Variable*, 2>{&total, &term},
+            std::array{&total.value(), &term.value()});
+}
+
+// Likewise for merged rows.
+void add_rows(Variable& total, const Variable& rows) {
+  const DType dtype = widened(total.dtype());
+  const std::array<const Variable*, 2> terms{&total, &rows};
+  if (!is_differentiated(terms) && total.dtype() == dtype && total.is_exclusive()) {
+    return add_merged_rows_into(total.value(), rows.selected_rows());
+  }
+  Tensor sum = total.dtype() == dtype ? total.value().clone() : total.value().to(dtype);
+  add_merged_rows_into(sum, rows.selected_rows());
+  total = as_sum("accumulate", std::move(sum), terms);
+}
+
+Variable merge(ScratchVector<Variable>& parts) {
+  if (parts.size() == 1 && parts[0].selected_rows().is_merged()) return std::move(parts[0]);
+  ScratchVector<SelectedRows> rows;
+  ScratchVector<const Variable*> terms;
+  for (const Variable& part : parts) {
+    rows.push_back(part.selected_rows());
+    terms.push_back(&part);
+  }
+  return as_sum("merge", merge_widened(rows), terms);
+}
+
+}  // namespace
+
+struct GradientSum::Backlog : BacklogBase {
+  DType dtype;  // Of the terms; the sum so far may be wider.
+  ScratchVector<Variable> dense, sparse;
+};
+
+void GradientSum::BacklogBase::destroy(BacklogBase* backlog) noexcept {
+  delete static_cast<Backlog*>(backlog);
+}
+
+GradientSum::Backlog& GradientSum::backlog(DType dtype) {
+  if (!backlog_) backlog_ = Ref<BacklogBase>::adopt(new Backlog{{}, dtype, {}, {}});
+  return static_cast<Backlog&>(*backlog_);
+}
+
+void GradientSum::add_another(Variable&& term, Batch batch) {
+  const DType dtype = term.dtype();
+  if (!term.is_dense()) return backlog(dtype).sparse.push_back(std::move(term));
+  if (batch == Batch::none && is_real(dtype)) return add_one(dense_, Variable(std::move(term)));
+  ScratchVector<Variable>& waiting = backlog(dtype).dense;
+  waiting.push_back(std::move(term));
+  if (waiting.size() >= static_cast<size_t>(batch)) add_waiting_terms();
+}
+
+void GradientSum::add_waiting_terms() {
+  if (!backlog_) return;
+  ScratchVector<Variable>& waiting = static_cast<Backlog&>(*backlog_).dense;
+  if (waiting.empty()) return;
+  ScratchVector<const Variable*> terms(1 + waiting.size(), &dense_);
+  ScratchVector<const Tensor*> values(1 + waiting.size(), &dense_.value());
+  for (size_t i = 0; i < waiting.size(); ++i) {
+    terms[1 + i] = &waiting[i];
+    values[1 + i] = &waiting[i].value();
+  }
+  add_dense(dense_, terms, values);
+  waiting.clear();
+}
+
+Variable GradientSum::finish_backlog() {
+  GradientSum sum = std::move(*this);
+  sum.add_waiting_terms();
+  auto& rest = static_cast<Backlog&>(*sum.backlog_);
+  Variable total = std::move(sum.dense_);
+  if (!rest.sparse.empty()) {
+    Variable rows = merge(rest.sparse);
+    if (total.defined()) {
+      add_rows(total, rows);
+    } else {
+      total = std::move(rows);
+    }
+  }
+  if (total.dtype() != rest.dtype) total = copy(total, rest.dtype);
+  return total;
+}
+
+const Tensor* GradientSum::exclusive_dense_sum(DType dtype) {
+  if (!dense_.defined() || !is_real(dtype)) return nullptr;
+  add_waiting_terms();
+  return dense_.is_exclusive() ? &dense_.value() : nullptr;
+}
+
+void accumulate(Variable& total, Variable term) {
+  if (total.is_dense() && is_real(total.dtype())) {
+    return term.is_dense() ? add_one(total, term) : add_rows(total, merged(term));
+  }
+  GradientSum sum;
+  sum.add(Variable(total), GradientSum::Batch::none);
+  sum.add(std::move(term), GradientSum::Batch::none);
+  total = sum.finish();
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include <reel/autograd/variable.h>
+
+// What both accumulators and the engine sum with. It is in a public header only because the
+// accumulators hold one.
+namespace reel::detail {
+
+/// A left fold of dense terms, to which the merged rows of the sparse terms are added at the end.
+/// A term is overwritten only if it is exclusive. While recording, the sum is differentiable.
+class GradientSum {
+ public:
+  /// How many dense terms may wait to be added in one pass over memory. It changes no bit.
+  enum class Batch : size_t { none = 1, bounded = 8, all = SIZE_MAX };
+
+  GradientSum() = default;
+  GradientSum(const GradientSum&) = delete;
+  GradientSum(GradientSum&&) noexcept = default;
+  GradientSum& operator=(const GradientSum&) = delete;
+  GradientSum& operator=(GradientSum&&) noexcept = default;
+  ~GradientSum() = default;
+
+  /// The terms have one shape, float dtype and device.
+  void add(Variable&& term, Batch batch) {
+    if (dense_.defined() || !term.is_dense()) return add_another(std::move(term), batch);
+    dense_ = std::move(term);
+  }
+
+  /// Undefined if there are no terms. Leaves it empty.
+  Variable finish() { return backlog_ ? finish_backlog() : std::move(dense_); }
+
+  /// The sum of the dense terms, if it is in `dtype` and may be added to in place; else null.
+  const Tensor* exclusive_dense_sum(DType dtype);
+
+ private:
+  struct Backlog;
+  struct BacklogBase : RefCounted, Pooled {
+    static void destroy(BacklogBase* backlog) noexcept;
+  };
+
+  void add_another(Variable&& term, Batch batch);
+  Backlog& backlog(DType dtype);
+  void add_waiting_terms();
+  Variable finish_backlog();
+
+  Variable dense_;
+  Ref<BacklogBase> backlog_;  // Most sums never need one.
+};
+
+/// total += term, for any forms and the same dtype. It changes nothing if it throws.
+void accumulate(Variable& total, Variable term);
+
+}  // namespace reel::detail

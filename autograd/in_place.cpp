@@ -1,0 +1,138 @@
+// In-place ops and the views that see them.
+//
+// A recorded write moves its target to a new node. A write to a view is a write to its base, the
+// variable that the chain of views began with. The base counts its writes, and each of its views
+// compares counts when it is next used and, if it is behind, moves to a node that reads the base.
+
+#include <algorithm>
+#include <mutex>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/window.h>
+#include <reel/autograd/op.h>
+#include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/layout.h>
+
+namespace reel::detail {
+namespace {
+
+using View = VariableImpl::View;
+
+// Threads may all be reading a view that is behind.
+std::mutex catch_up_mutex;
+
+// Attributes and a retained gradient belong to the variable. Hooks stay with its old value.
+void move_to(VariableImpl& variable, Ref<Vertex> node) {
+  if (Annex* old = find_annex(variable.last_vertex())) {
+    Annex& annex = annex_of(*node);
+    static_cast<Attributes&>(annex) = *old;
+    if (old->is_retaining_for(variable)) {
+      annex.retain_for(variable);
+      annex.replace_stored_gradient(old->stored_gradient());
+      old->stop_retaining_for(variable);
+    }
+  }
+  variable.origin = std::move(node);
+}
+
+void require_recordable(const char* op, const Variable& target, const VariableImpl& root,
+                        bool is_recorded) {
+  const VariableImpl& impl = Access::impl(target);
+  if (!root.origin && (root.wants_gradient() || (is_recorded && root.has_been_a_graph_leaf))) {
+    fail(
+        "{}: cannot write in place to {}{}, a leaf that gradients are taken for; do it inside "
+        "NoGrad, or make a new variable",
+        op, &root == &impl ? "" : "a view of ", describe(root));
+  }
+  if (impl.view == View::unrecorded_of_graph || (is_recorded && impl.view == View::unrecorded)) {
+    fail(
+        "{}: cannot write in place to a view that was made inside NoGrad, because the write could "
+        "not reach its base's gradient; take the view outside NoGrad, or write inside it",
+        op);
+  }
+  if (is_recorded && impl.view == View::opaque) {
+    fail(
+        "{}: cannot write in place to {}, which shares memory with another variable by way of a "
+        "broadcast, a stopped gradient or an op that is not a view; clone it first",
+        op, describe(target));
+  }
+}
+
+// Records and then writes, so that an op that refuses its arguments leaves everything as it was.
+Variable write_recorded(const Variable& target, FunctionRef<void(const Variable&)> record_op,
+                        FunctionRef<void()> write) {
+  VariableImpl& impl = Access::impl(target);
+  Variable result = target.detach();
+  record_op(result);
+  auto& node = static_cast<Node&>(*Access::impl(result).origin);
+  for (Edge& edge : node.edges()) {
+    const Tensor& saved = edge.saved.value;
+    if (saved.defined() && saved.shares_storage_with(impl.value)) edge.saved.keep(saved.clone());
+  }
+  Ref<Vertex> new_origin = impl.base ? record_write_into(Access::variable(*impl.base), result)
+                                     : Access::impl(result).origin;
+
+  write();
+  impl.value.mark_changed();
+  node.output().version = impl.value.version();
+  VariableImpl& root = impl.base ? *impl.base : impl;
+  move_to(root, std::move(new_origin));
+  root.writes.fetch_add(1, std::memory_order_release);
+  return result;
+}
+
+}  // namespace
+
+void link_view(const Variable& result, const Variable& source, bool only_rearranges) {
+  VariableImpl& view = Access::impl(result);
+  VariableImpl& parent = Access::impl(source);
+  if (!is_recording() || parent.view >= View::unrecorded) {
+    const bool is_of_graph =
+        parent.view == View::unrecorded_of_graph || parent.last_vertex().wants_gradient();
+    view.view = is_of_graph ? View::unrecorded_of_graph : View::unrecorded;
+    return;
+  }
+  const bool is_stopped = parent.base && source.stop_gradient() && parent.origin;
+  const bool is_plain = only_rearranges && parent.view != View::opaque && !is_stopped &&
+                        !broadcast_axis(view.value) && !broadcast_axis(parent.value);
+  view.view = is_plain ? View::plain : View::opaque;
+  view.base = parent.base ? parent.base : Ref<VariableImpl>::share(&parent);
+  view.writes.store(view.base->writes.load(std::memory_order_acquire), std::memory_order_relaxed);
+}
+
+void VariableImpl::catch_up_with_base() {
+  const uint32_t latest = base->writes.load(std::memory_order_acquire);
+  if (writes.load(std::memory_order_acquire) == latest) return;
+  const std::scoped_lock lock(catch_up_mutex);
+  if (writes.load(std::memory_order_relaxed) == latest) return;
+  const bool is_stopped = origin && origin->stop_gradient.load(std::memory_order_relaxed);
+  if (view == View::opaque && !is_stopped) {
+    fail(
+        "Variable: {} shares memory with a variable that has since been written to in place, by "
+        "way of a broadcast, a stopped gradient or an op that is not a view; compute it again, or "
+        "clone it before the write",
+        describe(last_vertex()));
+  }
+  if (!is_stopped) move_to(*this, record_view_of(Access::variable(*base), value));
+  writes.store(latest, std::memory_order_release);
+}
+
+void overwrite(const char* name, Inputs<> inputs, FunctionRef<void(const Variable&)> record_op,
+               FunctionRef<void()> write) {
+  require_dense(name, inputs);
+  const Variable& target = *inputs[0];
+  require_writable(target.value(), name);
+  const VariableImpl& impl = Access::impl(target);
+  const VariableImpl& root = impl.base ? *impl.base : impl;
+  const bool records = is_recorded(target, inputs) ||
+                       (is_recording() && root.origin && root.origin->wants_gradient());
+  if (is_recording()) require_recordable(name, target, root, records);
+  run_watched(name, inputs, [&] {
+    if (records) return write_recorded(target, record_op, write);
+    write();
+    impl.value.mark_changed();
+    return target.detach();
+  });
+}
+
+}  // namespace reel::detail

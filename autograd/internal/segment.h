@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include <reel/autograd/internal/watcher.h>
+#include <reel/tensor/internal/draw_log.h>
+
+namespace reel::detail {
+
+/// One call of `recompute`. Its nodes have dropped their saved values, and point here instead.
+struct Segment {
+  /// Throws if a tensor that the function reads has changed.
+  void require_unchanged() const;
+
+  std::function<void()> run_again;
+  DrawLog draws;
+  std::shared_ptr<const Labels> labels;
+  std::vector<Saved> reads;  ///< The storages that it read and did not make.
+  size_t node_count = 0;
+  uint64_t first_trace_id = 0;
+};
+
+/// The segments that one pass has run again. A second run makes a twin of each node, which holds
+/// the values that the node dropped; the graph itself is left as it is.
+class Replays {
+ public:
+  /// For a node that has a segment, and once for each.
+  Ref<Vertex> take_twin(const Node& node);
+
+ private:
+  struct Replay {
+    std::shared_ptr<const Segment> segment;
+    std::vector<Ref<Vertex>> twins;
+  };
+  std::vector<Replay> replays_;
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,149 @@
+#include <reel/autograd/recompute.h>
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_set>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/internal/segment.h>
+#include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/access.h>
+
+namespace reel::detail {
+namespace {
+
+// Lists the nodes that save values, and the storages that ops read and did not make.
+class SegmentWatcher final : public Watcher {
+ public:
+  void on_start(const Work& work) override {
+    for (const Variable* input : work.inputs) {
+      const Tensor owner = TensorAccess::owner(stored_values(*input));
+      if (is_new(owner)) reads.emplace_back().keep(owner);
+    }
+  }
+
+  void on_finish(Work& work) override {
+    if (work.result.defined()) {
+      Tensor owner = TensorAccess::owner(stored_values(work.result));
+      if (is_new(owner)) made_.push_back(std::move(owner));
+    }
+    // It belongs to the innermost segment alone.
+    Node* node = std::exchange(work.node, nullptr);
+    if (node != nullptr && node->has_saved_values()) nodes.push_back(Ref<Vertex>::share(node));
+  }
+
+  std::vector<Ref<Vertex>> nodes;
+  std::vector<Saved> reads;
+
+ private:
+  bool is_new(const Tensor& owner) { return seen_.insert(owner.raw_data()).second; }
+
+  std::unordered_set<const void*> seen_;
+  std::vector<Tensor> made_;  // Held so that no other storage gets their addresses.
+};
+
+[[noreturn]] void fail_different(const std::string& first, const std::string& second) {
+  fail(
+      "recompute: the function ran {} in the forward pass, but {} when it ran again; it must do "
+      "the same each time",
+      first, second);
+}
+
+std::vector<Ref<Vertex>> replay(const Segment& segment) {
+  segment.require_unchanged();
+  const EnableGrad recording;
+  const DrawScope draws = DrawScope::replaying(segment.draws);
+  Labels labels = segment.labels == nullptr ? Labels() : *segment.labels;
+  labels.tags.emplace_back("recompute");
+  const LabelScope scope(labels);
+  SegmentWatcher watcher;
+  segment.run_again();
+  if (watcher.nodes.size() != segment.node_count) {
+    fail_different(fmt::format("{} ops that save values", segment.node_count),
+                   std::to_string(watcher.nodes.size()));
+  }
+  return std::move(watcher.nodes);
+}
+
+// What an op's backward relies on.
+std::string signature_of(const Node& node) {
+  std::string signature = fmt::format("{} to {} {}", node.name(), node.dtype(), node.shape());
+  for (const Edge& edge : node.edges()) {
+    signature += edge.target ? fmt::format(", from {}", shape_at(*edge.target)) : "";
+  }
+  return signature;
+}
+
+bool is_twin(const Node& a, const Node& b) {
+  const auto are_alike = [](const Edge& x, const Edge& y) {
+    return !x.target || !y.target || shape_at(*x.target) == shape_at(*y.target);
+  };
+  return std::string_view(a.name()) == b.name() && a.shape() == b.shape() &&
+         a.dtype() == b.dtype() && std::ranges::equal(a.edges(), b.edges(), are_alike);
+}
+
+}  // namespace
+
+Variable pinned(const Variable& x) {
+  if (!x.defined() || x.is_sparse()) return x;
+  if (x.stop_gradient()) return x.detach();
+  Vertex& vertex = Access::vertex(x);
+  return vertex.is_node ? Access::result(x.value(), Ref<Vertex>::share(&vertex)) : x;
+}
+
+void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again) {
+  const auto segment = std::make_shared<Segment>();
+  segment->run_again = std::move(run_again);
+  segment->labels = current_labels();
+  segment->first_trace_id = tracer.last_trace_id;
+  std::vector<Ref<Vertex>> nodes;
+  {
+    const DrawScope draws = DrawScope::noting(segment->draws);
+    SegmentWatcher watcher;
+    run();
+    nodes = std::move(watcher.nodes);
+    segment->reads = std::move(watcher.reads);
+  }
+  segment->node_count = nodes.size();
+  for (size_t place = 0; place < nodes.size(); ++place) {
+    auto& node = static_cast<Node&>(*nodes[place]);
+    if (node.is_stale()) continue;  // Backward is to refuse it as it would have.
+    Annex& annex = annex_of(node);
+    annex.segment = segment;
+    annex.place_in_segment = place;
+    node.drop_saved_values();
+  }
+  // What nobody else holds any more was a temporary, which the second run makes anew.
+  std::erase_if(segment->reads, [](const Saved& read) { return read.value.is_exclusive(); });
+  if (!nodes.empty()) segment->require_unchanged();
+}
+
+void Segment::require_unchanged() const {
+  for (const Saved& read : reads) {
+    if (!read.has_changed()) continue;
+    fail(
+        "recompute: the function read a {} tensor at version {}, and a write or an optimizer step "
+        "has since made it version {}; it could not compute the same again",
+        read.value.shape(), read.version, read.value.version());
+  }
+}
+
+Ref<Vertex> Replays::take_twin(const Node& node) {
+  const Annex& annex = *find_annex(node);
+  // Nodes run by descending id, so the pass is done with the segments that began after this one.
+  std::erase_if(replays_,
+                [&](const Replay& each) { return each.segment->first_trace_id >= node.trace_id; });
+  auto found = std::ranges::find(replays_, annex.segment, &Replay::segment);
+  if (found == replays_.end()) {
+    found = replays_.insert(found, {annex.segment, replay(*annex.segment)});
+  }
+  Ref<Vertex> twin = std::move(found->twins[annex.place_in_segment]);
+  if (!is_twin(node, static_cast<Node&>(*twin))) {
+    fail_different(signature_of(node), signature_of(static_cast<Node&>(*twin)));
+  }
+  static_cast<Node&>(*twin).require_runnable();
+  return twin;
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <reel/autograd/tracer.h>
+
+// Following what a thread does. Each of these scopes belongs to the thread that made it, and must
+// end there.
+namespace reel {
+
+/// Tags this thread's ops while it lives, and their backward ops whenever they run. Scopes nest.
+class TagScope {
+ public:
+  [[nodiscard]] explicit TagScope(std::string tag);
+  ~TagScope();
+
+ private:
+  std::unique_ptr<detail::Watcher> watcher_;
+};
+
+/// One op that has run. The ops that it used inside are part of it, and have no records.
+struct OpRecord {
+  std::string type;  ///< "linear", its backward "linear_grad", or a rule such as "Adam".
+  OpRole role;
+  std::vector<std::string> tags;        ///< Outermost first.
+  std::vector<std::string> parameters;  ///< The names of those that it works on.
+  double start = 0;                     ///< In seconds since the trace began.
+  double seconds = 0;
+};
+
+/// Records this thread's ops while it lives, in the order in which they ran.
+class Trace {
+ public:
+  [[nodiscard]] Trace();
+  ~Trace();
+
+  const std::vector<OpRecord>& records() const { return records_; }
+  std::vector<OpRecord> with_role(OpRole role) const;
+  std::vector<OpRecord> with_tag(const std::string& tag) const;
+  std::vector<OpRecord> with_parameter(const std::string& name) const;
+
+  void clear();
+
+ private:
+  std::vector<OpRecord> records_;
+  std::unique_ptr<detail::Watcher> watcher_;
+};
+
+/// While it lives, the first op on this thread whose result or gradient holds a NaN throws an Error
+/// that names it and its tags. It reads every result once more.
+class DetectAnomalies {
+ public:
+  [[nodiscard]] DetectAnomalies();
+  ~DetectAnomalies();
+
+ private:
+  std::unique_ptr<detail::Watcher> watcher_;
+};
+
+}  // namespace reel

@@ -1,0 +1,29 @@
+#include <reel/base/internal/text.h>
+
+#include <nlohmann/json.hpp>
+
+namespace reel::detail {
+
+std::string joined(const std::vector<std::string>& items, const char* separator) {
+  std::string text;
+  for (const std::string& item : items)
+    text.append(&item == items.data() ? "" : separator).append(item);
+  return text;
+}
+
+std::string json_string(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// JSON writes quotes, backslashes and line breaks as DOT does. Graphviz also reads HTML entities.
+std::string dot_string(const std::string& text) {
+  std::string plain;
+  for (const char letter : text) {
+    const bool is_control = static_cast<unsigned char>(letter) < ' ' && letter != '\n';
+    plain += is_control ? ' ' : letter;
+    if (letter == '&') plain += "amp;";
+  }
+  return json_string(plain);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace reel::detail {
+
+std::string joined(const std::vector<std::string>& items, const char* separator);
+
+/// Users' text as a quoted string. Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(const std::string& text);
+
+/// Likewise for a label in Graphviz's DOT. Line breaks stay, and other control characters become
+/// spaces.
+std::string dot_string(const std::string& text);
+
+}  // namespace reel::detail
