@@ -26,6 +26,8 @@ std::function<Variable(Args...)> as_hook(Hook hook);
 using GradientHook = std::function<Variable(const Variable& grad)>;
 /// Sees a leaf whose stored gradient is complete for this pass.
 using ReduceHook = std::function<void(Variable& leaf)>;
+/// Sees a layer's call, and returns a replacement for its output or an undefined Variable.
+using ForwardHook = std::function<Variable(const Variable& input, const Variable& output)>;
 
 /// How a pass sums each variable's contributions. They arrive by descending trace id, so the order
 /// of the sum is the same.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reel/nn/module.h>
+#include <reel/nn/layer.h>
 #include <reel/ops/elementwise.h>
 
 namespace reel::nn {

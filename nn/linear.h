@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <reel/nn/module.h>
+#include <reel/nn/layer.h>
 
 namespace reel::nn {
 

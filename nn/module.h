@@ -52,11 +52,4 @@ class Module {
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> parts_;
 };
 
-/// A module with one input and one output, which can be called and put in a `Sequential`.
-class Layer : public Module {
- public:
-  virtual Variable forward(const Variable& x) = 0;
-  Variable operator()(const Variable& x) { return forward(x); }
-};
-
 }  // namespace reel::nn

@@ -20,8 +20,14 @@ class Function final : public Layer {
 
 Variable Sequential::forward(const Variable& x) {
   Variable result = x;
-  for (Layer* step : steps_) result = step->forward(result);
+  for (Layer* step : steps_) result = (*step)(result);
   return result;
+}
+
+Layer& Sequential::operator[](size_t position) {
+  if (position >= size())
+    detail::fail("Sequential: there is no step {}; it has {}", position, size());
+  return *steps_[position];
 }
 
 std::string Sequential::next_name() const { return std::to_string(steps_.size()); }

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <reel/nn/module.h>
+#include <reel/nn/layer.h>
 
 namespace reel::nn {
 
@@ -39,8 +39,9 @@ class Sequential : public Layer {
   }
 
   Variable forward(const Variable& x) override;
-
   size_t size() const { return steps_.size(); }
+  /// One of its steps, as for registering a hook on it.
+  Layer& operator[](size_t position);
 
  private:
   std::string next_name() const;

@@ -1,7 +1,6 @@
 #include <reel/ops/elementwise.h>
 
-#include <reel/autograd/internal/primitives.h>
-#include <reel/base/internal/fail.h>
+#include <reel/base/internal/option_checks.h>
 #include <reel/ops/internal/formula_table.h>
 
 namespace reel {
@@ -22,7 +21,7 @@ struct Sub {
 
 struct Mul {
   static constexpr const char* name = "mul";
-  static constexpr Reads a_reads = kB, b_reads = kA;
+  static constexpr Reads a_reads = kB, b_reads = kA, scales = kA | kB;
   static auto value(const auto& a, const auto& b) { return a * b; }
   static auto grad_a(const auto& grad, const auto& at) { return grad * at.b; }
   static auto grad_b(const auto& grad, const auto& at) { return grad * at.a; }
@@ -30,7 +29,7 @@ struct Mul {
 
 struct Div {
   static constexpr const char* name = "div";
-  static constexpr Reads a_reads = kB, b_reads = kA | kB;
+  static constexpr Reads a_reads = kB, b_reads = kA | kB, scales = kA;
   static auto value(const auto& a, const auto& b) { return a / b; }
   static auto grad_a(const auto& grad, const auto& at) { return grad / at.b; }
   static auto grad_b(const auto& grad, const auto& at) { return -grad * (at.a / at.b / at.b); }
@@ -54,6 +53,16 @@ struct Neg {
   static constexpr Reads a_reads = kNothing;
   static auto value(const auto& a) { return -a; }
   static auto grad_a(const auto& grad, const auto& /*at*/) { return -grad; }
+};
+
+struct Abs {
+  static constexpr const char* name = "abs";
+  static constexpr Reads a_reads = kA;
+  static auto value(const auto& a) { return abs(a); }
+  static auto grad_a(const auto& grad, const auto& at) {
+    return zero_where((at.a <= 0) | is_nan(at.a), grad) -
+           zero_where((0 <= at.a) | is_nan(at.a), grad);
+  }
 };
 
 struct Exp {
@@ -118,6 +127,12 @@ struct ClampAbove {
   static auto grad_a(const auto& grad, const auto& at) { return zero_where(at.b <= at.a, grad); }
 };
 
+struct Copy {
+  static constexpr const char* name = "copy";
+  static constexpr Reads flat_in = kA;
+  static auto value(const auto& /*a*/, const auto& b) { return b; }
+};
+
 }  // namespace
 }  // namespace detail
 
@@ -143,6 +158,7 @@ Variable pow(const Variable& base, const Variable& exponent) {
 Variable pow(const Variable& base, double exponent) { return apply(kFormula<Pow>, base, exponent); }
 Variable pow(double base, const Variable& exponent) { return apply(kFormula<Pow>, base, exponent); }
 
+Variable abs(const Variable& x) { return apply(kFormula<Abs>, x); }
 Variable exp(const Variable& x) { return apply(kFormula<Exp>, x); }
 Variable log(const Variable& x) { return apply(kFormula<Log>, x); }
 Variable sqrt(const Variable& x) { return apply(kFormula<Sqrt>, x); }
@@ -151,13 +167,33 @@ Variable sigmoid(const Variable& x) { return apply(kFormula<Sigmoid>, x); }
 Variable relu(const Variable& x) { return apply(kFormula<Relu>, x); }
 
 Variable clamp(const Variable& x, double min, double max) {
-  if (!(min <= max)) fail("clamp: the bounds are {} and {}; min must not be above max", min, max);
+  require_bounds("clamp", min, max);
   return apply(kFormula<ClampAbove>, apply(kFormula<ClampBelow>, x, min), max);
 }
 
-Variable cast(const Variable& x, DType dtype) {
-  if (!x.defined()) fail("cast: input 0 is an undefined Variable");
-  return x.dtype() == dtype ? x : copy(x, dtype);
+void operator+=(const Variable& x, const Variable& y) { apply_in_place(kFormula<Add>, x, y); }
+void operator+=(const Variable& x, double y) { apply_in_place(kFormula<Add>, x, y); }
+void operator-=(const Variable& x, const Variable& y) { apply_in_place(kFormula<Sub>, x, y); }
+void operator-=(const Variable& x, double y) { apply_in_place(kFormula<Sub>, x, y); }
+void operator*=(const Variable& x, const Variable& y) { apply_in_place(kFormula<Mul>, x, y); }
+void operator*=(const Variable& x, double y) { apply_in_place(kFormula<Mul>, x, y); }
+void operator/=(const Variable& x, const Variable& y) { apply_in_place(kFormula<Div>, x, y); }
+void operator/=(const Variable& x, double y) { apply_in_place(kFormula<Div>, x, y); }
+
+void in_place::exp(const Variable& x) { apply_in_place(kFormula<Exp>, x); }
+void in_place::tanh(const Variable& x) { apply_in_place(kFormula<Tanh>, x); }
+void in_place::sigmoid(const Variable& x) { apply_in_place(kFormula<Sigmoid>, x); }
+void in_place::relu(const Variable& x) { apply_in_place(kFormula<Relu>, x); }
+
+void in_place::clamp(const Variable& x, double min, double max) {
+  require_bounds("clamp", min, max);
+  apply_in_place(kFormula<ClampBelow>, x, min);
+  apply_in_place(kFormula<ClampAbove>, x, max);
 }
+
+void in_place::copy(const Variable& x, const Variable& source) {
+  apply_in_place(kFormula<Copy>, x, source);
+}
+void in_place::fill(const Variable& x, double value) { apply_in_place(kFormula<Copy>, x, value); }
 
 }  // namespace reel

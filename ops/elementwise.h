@@ -4,6 +4,9 @@
 
 // Ops on each element, for f32 and f64. Two variables have the same dtype and broadcast as in
 // NumPy; a plain number takes the variable's dtype. Results at NaN, infinities and zero are IEEE's.
+//
+// A sparse variable stays sparse through an op that keeps zero at zero, which includes multiplying
+// and dividing it by a one-element variable. Any other op needs `to_dense` first.
 namespace reel {
 
 Variable operator+(const Variable& a, const Variable& b);
@@ -26,6 +29,8 @@ Variable pow(const Variable& base, const Variable& exponent);
 Variable pow(const Variable& base, double exponent);
 Variable pow(double base, const Variable& exponent);
 
+/// The gradient at 0 is 0.
+Variable abs(const Variable& x);
 Variable exp(const Variable& x);
 Variable log(const Variable& x);
 Variable sqrt(const Variable& x);
@@ -36,7 +41,29 @@ Variable relu(const Variable& x);
 /// Needs min <= max; either may be infinite. The gradient at a bound is 0.
 Variable clamp(const Variable& x, double min, double max);
 
-/// Converts as `Tensor::to` does, between any dtypes. Gradients flow between float dtypes.
-Variable cast(const Variable& x, DType dtype);
+// In-place ops, on dense variables. All copies and views of `x` see the write, and their gradients
+// follow it; where they could not, it is an Error. The other operand broadcasts to x's shape.
+
+void operator+=(const Variable& x, const Variable& y);
+void operator+=(const Variable& x, double y);
+void operator-=(const Variable& x, const Variable& y);
+void operator-=(const Variable& x, double y);
+void operator*=(const Variable& x, const Variable& y);
+void operator*=(const Variable& x, double y);
+void operator/=(const Variable& x, const Variable& y);
+void operator/=(const Variable& x, double y);
+
+namespace in_place {
+
+void exp(const Variable& x);
+void tanh(const Variable& x);
+void sigmoid(const Variable& x);
+void relu(const Variable& x);
+void clamp(const Variable& x, double min, double max);
+/// Of the same dtype. With a view for `x`, it assigns to a part of a variable.
+void copy(const Variable& x, const Variable& source);
+void fill(const Variable& x, double value);
+
+}  // namespace in_place
 
 }  // namespace reel

@@ -89,11 +89,17 @@ struct CrossEntropy {
   }
 };
 
+// A loss that a hook or a regularizer computes keeps their role.
+RoleScope as_loss() {
+  return RoleScope(tracer.role == OpRole::forward ? OpRole::loss : tracer.role);
+}
+
 }  // namespace
 }  // namespace detail
 
 Variable cross_entropy(const Variable& logits, const Tensor& labels) {
   constexpr const char* kOp = detail::CrossEntropy::name;
+  const RoleScope role = detail::as_loss();
   detail::require_dense(kOp, logits);
   detail::require_defined(kOp, labels, "the tensor of labels");
   detail::require_real(kOp, logits.value());
@@ -117,6 +123,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels) {
 
 Variable mse_loss(const Variable& prediction, const Variable& target) {
   constexpr const char* kOp = "mse_loss";
+  const RoleScope role = detail::as_loss();
   detail::require_dense(kOp, prediction);
   detail::require_dense(kOp, target, 1);
   detail::require_real(kOp, prediction.value());

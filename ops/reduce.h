@@ -8,7 +8,8 @@
 
 #include <reel/autograd/variable.h>
 
-// Reductions of f32 and f64. With `keepdim`, reduced axes stay, with size 1.
+// Reductions of f32 and f64. With `keepdim`, reduced axes stay, with size 1. Of a sparse variable
+// they read the listed rows alone, and give a dense result.
 namespace reel {
 
 /// The axes to reduce: `1`, `{0, -1}` or a vector. As in PyTorch, none at all means every axis.
@@ -41,7 +42,10 @@ Variable mean(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// NaN counts as the largest. Ties share the gradient evenly. Throws for an empty axis.
 Variable max(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 
-/// The i64 position of the first maximum, counted row-major over the reduced axes.
+/// The L2 norm, whose squares neither overflow nor underflow. The gradient at 0 is 0.
+Variable norm(const Variable& x, const Axes& axes = {}, bool keepdim = false);
+
+/// The i64 position of the first maximum of a dense x, counted row-major over the reduced axes.
 Tensor argmax(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 
 /// Sums over the axes that broadcasting `shape` to x's shape would add or stretch.

@@ -9,6 +9,7 @@ namespace {
 
 struct Reshape {
   static constexpr const char* name = "reshape";
+  static constexpr bool is_view = true;
   Shape shape;
 
   Tensor forward(const Tensor& x) const { return x.reshape(shape); }
@@ -19,6 +20,7 @@ struct Reshape {
 
 struct Transpose {
   static constexpr const char* name = "transpose";
+  static constexpr bool is_view = true;
   int axis0, axis1;
 
   Tensor forward(const Tensor& x) const { return x.transpose(axis0, axis1); }
@@ -52,6 +54,7 @@ struct Unslice {
 
 struct Slice {
   static constexpr const char* name = "slice";
+  static constexpr bool is_view = true;
   Range range;
 
   Tensor forward(const Tensor& x) const { return range.of(x); }
@@ -65,6 +68,7 @@ struct Slice {
 
 struct Expand {
   static constexpr const char* name = "expand";
+  static constexpr bool is_view = true;
   Shape shape;
 
   Tensor forward(const Tensor& x) const { return x.expand(shape); }

@@ -42,6 +42,9 @@ class Optimizer {
   /// so a bad batch does not spoil the next.
   StepResult minimize(const Variable& loss);
 
+  /// A copy of the rule's state for a parameter, such as Adam's "moment1".
+  Tensor slot(const Variable& param, const std::string& name);
+
  private:
   class Impl;
 

@@ -1,23 +1,64 @@
 #pragma once
 
+#include <functional>
 #include <variant>
 
+#include <reel/autograd/variable.h>
 #include <reel/optim/learning_rate.h>
 
 namespace reel::optim {
 
-/// Scales all gradients by max_norm / max(G, max_norm), where G is their joint L2 norm. Parameters
-/// whose `need_clip` is false are neither scaled nor counted.
+// Clips. They see sparse gradients merged, and leave alone parameters whose `need_clip` is false.
+
+/// Clamps each element. Either bound may be infinite.
+struct ClipByValue {
+  double min, max;
+};
+
+/// Scales each gradient g by max_norm / max(|g|, max_norm), where |g| is its L2 norm.
+struct ClipByNorm {
+  double max_norm;
+};
+
+/// Likewise, by the joint norm of all the gradients that it clips.
 struct ClipByGlobalNorm {
   double max_norm;
 };
-using Clip = std::variant<std::monostate, ClipByGlobalNorm>;
 
-/// g += coeff p, after the clip.
+using Clip = std::variant<std::monostate, ClipByValue, ClipByNorm, ClipByGlobalNorm>;
+
+// Regularizers. They run after the clip, so what they add is never clipped.
+
+/// g += coeff sign(p), where sign(0) is 0.
+struct L1Decay {
+  double coeff;
+};
+
+/// g += coeff p
 struct L2Decay {
   double coeff;
 };
-using Regularizer = std::variant<std::monostate, L2Decay>;
+
+/// Returns the new gradient, computed element by element in ordinary ops. Both arguments are dense;
+/// in a lazy update they are the listed rows. If it throws, the step changes nothing.
+struct CustomRegularizer {
+  std::function<Variable(const Variable& param, const Variable& grad)> apply;
+};
+
+using Regularizer = std::variant<std::monostate, L1Decay, L2Decay, CustomRegularizer>;
+
+/// Replaces every optimizer's regularizer for this parameter, so `L2Decay{0}` opts out. An empty
+/// one undoes that.
+void set_regularizer(Variable param, Regularizer regularizer);
+
+/// Its own regularizer, which is empty if it has none.
+Regularizer regularizer_of(const Variable& param);
+
+/// What a step does with the rows that a sparse gradient leaves out.
+enum class SparseUpdate {
+  exact,  ///< What a gradient of zero would. They are not visited if that cannot change them.
+  lazy,   ///< Nothing, so the cost does not grow with the table.
+};
 
 /// What a step does when it finds a NaN or infinite gradient. Either way it changes nothing.
 enum class OnNonFinite {
@@ -29,6 +70,7 @@ struct Options {
   LearningRate lr = 1e-3;
   Clip clip = {};
   Regularizer regularizer = {};
+  SparseUpdate sparse = SparseUpdate::exact;
   OnNonFinite on_non_finite = OnNonFinite::fail;
 };
 

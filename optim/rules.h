@@ -10,6 +10,8 @@
 //
 //   name, slot_names    the state that it keeps for each element, which starts at 0
 //   slot_count()        optional: how many of those slots these options need
+//   slot_start()        optional: what they start at instead
+//   rests_at_zero       optional: true if a gradient of zero changes nothing
 //   check()             optional: throws for bad options
 //   constants(step)     optional: what `update` gets in place of the Step
 //   update(p, g, slots, constants)   generic in the number type; g is clipped and regularized
@@ -28,6 +30,7 @@ struct Step {
 struct SGD {
   static constexpr const char* name = "SGD";
   static constexpr std::array<const char*, 0> slot_names{};
+  static constexpr bool rests_at_zero = true;
 
   template <class Number>
   void update(Number& p, const Number& g, Number* /*slots*/, const Step& step) const {
@@ -49,6 +52,29 @@ struct Momentum {
     Number& velocity = slots[0];
     velocity = momentum * velocity + g;
     p = p - step.lr * (nesterov ? g + momentum * velocity : velocity);
+  }
+};
+
+/// s += g^2; p -= lr g / (sqrt(s) + epsilon)
+struct Adagrad {
+  double epsilon = 1e-6, initial_accumulator = 0;
+
+  static constexpr const char* name = "Adagrad";
+  static constexpr std::array slot_names{"moment"};
+  static constexpr bool rests_at_zero = true;
+  double slot_start() const { return initial_accumulator; }
+  void check() const;
+
+  struct Constants {
+    double lr, epsilon;
+  };
+  Constants constants(const Step& step) const;
+
+  template <class Number>
+  void update(Number& p, const Number& g, Number* slots, const Constants& constants) const {
+    Number& s = slots[0];
+    s = s + g * g;
+    p = p - constants.lr * g / (sqrt(s) + constants.epsilon);
   }
 };
 
@@ -82,6 +108,7 @@ struct Adam {
 
 /// The rules that the library is compiled for.
 template <class T>
-concept Rule = std::same_as<T, SGD> || std::same_as<T, Momentum> || std::same_as<T, Adam>;
+concept Rule = std::same_as<T, SGD> || std::same_as<T, Momentum> || std::same_as<T, Adagrad> ||
+               std::same_as<T, Adam>;
 
 }  // namespace reel::optim

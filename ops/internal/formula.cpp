@@ -3,6 +3,7 @@
 #include <reel/autograd/op.h>
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/checks.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -33,6 +34,22 @@ struct Elementwise {
                                                            a.dtype(), a.device());
     map<2>(formula.value, result, {a, b});
     return result;
+  }
+
+  void forward_in_place(const Tensor& x) const {
+    require_real(name, x);
+    x.is_contiguous() ? map<2>(formula.value, x, {x, number}) : x.copy_from(forward(x));
+  }
+
+  void forward_in_place(const Tensor& a, const Tensor& b) const {
+    require_real(name, a);
+    require_same_dtype(name, a, b);
+    if (broadcast(a.shape(), b.shape(), name) != a.shape()) {
+      fail("{}: cannot write in place to {}; the other operand, {}, must broadcast to that shape",
+           name, a.shape(), b.shape());
+    }
+    if (!a.is_contiguous() || may_overlap(a, b)) return a.copy_from(forward(a, b));
+    map<2>(formula.value, a, {a, b});
   }
 
   void save(SaveContext& tape) const {
@@ -95,15 +112,26 @@ struct Elementwise {
 }  // namespace
 
 Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
+  if (a.is_sparse() || b.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<0, 1>{formula}, a, b);
 }
 
 Variable apply(const Formula& formula, const Variable& a, double b) {
+  if (a.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<0, kNumber>{formula, b}, a);
 }
 
 Variable apply(const Formula& formula, double a, const Variable& b) {
+  if (b.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<kNumber, 0>{formula, a}, b);
+}
+
+void apply_in_place(const Formula& formula, const Variable& a, const Variable& b) {
+  run_in_place(Elementwise<0, 1>{formula}, a, b);
+}
+
+void apply_in_place(const Formula& formula, const Variable& a, double b) {
+  run_in_place(Elementwise<0, kNumber>{formula, b}, a);
 }
 
 }  // namespace reel::detail

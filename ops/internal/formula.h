@@ -31,11 +31,21 @@ struct Formula {
   const char* name;
   MapKernel value;
   Derivative by_a = {}, by_b = {};
+  /// The operands that it is proportional to, whatever the other one is.
+  Reads scales = kNothing;
 };
 
 Variable apply(const Formula& formula, const Variable& a, const Variable& b);
 Variable apply(const Formula& formula, const Variable& a, double b = 0);
 Variable apply(const Formula& formula, double a, const Variable& b);
+
+/// What `apply` does where an operand is sparse: the result is sparse, or it throws.
+Variable apply_to_rows(const Formula& formula, const Variable& a, const Variable& b);
+Variable apply_to_rows(const Formula& formula, const Variable& a, double b);
+Variable apply_to_rows(const Formula& formula, double a, const Variable& b);
+
+void apply_in_place(const Formula& formula, const Variable& a, const Variable& b);
+void apply_in_place(const Formula& formula, const Variable& a, double b = 0);
 
 // The masks that formulas use, on Variables: 1 where the condition holds, and else 0. They are
 // recorded, so that the second derivative of relu is zero and not an unreachable input.

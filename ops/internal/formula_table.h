@@ -10,6 +10,7 @@
 //   grad_a(grad, at), and a_reads for the members of the Point `at` that it uses
 //   grad_b and b_reads, likewise
 //   flat_in, for operands in which it is piecewise constant
+//   scales, for operands that it is proportional to
 //
 // all generic in the number type. On vectors they are the fused kernels; on Variables, a derivative
 // is ordinary ops and can be differentiated again. Where `grad_a` or `grad_b` is missing, the
@@ -62,6 +63,7 @@ inline constexpr Formula kFormula = [] {
     formula.by_a.is_zero = (Function::flat_in & kA) != 0;
     formula.by_b.is_zero = (Function::flat_in & kB) != 0;
   }
+  if constexpr (requires { Function::scales; }) formula.scales = Function::scales;
   return formula;
 }();
 

@@ -12,28 +12,27 @@ namespace reel::detail {
 /// It keeps its memory from step to step.
 class SpanDriver {
  public:
-  void clear();
+  /// Cuts each update into spans whose sizes depend on nothing but itself. The updates must stay in
+  /// place, and only their stages may change.
+  void cut(std::span<const Update> updates);
 
-  /// Cuts `whole` into pieces whose sizes depend on nothing but its own. `owner` is the caller's
-  /// name for it.
-  void add(const Span& whole, size_t owner);
-
-  std::span<Span> spans() { return spans_; }
-  size_t owner_of(size_t span) const { return owners_[span]; }
-
-  /// Reads the gradients and returns each span's sum of squares.
+  /// Reads the gradients and returns each update's sum of squares.
   std::span<long double> measure_gradients();
-
   void update(const Updater& updater) const;
 
  private:
+  void cut_elements(const Update& update);
+  void cut_listed_rows(const Update& update);
+  void cut_all_rows(const Update& update);
+  void add(const Update& update, int64_t begin, int64_t end, std::span<const int64_t> ids);
   template <class Body>
   void share_out(int64_t grain, const Body& body) const;
 
+  std::span<const Update> updates_;
   std::vector<Span> spans_;
-  std::vector<size_t> owners_;
+
   std::vector<int64_t> starts_;  // The work before each span.
-  std::vector<long double> squares_;
+  std::vector<long double> squares_of_spans_, squares_of_updates_;
   int64_t work_ = 0;
 };
 

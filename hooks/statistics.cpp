@@ -1,0 +1,101 @@
+#include <reel/hooks/statistics.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include <reel/autograd/internal/primitives.h>
+#include <reel/backend/internal/visit.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::hooks {
+namespace {
+
+// Long doubles have room for the square of any double.
+struct Sums {
+  int64_t calls = 0, elements = 0, zeros = 0, non_finite = 0;
+  double min = INFINITY, max = -INFINITY;
+  long double sum = 0, squares = 0;
+
+  void add(double x) {
+    if (!std::isfinite(x)) return static_cast<void>(++non_finite);
+    zeros += x == 0 ? 1 : 0;
+    min = std::min(min, x);
+    max = std::max(max, x);
+    sum += x;
+    squares += static_cast<long double>(x) * x;
+  }
+
+  Sums operator+(const Sums& more) const {
+    return {calls + more.calls,      elements + more.elements,
+            zeros + more.zeros,      non_finite + more.non_finite,
+            std::min(min, more.min), std::max(max, more.max),
+            sum + more.sum,          squares + more.squares};
+  }
+
+  Summary summary() const {
+    if (elements == non_finite) return {calls, elements, zeros, non_finite};
+    return {calls,
+            elements,
+            zeros,
+            non_finite,
+            min,
+            max,
+            static_cast<double>(sum / (elements - non_finite)),
+            static_cast<double>(std::sqrt(squares))};
+  }
+};
+
+Sums sums_of(const Variable& x) {
+  const Tensor values =
+      detail::stored_values(detail::merged(x.detach())).to(detail::widened(x.dtype())).contiguous();
+  Sums sums{.calls = 1, .elements = x.shape().numel()};
+  detail::visit_real(values.dtype(), [&]<class T>() {
+    for (const T value : std::span(values.data<T>(), values.numel())) sums.add(value);
+  });
+  if (const int64_t absent = sums.elements - values.numel(); absent > 0) {
+    sums = sums + Sums{.zeros = absent, .min = 0, .max = 0};
+  }
+  return sums;
+}
+
+}  // namespace
+
+struct Statistics::State {
+  std::mutex mutex;
+  Sums last, total;
+};
+
+Statistics::Statistics() : state_(std::make_shared<State>()) {}
+
+void Statistics::operator()(const Variable& grad) const {
+  const Sums sums = sums_of(grad);
+  const std::scoped_lock lock(state_->mutex);
+  state_->last = sums;
+  state_->total = state_->total + sums;
+}
+
+Summary Statistics::last() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->last.summary();
+}
+
+Summary Statistics::total() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->total.summary();
+}
+
+void Statistics::reset() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->last = state_->total = {};
+}
+
+std::string to_string(const Summary& summary) {
+  return fmt::format(
+      "calls {}, elements {}, zeros {}, non-finite {}, min {:.4g}, max {:.4g}, mean {:.4g}, norm "
+      "{:.4g}",
+      summary.calls, summary.elements, summary.zeros, summary.non_finite, summary.min, summary.max,
+      summary.mean, summary.norm);
+}
+
+}  // namespace reel::hooks

@@ -1,0 +1,45 @@
+#include <reel/nn/layer.h>
+
+#include <reel/autograd/internal/hook_list.h>
+#include <reel/base/internal/fail.h>
+
+namespace reel::nn {
+
+struct Layer::Hooks {
+  detail::HookList<PreHook> before;
+  detail::HookList<ForwardHook> after;
+};
+
+Layer::Layer() = default;
+Layer::Layer(Layer&& other) noexcept = default;
+Layer& Layer::operator=(Layer&& other) noexcept = default;
+Layer::~Layer() = default;
+
+Variable Layer::operator()(const Variable& x) {
+  if (hooks_ == nullptr) return forward(x);
+  const auto replace = [](Variable& value, Variable replacement) {
+    if (replacement.defined()) value = std::move(replacement);
+  };
+  Variable input = x;
+  hooks_->before.for_each([&](const PreHook& hook) { replace(input, hook(input)); });
+  Variable output = forward(input);
+  hooks_->after.for_each([&](const ForwardHook& hook) { replace(output, hook(input, output)); });
+  return output;
+}
+
+HookHandle Layer::add_pre_hook(PreHook hook) {
+  if (!hook) detail::fail("register_forward_pre_hook: the hook is empty");
+  return hooks().before.add(std::move(hook));
+}
+
+HookHandle Layer::add_hook(ForwardHook hook) {
+  if (!hook) detail::fail("register_forward_hook: the hook is empty");
+  return hooks().after.add(std::move(hook));
+}
+
+Layer::Hooks& Layer::hooks() {
+  if (hooks_ == nullptr) hooks_ = std::make_unique<Hooks>();
+  return *hooks_;
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,19 @@
+#pragma once
+
+// The same values in other memory, another dtype or another form. Gradients flow through them all.
+
+#include <reel/autograd/variable.h>
+
+namespace reel {
+
+/// A contiguous copy, sparse if x is.
+Variable clone(const Variable& x);
+
+/// Converts as `Tensor::to` does, and returns x if it has that dtype. Gradients flow between float
+/// dtypes, and such a cast of a parameter has its attributes and the very same properties.
+Variable cast(const Variable& x, DType dtype);
+
+/// x itself if it is dense.
+Variable to_dense(const Variable& x);
+
+}  // namespace reel

@@ -1,0 +1,162 @@
+#include <reel/ops/derivatives.h>
+
+#include <reel/autograd/engine.h>
+#include <reel/autograd/internal/annex.h>
+#include <reel/autograd/op.h>
+#include <reel/base/internal/fail.h>
+#include <reel/ops/conversions.h>
+#include <reel/ops/indexing.h>
+#include <reel/ops/views.h>
+
+namespace reel {
+namespace {
+
+using detail::fail;
+using Variables = std::vector<Variable>;
+
+// A function that has been recorded at a point.
+class Evaluation {
+ public:
+  Evaluation(const char* op, const DifferentiableFunction& function, const Variables& point,
+             const DerivativeOptions& options)
+      : op_(op), keeps_graph_(options.create_graph) {
+    if (!function) fail("{}: the function is empty", op);
+    if (point.empty()) fail("{}: there are no inputs; it needs at least one", op);
+    for (const Variable& x : point) inputs_.push_back(own_copy(x));
+    // Copies again, so that an in-place op in the function does not move the inputs.
+    Variables arguments;
+    for (const Variable& x : inputs_) arguments.push_back(clone(x));
+    output_ = function(arguments);
+    if (!output_.defined()) fail("{}: the function returned an undefined Variable", op);
+  }
+
+  const Variable& output() const { return output_; }
+
+  Variables gradients() const {
+    if (output_.shape().numel() != 1) {
+      fail("{}: the function's output is {}; it must have one element", op_, output_.shape());
+    }
+    return product({output_}, {Tensor::ones(output_.shape(), output_.dtype())}, true);
+  }
+
+  Variables vjp(const Variables& outputs, const Variables& v) const {
+    if (v.size() != outputs.size()) {
+      fail("{}: got {} vectors for {} inputs; give one for each", op_, v.size(), outputs.size());
+    }
+    for (size_t i = 0; i < v.size(); ++i) {
+      if (!v[i].defined()) fail("{}: v is an undefined Variable", op_);
+      require_fitting_gradient(op_, "v", detail::Access::vertex(outputs[i]), v[i]);
+    }
+    return product(outputs, v, keeps_graph_);
+  }
+
+  Variables jacobian(const Variable& output) const {
+    const int64_t count = output.shape().numel();
+    std::vector<Variables> rows(inputs_.size());
+    for (int64_t element = 0; element < count; ++element) {
+      const Tensor seed = Tensor::zeros({count}, output.dtype());
+      seed.slice(0, element, element + 1).fill(1);
+      const Variables row = product({output}, {seed.reshape(output.shape())}, keeps_graph_);
+      for (size_t i = 0; i < row.size(); ++i)
+        rows[i].push_back(reshape(row[i], {row[i].shape().numel()}));
+    }
+    Variables blocks;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Shape shape = output.shape();
+      for (const int64_t size : inputs_[i].shape()) shape.push_back(size);
+      blocks.push_back(count == 0 ? Tensor::zeros(shape, inputs_[i].dtype())
+                                  : reshape(concat(rows[i], 0), shape));
+    }
+    return blocks;
+  }
+
+ private:
+  // A variable that nothing else uses, even if x is among the inputs twice.
+  Variable own_copy(const Variable& x) const {
+    detail::require_dense(op_, x, inputs_.size());
+    if (!is_floating(x.dtype())) {
+      fail("{}: input {} is {}; only floats have gradients", op_, inputs_.size(), x.dtype());
+    }
+    if (keeps_graph_ && !x.stop_gradient()) return clone(x);
+    Variable leaf = x.detach();
+    leaf.set_stop_gradient(false);
+    return leaf;
+  }
+
+  Variables product(const Variables& outputs, const Variables& v, bool create_graph) const {
+    Variables roots;
+    GradOptions options{.retain_graph = true, .create_graph = create_graph, .allow_unused = true};
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].stop_gradient()) continue;
+      roots.push_back(outputs[i]);
+      options.seeds.push_back(v[i]);
+    }
+    Variables results = roots.empty() ? Variables(inputs_.size()) : grad(roots, inputs_, options);
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i] = results[i].defined() ? to_dense(results[i])
+                                        : Tensor::zeros(inputs_[i].shape(), inputs_[i].dtype());
+    }
+    return results;
+  }
+
+  const char* op_;
+  bool keeps_graph_;
+  EnableGrad recording_;
+  Variables inputs_;
+  Variable output_;
+};
+
+DifferentiableFunction of_a_list(const FunctionOfOne& function) {
+  if (!function) return {};
+  return [&function](const Variables& inputs) { return function(inputs[0]); };
+}
+
+}  // namespace
+
+Variables jacobian(const DifferentiableFunction& function, const Variables& inputs,
+                   const DerivativeOptions& options) {
+  const Evaluation at("jacobian", function, inputs, options);
+  return at.jacobian(at.output());
+}
+
+std::vector<Variables> hessian(const DifferentiableFunction& function, const Variables& inputs,
+                               const DerivativeOptions& options) {
+  const Evaluation at("hessian", function, inputs, options);
+  std::vector<Variables> blocks;
+  for (const Variable& gradient : at.gradients()) blocks.push_back(at.jacobian(gradient));
+  return blocks;
+}
+
+Variables vjp(const DifferentiableFunction& function, const Variables& inputs, const Variable& v,
+              const DerivativeOptions& options) {
+  const Evaluation at("vjp", function, inputs, options);
+  return at.vjp({at.output()}, {v});
+}
+
+Variables hvp(const DifferentiableFunction& function, const Variables& inputs, const Variables& v,
+              const DerivativeOptions& options) {
+  const Evaluation at("hvp", function, inputs, options);
+  return at.vjp(at.gradients(), v);  // The Hessian is symmetric.
+}
+
+Variable jacobian(const FunctionOfOne& function, const Variable& x,
+                  const DerivativeOptions& options) {
+  return jacobian(of_a_list(function), Variables{x}, options)[0];
+}
+
+Variable hessian(const FunctionOfOne& function, const Variable& x,
+                 const DerivativeOptions& options) {
+  return hessian(of_a_list(function), Variables{x}, options)[0][0];
+}
+
+Variable vjp(const FunctionOfOne& function, const Variable& x, const Variable& v,
+             const DerivativeOptions& options) {
+  return vjp(of_a_list(function), Variables{x}, v, options)[0];
+}
+
+Variable hvp(const FunctionOfOne& function, const Variable& x, const Variable& v,
+             const DerivativeOptions& options) {
+  return hvp(of_a_list(function), Variables{x}, Variables{v}, options)[0];
+}
+
+}  // namespace reel

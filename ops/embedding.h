@@ -1,0 +1,42 @@
+#pragma once
+
+// Looking up rows of a table [height, width] by integer ids in [0, height). The ids are copied.
+
+#include <optional>
+
+#include <reel/autograd/variable.h>
+
+namespace reel {
+
+struct EmbeddingOptions {
+  /// The table's gradient is selected rows, so its cost does not grow with the table.
+  bool sparse = false;
+  /// This row is read like any other, but gets no gradient. A negative id counts from the end.
+  std::optional<int64_t> padding_id = {};
+};
+
+/// For ids of any shape; the result is [..., width].
+Variable embedding(const Variable& table, const Tensor& ids, const EmbeddingOptions& options = {});
+
+/// How the rows of one bag are combined. For `max`, the first of tied rows gets the gradient.
+enum class BagMode { sum, mean, max };
+
+struct EmbeddingBagOptions {
+  BagMode mode = BagMode::mean;
+  bool sparse = false;
+  /// Ids that equal this are not in their bags, and do not count towards a mean.
+  std::optional<int64_t> padding_id = {};
+  /// For `sum`: a factor for each id, in the ids' shape and the table's dtype.
+  Variable weights = {};
+};
+
+/// Combines the rows at ids [bags, length] into [bags, width], for f32 and f64. An empty bag gives
+/// zeros. A plain sum or mean does so without a copy of each row.
+Variable embedding_bag(const Variable& table, const Tensor& ids,
+                       const EmbeddingBagOptions& options = {});
+
+/// Likewise for a vector of ids. Bag i starts at `offsets[i]`; they start at 0 and never fall.
+Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& offsets,
+                       const EmbeddingBagOptions& options = {});
+
+}  // namespace reel

@@ -1,0 +1,47 @@
+#include <reel/ops/internal/lookup.h>
+
+#include <reel/autograd/internal/primitives.h>
+#include <reel/ops/views.h>
+#include <reel/tensor/add.h>
+#include <reel/tensor/internal/access.h>
+#include <reel/tensor/internal/indexing.h>
+
+namespace reel::detail {
+
+Tensor Lookup::forward(const Tensor& table) const {
+  Shape shape = of_ids;
+  for (int axis = 1; axis < table.rank(); ++axis) shape.push_back(table.shape()[axis]);
+  return take_rows(table, ids).reshape(shape);
+}
+
+void Lookup::backward(BackwardContext& pass) const {
+  Shape shape = pass.input_shape(0);
+  shape[0] = ids.numel();
+  const Variable rows = reshape(pass.grad(), shape);
+  if (padding_id == kNoPadding) return send_rows(pass, ids, rows, is_sparse);
+  const Tensor places = places_without(padding_id, ids);
+  send_rows(pass, frozen_ids(name, take_rows(ids, places), pass.input_shape(0)[0]),
+            rows_at(rows, places), is_sparse);
+}
+
+Tensor places_without(int64_t padding_id, const Tensor& ids) {
+  const std::span<const int64_t> all = ids_of(ids);
+  const Tensor places = Tensor::empty_like(ids);
+  auto* kept = places.mutable_data<int64_t>();
+  int64_t count = 0;
+  for (int64_t place = 0; place < std::ssize(all); ++place) {
+    if (all[place] != padding_id) kept[count++] = place;
+  }
+  TensorAccess::freeze(places);
+  return places.slice(0, 0, count);
+}
+
+void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse) {
+  Variable rows = as_rows(pass.input_shape(0)[0], ids, values);
+  if (is_sparse) return pass.send(0, std::move(rows));
+  // In place where possible, or n lookups would cost n whole tables.
+  if (const Tensor* sum = pass.partial_sum(0)) return add_rows_into(*sum, rows.selected_rows());
+  pass.send(0, densified(rows));
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <reel/optim/internal/span_driver.h>
+#include <reel/optim/options.h>
+
+namespace reel::detail {
+
+/// One step: the updates that it is to make, and the way from their gradients to the fused loop.
+class StepPlan {
+  struct Operands {
+    const Variable* param;
+    Variable gradient;
+    bool has_custom_regularizer;
+  };
+
+ public:
+  /// Kept from step to step, so that a warm one allocates nothing.
+  struct Memory {
+    std::vector<Update> updates;
+    std::vector<Operands> operands;
+    SpanDriver driver;
+  };
+
+  StepPlan(const Updater& updater, const optim::Options& options, Memory& memory)
+      : updater_(updater),
+        options_(options),
+        updates_(memory.updates),
+        operands_(memory.operands),
+        driver_(memory.driver) {}
+  StepPlan(const StepPlan&) = delete;
+  StepPlan& operator=(const StepPlan&) = delete;
+  ~StepPlan();
+
+  /// For a stored gradient. The parameter must outlive the plan.
+  void add(const Variable& param, const Attributes& attributes, Variable gradient,
+           const std::array<void*, kMaxSlots>& slots, const optim::Step& step);
+
+  /// False if the step is skipped. Then, or if it throws, nothing has changed.
+  bool run(std::optional<double>& grad_norm);
+
+ private:
+  void point_at(Update& update, const Variable& gradient) const;
+  bool measure_and_clip(std::optional<double>& grad_norm);
+  void run_custom_regularizer(Update& update, Operands& operands) const;
+  void run_watched_updates();
+
+  const Updater& updater_;
+  const optim::Options& options_;
+  std::vector<Update>& updates_;
+  std::vector<Operands>& operands_;  // Of each update.
+  SpanDriver& driver_;
+};
+
+}  // namespace reel::detail
