@@ -21,6 +21,7 @@
 #include <reel/io/data_loader.h>
 #include <reel/io/idx.h>
 #include <reel/io/mnist.h>
+#include <reel/io/text.h>
 #include <reel/nn/activations.h>
 #include <reel/nn/init.h>
 #include <reel/nn/layer.h>

@@ -44,6 +44,8 @@ void free_buffer(Device /*device*/, void* buffer, size_t bytes) noexcept {
 
 MemoryStats memory_stats() { return detail::host_cache().stats(); }
 
+void reset_peak_memory() { detail::host_cache().reset_peak(); }
+
 void set_cache_limit(size_t bytes) { detail::host_cache().set_limit(bytes); }
 
 void empty_cache() {

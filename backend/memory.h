@@ -11,8 +11,10 @@ namespace reel {
 struct MemoryStats {
   size_t in_use_bytes;
   size_t cached_bytes;  ///< Freed, and kept for reuse.
+  size_t peak_bytes;    ///< The most in use at once since `reset_peak_memory`.
 };
 MemoryStats memory_stats();
+void reset_peak_memory();
 
 /// Caps the freed memory that is kept for reuse. The default is 1 GiB.
 void set_cache_limit(size_t bytes);

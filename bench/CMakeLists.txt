@@ -10,6 +10,9 @@ target_link_libraries(bench_workloads PUBLIC benchmark::benchmark)
 add_executable(bench_reel reel_side.cpp)
 target_link_libraries(bench_reel PRIVATE reel::reel bench_workloads)
 
+add_executable(bench_accumulation accumulation.cpp)
+target_link_libraries(bench_accumulation PRIVATE reel::reel bench_workloads)
+
 if(REEL_LIBTORCH_DIR)
   # Not find_package(Torch): in a CUDA build of libtorch, that needs the CUDA toolkit.
   add_executable(bench_libtorch libtorch_side.cpp)

@@ -12,7 +12,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-WORKLOADS = ("chain", "mlp", "optim_small", "optim_large")
+WORKLOADS = (
+    "chain",
+    "fan_in_small",
+    "fan_in_small_sorted",
+    "fan_in_large",
+    "fan_in_large_sorted",
+    "sparse_step",
+    "sparse_step_10x",
+    "mlp",
+    "optim_small",
+    "optim_large",
+)
 PEAKS = ("peak_gemm", "peak_stream")
 THREADS = (2, 1)
 TOLERANCE = 1e-4
@@ -132,7 +143,7 @@ def compile_seconds(build: Path) -> float:
 
 
 def print_row(*cells: str) -> None:
-    print("{:<11} {:>7} {:>15} {:>15} {:>7} {:>7}  {}".format(*cells), flush=True)
+    print("{:<19} {:>7} {:>15} {:>15} {:>7} {:>7}  {}".format(*cells), flush=True)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/version.h>
 
 #include <cmath>
@@ -69,6 +70,71 @@ class Chain : public bench::Workload {
  private:
   int links_;
   Tensor x_, w_;
+};
+
+class FanIn : public bench::Workload {
+ public:
+  explicit FanIn(bench::FanInSize size) : x_(at::zeros({size.elements}).requires_grad_()) {
+    for (int i = 0; i < size.contributions; ++i) {
+      views_.push_back(x_.view(x_.sizes()));
+      seeds_.push_back(filled(x_.sizes(), i));
+    }
+  }
+
+  void step() override {
+    x_.mutable_grad().reset();
+    torch::autograd::backward(views_, seeds_, /*retain_graph=*/true);
+  }
+
+  std::vector<double> results() override {
+    step();
+    return {bench::change(values_of<float>(seeds_[0]), values_of<float>(x_.grad())),
+            x_.grad().to(at::kDouble).norm().item<double>()};
+  }
+
+ private:
+  Tensor x_;
+  std::vector<Tensor> views_, seeds_;
+};
+
+class SparseStep : public bench::Workload {
+ public:
+  explicit SparseStep(bench::SparseSize size)
+      : table_(at::ones({size.height, size.width}).requires_grad_()),
+        moment_(at::zeros_like(table_)) {
+    for (int i = 0; i < size.lookups; ++i) seeds_.push_back(filled({size.ids, size.width}, i));
+    for (int i = 0; i < size.lookups * size.batches; ++i) {
+      ids_.push_back(at::tensor(bench::zipf_ids(size.ids, size.height, i)));
+    }
+  }
+
+  void step() override {
+    std::vector<Tensor> rows(seeds_.size());
+    for (Tensor& each : rows)
+      each = at::embedding(table_, ids_[next_++ % ids_.size()], -1, false, /*sparse=*/true);
+    torch::autograd::backward(rows, seeds_);
+
+    // On the rows themselves, which is faster than torch::optim::Adagrad's sparse tensors.
+    const c10::NoGradGuard no_grad;
+    const Tensor grad = std::exchange(table_.mutable_grad(), {}).coalesce();
+    const Tensor ids = grad._indices()[0];
+    const Tensor g = grad._values();
+    const Tensor s = moment_.index_select(0, ids).addcmul_(g, g);
+    moment_.index_copy_(0, ids, s);
+    table_.index_add_(0, ids,
+                      g.div_(s.sqrt_().add_(bench::kAdagradEpsilon)).mul_(-bench::kLearningRate));
+  }
+
+  std::vector<double> results() override {
+    for (int i = 0; i < 3; ++i) step();
+    const Tensor moved = (at::embedding(table_, ids_[0]) - 1).to(at::kDouble);
+    return {moved.norm().item<double>(), (moved * seeds_[0]).sum().item<double>()};
+  }
+
+ private:
+  Tensor table_, moment_;
+  std::vector<Tensor> seeds_, ids_;
+  size_t next_ = 0;
 };
 
 class Mlp : public bench::Workload {
@@ -181,8 +247,8 @@ class PeakStream : public bench::Workload {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return bench::run(
-      {"libtorch " TORCH_VERSION, at::set_num_threads, bench::make<Chain>, bench::make<Mlp>,
-       bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
-      argc, argv);
+  return bench::run({"libtorch " TORCH_VERSION, at::set_num_threads, bench::make<Chain>,
+                     bench::make<FanIn>, bench::make<SparseStep>, bench::make<Mlp>,
+                     bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
+                    argc, argv);
 }

@@ -38,6 +38,71 @@ class Chain : public bench::Workload {
   Variable x_, w_;
 };
 
+class FanIn : public bench::Workload {
+ public:
+  explicit FanIn(bench::FanInSize size)
+      : x_(parameter(Tensor::zeros({size.elements}))),
+        options_{.retain_graph = true,
+                 .accumulator = size.is_sorted ? Accumulator::sorted : Accumulator::eager} {
+    for (int i = 0; i < size.contributions; ++i) {
+      views_.push_back(reshape(x_, x_.shape()));
+      seeds_.emplace_back(filled(x_.shape(), i));
+    }
+  }
+
+  void step() override {
+    x_.clear_grad();
+    backward(views_, seeds_, options_);
+  }
+
+  std::vector<double> results() override {
+    step();
+    return {
+        bench::change(seeds_[0].value().to_vector<float>(), x_.grad().value().to_vector<float>()),
+        norm(x_.grad()).item()};
+  }
+
+ private:
+  Variable x_;
+  BackwardOptions options_;
+  std::vector<Variable> views_, seeds_;
+};
+
+class SparseStep : public bench::Workload {
+ public:
+  explicit SparseStep(bench::SparseSize size)
+      : table_(parameter(Tensor::ones({size.height, size.width}))),
+        optimizer_({table_}, optim::Adagrad{.epsilon = bench::kAdagradEpsilon},
+                   {.lr = bench::kLearningRate, .sparse = optim::SparseUpdate::lazy}) {
+    for (int i = 0; i < size.lookups; ++i) seeds_.emplace_back(filled({size.ids, size.width}, i));
+    for (int i = 0; i < size.lookups * size.batches; ++i) {
+      ids_.push_back(Tensor::from(bench::zipf_ids(size.ids, size.height, i), {size.ids}));
+    }
+  }
+
+  void step() override {
+    std::vector<Variable> rows(seeds_.size());
+    for (Variable& each : rows)
+      each = embedding(table_, ids_[next_++ % ids_.size()], {.sparse = true});
+    backward(rows, seeds_);
+    optimizer_.step();
+    optimizer_.clear_grad();
+  }
+
+  std::vector<double> results() override {
+    for (int i = 0; i < 3; ++i) step();
+    const Variable moved = cast(embedding(table_, ids_[0]) - 1, DType::f64);
+    return {norm(moved).item(), sum(moved * cast(seeds_[0], DType::f64)).item()};
+  }
+
+ private:
+  Variable table_;
+  optim::Optimizer optimizer_;
+  std::vector<Variable> seeds_;
+  std::vector<Tensor> ids_;
+  size_t next_ = 0;
+};
+
 class Mlp : public bench::Workload {
  public:
   explicit Mlp(const bench::MlpSize& size)
@@ -141,8 +206,8 @@ class PeakStream : public bench::Workload {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return bench::run(
-      {"Reel, " + to_string(instruction_set()), set_num_threads, bench::make<Chain>,
-       bench::make<Mlp>, bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
-      argc, argv);
+  return bench::run({"Reel, " + to_string(instruction_set()), set_num_threads, bench::make<Chain>,
+                     bench::make<FanIn>, bench::make<SparseStep>, bench::make<Mlp>,
+                     bench::make<Optim>, bench::make<PeakGemm>, bench::make<PeakStream>},
+                    argc, argv);
 }

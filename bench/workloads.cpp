@@ -28,8 +28,20 @@ double flops_of(const MlpSize& size) {
 std::vector<Entry> entries_of(const Library& library) {
   // The gradient is read twice; the parameter and both moments are read and written.
   constexpr double kAdamBytes = 8 * sizeof(float);
+  const auto fan_in = [&](const char* name, FanInSize size, bool is_bound_by_memory) -> Entry {
+    const auto bytes =
+        static_cast<double>((size.contributions + 1) * size.elements * sizeof(float));
+    return {name, [&library, size] { return library.fan_in(size); }, 0,
+            is_bound_by_memory ? bytes : 0};
+  };
   return {
       {"chain", [&] { return library.chain({}); }},
+      fan_in("fan_in_small", {1024, false}, false),
+      fan_in("fan_in_small_sorted", {1024, true}, false),
+      fan_in("fan_in_large", {1 << 20, false}, true),
+      fan_in("fan_in_large_sorted", {1 << 20, true}, true),
+      {"sparse_step", [&] { return library.sparse_step({}); }},
+      {"sparse_step_10x", [&] { return library.sparse_step({.height = 10'000'000}); }},
       {"mlp", [&] { return library.mlp({}); }, flops_of({})},
       {"optim_small", [&] { return library.optim(kOptimSmall); }},
       {"optim_large", [&] { return library.optim(kOptimLarge); }, 0,
@@ -71,6 +83,18 @@ std::vector<int64_t> labels(int64_t count, int64_t classes) {
   std::vector<int64_t> values(static_cast<size_t>(count));
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int64_t>(i * 7) % classes;
   return values;
+}
+
+std::vector<int64_t> zipf_ids(int64_t count, int64_t height, uint32_t seed) {
+  constexpr int64_t kPrime = 2'147'483'647;
+  std::mt19937 engine(seed);
+  std::vector<int64_t> ids(static_cast<size_t>(count));
+  for (int64_t& id : ids) {
+    const double rank =
+        std::pow(static_cast<double>(height + 1), static_cast<double>(engine()) * 0x1p-32);
+    id = static_cast<int64_t>(rank) * kPrime % height;
+  }
+  return ids;
 }
 
 double change(const std::vector<float>& before, const std::vector<float>& after) {

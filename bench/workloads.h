@@ -16,6 +16,22 @@ struct ChainSize {
   int links = 500;
 };
 
+/// A pass in which one leaf gets a contribution from each of its views.
+struct FanInSize {
+  int64_t elements;
+  bool is_sorted;  ///< Which of Reel's accumulators sums them.
+  int contributions = 16;
+};
+
+/// Lookups of Zipf ids in a table; backward from given gradients; Adagrad.
+struct SparseSize {
+  int64_t height = 1'000'000, width = 64;
+  int lookups = 8;
+  int64_t ids = 4096;
+  int batches = 64;  ///< Steps take turns among them, so that their rare rows are not in a cache.
+};
+inline constexpr double kAdagradEpsilon = 1e-6;
+
 /// One training step: ReLU layers, cross entropy, Adam.
 struct MlpSize {
   std::array<int64_t, 4> widths = {784, 256, 128, 10};
@@ -40,6 +56,8 @@ inline constexpr int64_t kPeakStreamElements = 1 << 25;
 /// The same numbers on both sides, uniform in (-scale, scale).
 std::vector<float> numbers(int64_t count, uint32_t seed, float scale = 1);
 std::vector<int64_t> labels(int64_t count, int64_t classes);
+/// The k-th most frequent id has a chance of about 1 / k. They are scattered over the table.
+std::vector<int64_t> zipf_ids(int64_t count, int64_t height, uint32_t seed);
 
 /// Sums up how far `after` is from `before`, in a way that notices signs and positions.
 double change(const std::vector<float>& before, const std::vector<float>& after);
@@ -60,6 +78,8 @@ struct Library {
   std::string name;
   std::function<void(int)> set_threads;
   std::function<Made(ChainSize)> chain;
+  std::function<Made(FanInSize)> fan_in;
+  std::function<Made(SparseSize)> sparse_step;
   std::function<Made(MlpSize)> mlp;
   std::function<Made(OptimSize)> optim;
   std::function<Made(int64_t size)> peak_gemm;

@@ -41,6 +41,7 @@ void* BufferCache::allocate(size_t bytes) {
     stats_.cached_bytes -= bin.size;
   }
   stats_.in_use_bytes += bin.size;
+  stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.in_use_bytes);
   return buffer;
 }
 
@@ -87,6 +88,11 @@ void BufferCache::clear() {
 MemoryStats BufferCache::stats() {
   const std::scoped_lock lock(mutex_);
   return stats_;
+}
+
+void BufferCache::reset_peak() {
+  const std::scoped_lock lock(mutex_);
+  stats_.peak_bytes = stats_.in_use_bytes;
 }
 
 }  // namespace reel::detail

@@ -31,6 +31,7 @@ class BufferCache {
   void set_limit(size_t bytes);
   void clear();
   MemoryStats stats();
+  void reset_peak();
 
  private:
   struct Bin {

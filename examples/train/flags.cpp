@@ -1,26 +1,6 @@
 #include "flags.h"
 
-#include <CLI/CLI.hpp>
-#include <charconv>
-
-namespace {
-
-// CLI11 alone would wrap a negative seed around, and read 010 as octal.
-CLI::Validator whole_number(uint64_t min, uint64_t max) {
-  const auto check = [=](std::string& text) -> std::string {
-    uint64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size() || value < min || value > max) {
-      return text.append(" is not a whole number from " + std::to_string(min) + " to " +
-                         std::to_string(max));
-    }
-    text = std::to_string(value);
-    return {};
-  };
-  return {check, ""};
-}
-
-}  // namespace
+#include "../whole_number.h"
 
 std::optional<int> parse_flags(int argc, char** argv, Flags& flags) {
   CLI::App app("Trains a 784-256-128-10 network on Fashion-MNIST.", "./dev train");

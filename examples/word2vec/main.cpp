@@ -1,0 +1,137 @@
+// word2vec as a continuous bag of words with negative sampling: the mean vector of the words around
+// a word learns to tell it from random ones. Both tables get sparse gradients and lazy updates.
+
+#include <fmt/core.h>
+#include <reel/reel.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <numeric>
+
+#include "corpus.h"
+#include "flags.h"
+#include "sampler.h"
+
+namespace {
+
+using namespace reel;
+
+class Word2Vec : public nn::Module {
+ public:
+  // The row after the last word is for padding.
+  Word2Vec(int64_t words, int64_t width)
+      : inputs_(add_parameter("inputs", nn::init::uniform({words + 1, width}, -0.01, 0.01))),
+        outputs_(add_parameter("outputs", Tensor::zeros({words, width}))) {
+    signs_.slice(0, 0, 1).fill(1);
+  }
+
+  Variable loss(const Batch& batch) const {
+    const Variable context =
+        embedding_bag(inputs_, batch.contexts, {.sparse = true, .padding_id = -1});
+    const Variable candidates = embedding(outputs_, batch.candidates, {.sparse = true});
+    const Variable scores = matmul(candidates, reshape(context, {context.shape()[0], -1, 1}));
+    return -sum(log(sigmoid(clamp(scores * signs_, -30, 30))));
+  }
+
+  Variable unit_vectors() const {
+    const Variable vectors = inputs_.value().slice(0, 0, -1);
+    return vectors / norm(vectors, 1, true);
+  }
+
+ private:
+  Variable inputs_, outputs_;
+  Tensor signs_ = Tensor::full({1 + Sampler::kNegatives, 1}, -1);
+};
+
+Corpus read_corpus(const Flags& flags) {
+  Corpus corpus(io::read_text(flags.text), flags.min_count);
+  if (corpus.invalid_bytes > 0) {
+    fmt::print("note: {} bytes are not UTF-8, and count as spaces\n", corpus.invalid_bytes);
+  }
+  if (corpus.words.size() < 2) {
+    throw Error(
+        fmt::format("'{}' has {} words that occur at least {} times; it needs two, so give a "
+                    "longer text or a lower --min-count",
+                    flags.text, corpus.words.size(), flags.min_count));
+  }
+  fmt::print("{} words, of which {} are different\n", corpus.text.size(), corpus.words.size());
+  return corpus;
+}
+
+// Before training, so that a mistyped word does not cost the run.
+std::vector<int64_t> words_to_show(const Flags& flags, const Corpus& corpus) {
+  std::vector<int64_t> ids;
+  for (const std::string& word : flags.words) {
+    const std::optional<int64_t> id = corpus.id_of(word);
+    if (!id)
+      throw Error(fmt::format("'{}' is not a word that occurs at least {} times in the text", word,
+                              flags.min_count));
+    ids.push_back(*id);
+  }
+  if (!ids.empty()) return ids;
+  for (const char* word : {"king", "horse", "red", "iron", "three", "anger", "ship", "france"}) {
+    if (const std::optional<int64_t> id = corpus.id_of(word)) ids.push_back(*id);
+  }
+  if (ids.empty()) ids = {0, std::ssize(corpus.words) / 2};
+  return ids;
+}
+
+void print_neighbours(const Corpus& corpus, const Variable& vectors, int64_t id) {
+  const Variable own = slice(vectors, 0, id, id + 1);
+  const std::vector<float> cosines = linear(own, vectors).value().to_vector<float>();
+  std::vector<int64_t> others(cosines.size());
+  std::iota(others.begin(), others.end(), 0);
+  std::erase(others, id);
+  const auto last = others.begin() + std::min<int64_t>(8, std::ssize(others));
+  std::ranges::partial_sort(others, last, std::greater(),
+                            [&](int64_t other) { return cosines[other]; });
+  fmt::print("{}:", corpus.words[id]);
+  std::for_each(others.begin(), last,
+                [&](int64_t other) { fmt::print(" {}", corpus.words[other]); });
+  fmt::print("\n");
+}
+
+void run(const Flags& flags) {
+  if (flags.threads > 0) set_num_threads(flags.threads);
+  seed(flags.seed);
+  const Corpus corpus = read_corpus(flags);
+  const std::vector<int64_t> shown = words_to_show(flags, corpus);
+  Sampler sampler(corpus, flags.seed);
+  const Word2Vec model(std::ssize(corpus.words), flags.width);
+  optim::Optimizer optimizer(model.parameters(), optim::Adagrad{.initial_accumulator = 0.01},
+                             {.lr = 0.2, .sparse = optim::SparseUpdate::lazy});
+
+  for (int epoch = 1; epoch <= flags.epochs; ++epoch) {
+    const auto start = std::chrono::steady_clock::now();
+    double total = 0;
+    int64_t samples = 0;
+    for (sampler.start_epoch(); sampler.has_next();) {
+      const Batch batch = sampler.next();
+      const Variable loss = model.loss(batch);
+      optimizer.minimize(loss);
+      total += loss.item();
+      samples += batch.contexts.shape()[0];
+    }
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    fmt::print("epoch {}  loss {:.4f}  {:.0f} words/s\n", epoch,
+               total / static_cast<double>(samples),
+               static_cast<double>(corpus.text.size()) / elapsed.count());
+    std::fflush(stdout);
+  }
+  const Variable vectors = model.unit_vectors();
+  for (const int64_t id : shown) print_neighbours(corpus, vectors, id);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    Flags flags;
+    if (const std::optional<int> status = parse_flags(argc, argv, flags)) return *status;
+    run(flags);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "word2vec: %s\n", error.what());
+    return 1;
+  }
+}
