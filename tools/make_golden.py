@@ -123,13 +123,67 @@ def loss_cases() -> Iterator[Case]:
     yield "mse_loss", functional.mse_loss, [draw(3, 4), draw(3, 4)]
 
 
+def after_writes(x: Tensor, y: Tensor) -> Tensor:
+    """What the test's in-place ops leave, computed without any."""
+    whole = torch.cat([x[:1], x[1:3] * y, x[3:]])
+    whole = torch.cat([whole[:, :1] - 1.5, whole[:, 1:]], 1)
+    whole = torch.cat([y[None], whole[1:]]) / (2 + y * y)
+    return torch.cat([whole[:, :1], whole[:, 1:].tanh()], 1).T
+
+
+def sparse_chain(table: Tensor, factor: Tensor) -> Tensor:
+    def gradient(rows: list[int]) -> Tensor:
+        return torch.autograd.grad((table[rows] ** 3).sum(), table, create_graph=True)[0]
+
+    return torch.tanh(gradient([2, 0, 2]) * factor - gradient([1, 2]) / 4)
+
+
+def norm_cases() -> Iterator[Case]:
+    yield "abs", torch.abs, [torch.cat([exact(EDGES), draw(9)])]
+    norm = torch.linalg.vector_norm
+    for x in (draw(2, 3, 4), draw(2, 3, 4) * exact([1, 0, 1, 0]), draw(2, 3, 1) * 0):
+        yield "norm", norm, [x]
+        yield "norm_middle", lambda x: norm(x, dim=1), [x]
+        yield "norm_ends_keepdim", lambda x: norm(x, dim=(0, -1), keepdim=True), [x]
+
+
+def indexing_cases() -> Iterator[Case]:
+    picks = torch.tensor([1, 0, 1])
+    bags = torch.tensor([2, 0, 2, 1, 1, 1, 3, 1, 0]).reshape(3, 3)
+    flat, offsets = bags.flatten(), torch.tensor([0, 4, 4, 7])
+    bag = functional.embedding_bag
+    of_a_table: dict[str, Op] = {
+        "clone": torch.clone,
+        "index_select": lambda x: x.index_select(0, picks),
+        "index_select_last": lambda x: x.index_select(-1, picks),
+        "embedding": lambda x: functional.embedding(bags, x),
+        "embedding_sparse": lambda x: functional.embedding(bags, x),
+        "bag_mean": lambda x: bag(bags, x),
+        "bag_sum_sparse": lambda x: bag(bags, x, mode="sum"),
+        "bag_mean_padded": lambda x: bag(flat, x, offsets, padding_idx=1),
+        "bag_max": lambda x: bag(flat, x, offsets, mode="max", padding_idx=-1),
+    }
+    for name, op in of_a_table.items():
+        yield name, op, [draw(4, 19)]
+    yield "bag_max", of_a_table["bag_max"], [draw(4, 19).sign()]
+    yield "concat", lambda x, y: torch.cat([x, y, x], -1), [draw(2, 3), draw(2, 1)]
+    yield (
+        "bag_weighted",
+        lambda x, w: bag(bags, x, mode="sum", padding_idx=0, per_sample_weights=w),
+        [draw(4, 5), draw(3, 3)],
+    )
+    yield "in_place", after_writes, [draw(4, 3), draw(3)]
+    yield "sparse_chain", sparse_chain, [draw(4, 3) / 4, draw()]
+    yield "recompute", lambda a, b: torch.tanh(a * b) * a, [draw(2, 3), draw(3)]
+
+
 def line(role: str, tensor: Tensor) -> str:
     values = (repr(value) for value in tensor.flatten().tolist())
     return " ".join([role, *map(str, tensor.shape), ":", *values])
 
 
 def op_lines() -> Iterator[str]:
-    groups = (elementwise_cases(), reduction_cases(), view_cases(), product_cases(), loss_cases())
+    groups = (elementwise_cases(), reduction_cases(), view_cases(), product_cases(), loss_cases(), norm_cases(), indexing_cases())
     for name, op, values in itertools.chain(*groups):
         inputs = [value.clone().requires_grad_() for value in values]
         output = op(*inputs)
@@ -149,6 +203,7 @@ def optimizer_lines() -> Iterator[str]:
         "Nesterov": lambda ps, decay: torch.optim.SGD(ps, 0.1, 0.8, 0, decay, nesterov=True),
         "Adam": lambda ps, decay: torch.optim.Adam(ps, 0.1, weight_decay=decay),
         "AMSGrad": lambda ps, decay: torch.optim.Adam(ps, 0.1, (0.5, 0.6), 0.01, decay, True),
+        "Adagrad": lambda ps, decay: torch.optim.Adagrad(ps, 0.1, 0, decay, 0.5, 0.01),
     }
     for (name, make), is_clipped in itertools.product(rules.items(), (False, True)):
         params = [draw(11), draw(2, 3)]

@@ -228,5 +228,25 @@ TEST(CreateGraph, DifferentiatesToAnyOrder) {
   EXPECT_TRUE(near(x.grad(), {12}));
 }
 
+TEST(Backward, SumsRepeatedIndicesAndSkipsConstantParts) {
+  const Variable y = param({5});
+  sum(index_select(y, 0, ids({0, 0}))).backward();
+  EXPECT_TRUE(near(y.grad(), {2}));
+  const Variable b = param({1, 1});
+  matmul(concat({tensor({1, 1}), b}, 0), tensor({10, 20, 30, 40})).backward();
+  EXPECT_TRUE(near(b.grad(), {30, 40}));
+}
+
+TEST(Backward, SumsHalfPrecisionInF32AndRoundsOnce) {
+  for (const Accumulator accumulator : {Accumulator::eager, Accumulator::sorted}) {
+    const Variable x = param({1, 1}, DType::bf16);
+    Variables parts;
+    for (int i = 0; i < 512; ++i)
+      parts.push_back(i % 2 == 0 ? slice(x, 0, 0, 1) : index_select(x, 0, ids({0})));
+    sum(cast(concat(parts, 0), DType::f32)).backward({.accumulator = accumulator});
+    EXPECT_TRUE(same_bits(x.grad(), tensor({512, 0}, DType::bf16)));
+  }
+}
+
 }  // namespace
 }  // namespace reel::test

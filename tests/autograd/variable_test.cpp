@@ -1,5 +1,7 @@
 #include <thread>
 
+#include <array>
+#include <tuple>
 #include "support/support.h"
 
 namespace reel::test {
@@ -96,6 +98,61 @@ TEST(Variable, RefusesMisuse) {
   EXPECT_ERROR(parameter(tensor({1}, DType::i64)), "parameter", "i64");
   EXPECT_ERROR(Variable(tensor({1}, DType::u8)).set_stop_gradient(false), "u8");
   EXPECT_ERROR(Variable(tensor({1})).retain_grad(), "retain_grad", "stop_gradient");
+}
+
+TEST(Variable, AParameterIsPersistableAndAnyVariableHasAttributes) {
+  const Attributes of_parameter = parameter(tensor({1}), "w").attributes();
+  EXPECT_TRUE(of_parameter.is_parameter && of_parameter.persistable && of_parameter.trainable);
+  for (Variable x : Variables{tensor({1}), exp(param({1})), column_rows(2, {0}, {1})}) {
+    EXPECT_FALSE(x.attributes().is_parameter || x.attributes().persistable);
+    Variable same = x;
+    same.attributes().lr_scale = 2;
+    same.set_property("key", 3);
+    EXPECT_EQ(x.attributes().lr_scale, 2);
+    EXPECT_EQ(*x.property<int>("key"), 3);
+  }
+}
+
+TEST(Variable, APropertyIsDestroyedOnceWhenItIsReplacedOrItsVariableDies) {
+  int destroyed = 0;
+  const auto count = [&](int* weight) { destroyed += *weight; };
+  using Counted = std::unique_ptr<int, decltype(count)>;
+  std::array weights{1, 10, 100};
+  const Variable leaf = param({1});
+  Variable x = leaf * 2;
+  const Variable later = x * 2;
+  EXPECT_EQ(x.property<Counted>("key"), nullptr);
+  x.set_property("key", Counted(weights.data(), count));
+  x.set_property("key", Counted(&weights[1], count));
+  EXPECT_EQ(destroyed, 1);
+  x *= 2;
+  EXPECT_EQ(**x.property<Counted>("key"), 10);
+  EXPECT_ERROR(x.property<double>("key"), "'key'", "unique_ptr", "double");
+  EXPECT_TRUE(x.remove_property("key"));
+  EXPECT_FALSE(x.remove_property("key"));
+  x.set_property("key", Counted(&weights[2], count));
+  EXPECT_EQ(destroyed, 11);
+  x = {};  // A graph that used it is still there.
+  EXPECT_EQ(destroyed, 111);
+}
+
+TEST(Variable, TheCastOfAParameterKeepsItsAttributesRegularizerAndProperties) {
+  const auto note = std::make_shared<int>();
+  Variable w = parameter(tensor({1}), "w");
+  w.attributes() = {"w", true, true, true, false, true, false, 0.5};
+  w.set_property("note", note);
+  optim::set_regularizer(w, optim::L1Decay{0.25});
+  Variable half = cast(w, DType::bf16);
+  const Attributes& kept = half.attributes();
+  EXPECT_EQ(std::tie(kept.name, kept.lr_scale), std::tuple("w", 0.5));
+  EXPECT_TRUE(kept.is_parameter && kept.trainable && kept.persistable && kept.is_distributed);
+  EXPECT_FALSE(kept.need_clip || kept.do_model_average);
+  EXPECT_EQ(std::get<optim::L1Decay>(optim::regularizer_of(half)).coeff, 0.25);
+  half.backward();
+  EXPECT_TRUE(same_bits(w.grad(), tensor({1})));
+  EXPECT_EQ(*half.property<std::shared_ptr<int>>("note"), note);
+  w = half = {};
+  EXPECT_EQ(note.use_count(), 1);
 }
 
 }  // namespace

@@ -1,11 +1,4 @@
-#include <zlib.h>
-
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-
-#include "support/support.h"
+#include "support/with_files.h"
 
 namespace reel::test {
 namespace {
@@ -20,35 +13,9 @@ std::string idx(char type, const std::vector<uint32_t>& dims, const std::string&
   return bytes + data;
 }
 
-class Idx : public testing::Test {
+class Idx : public WithFiles {
  protected:
-  Idx() {
-    if (mkdtemp(folder_.data()) == nullptr) throw Error("cannot make " + folder_);
-  }
-  ~Idx() override { std::filesystem::remove_all(folder_); }
-
-  const std::string& folder() const { return folder_; }
-
-  std::string write(const std::string& bytes, const std::string& name = "file") const {
-    std::string path = (std::filesystem::path(folder_) / name).string();
-    std::ofstream(path, std::ios::binary) << bytes;
-    return path;
-  }
-
-  std::string gzip(const std::string& bytes) const {
-    const std::string path = write("", "scratch");
-    gzFile file = gzopen(path.c_str(), "wb");
-    gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
-    gzclose(file);
-    std::ostringstream packed;
-    packed << std::ifstream(path, std::ios::binary).rdbuf();
-    return packed.str();
-  }
-
   Tensor read(const std::string& bytes) const { return io::read_idx(write(bytes)); }
-
- private:
-  std::string folder_ = testing::TempDir() + "reel données XXXXXX";
 };
 
 TEST_F(Idx, ReadsPlainAndGzippedFilesWhateverTheirNames) {

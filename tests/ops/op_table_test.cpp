@@ -35,6 +35,29 @@ Variable cross_entropy_on_fixed_labels(const Variable& logits) {
   return cross_entropy(logits, Tensor::from(labels, shape));
 }
 
+Tensor bags() { return ids({2, 0, 2, 1, 1, 1, 3, 1, 0}).reshape({3, 3}); }
+Tensor bag_offsets() { return ids({0, 4, 4, 7}); }
+
+Variable after_writes(const Variable& x, const Variable& y) {
+  const Variable whole = clone(x);
+  const Variable early_view = transpose(whole, 0, 1);
+  slice(whole, 0, 1, 3) *= y;
+  slice(early_view, 0, 0, 1) -= 1.5;
+  in_place::copy(slice(whole, 0, 0, 1), y);
+  whole /= 2 + y * y;
+  in_place::tanh(slice(whole, 1, 1, 3));
+  return early_view;
+}
+
+// The gradient of a sparse lookup, through sparse ops.
+Variable sparse_chain(const Variable& table, const Variable& factor) {
+  const auto gradient = [&](const Ids& rows) {
+    const Variable picked = embedding(table, ids(rows), {.sparse = true});
+    return grad({sum(pow(picked, 3))}, {table}, {.create_graph = true})[0];
+  };
+  return to_dense(tanh(gradient({2, 0, 2}) * factor - gradient({1, 2}) / 4));
+}
+
 #define OP(...) [](const Variables& x) -> Variable { return __VA_ARGS__; }
 
 std::vector<Row> op_table() {
@@ -43,6 +66,7 @@ std::vector<Row> op_table() {
                                 {{}, {2, 3}}, {{2, 1, 3}, {4, 1}}, {{0, 3}, {1, 3}},
                                 {{0}, {0}}};
   const std::vector<Shapes> cube_or_empty{{{2, 3, 4}}, {{1, 5, 1}}, {{0, 3, 2}}, {{2, 0, 2}}};
+  const std::vector<Shapes> tables{{{4, 3}}, {{4, 0}}};
   const std::vector<Shapes> products{{{3, 4}, {4, 5}},          {{4}, {4}},
                                      {{4}, {2, 4, 3}},          {{2, 3, 4}, {4}},
                                      {{2, 3, 4}, {4, 2}},       {{1, 2}, {2, 2, 1}},
@@ -115,6 +139,34 @@ std::vector<Row> op_table() {
        OP(cross_entropy_on_fixed_labels(x[0])),
        {{{3, 11}}, {{4}}, {{2, 3, 2, 2}}, {{0, 3}}}},
       {"mse_loss", OP(mse_loss(x[0], x[1])), {{{2, 3}, {2, 3}}, {{}, {}}, {{0}, {0}}}},
+
+      {"abs", OP(abs(x[0])), one},
+      {"norm", OP(norm(x[0])), one},
+      {"norm_middle", OP(norm(x[0], 1)), cube_or_empty},
+      {"norm_ends_keepdim", OP(norm(x[0], {0, -1}, true)), cube_or_empty},
+      {"clone", OP(clone(x[0])), one},
+      {"concat",
+       OP(concat({x[0], x[1], x[0]}, -1)),
+       {{{2, 3}, {2, 1}}, {{0}, {2}}, {{0, 1}, {0, 2}}}},
+      {"index_select", OP(index_select(x[0], 0, ids({1, 0, 1}))), {{{2}}, {{3, 2}}, {{2, 0}}}},
+      {"index_select_last", OP(index_select(x[0], -1, ids({1, 0, 1}))), {{{2, 3, 2}}, {{0, 2}}}},
+      {"embedding", OP(embedding(x[0], bags())), tables},
+      {"embedding_sparse", OP(embedding(x[0], bags(), {.sparse = true})), tables},
+      {"bag_mean", OP(embedding_bag(x[0], bags())), tables},
+      {"bag_sum_sparse", OP(embedding_bag(x[0], bags(), {.mode = BagMode::sum, .sparse = true})),
+       tables},
+      {"bag_mean_padded",
+       OP(embedding_bag(x[0], bags().reshape({9}), bag_offsets(), {.padding_id = 1})), tables},
+      {"bag_max",
+       OP(embedding_bag(x[0], bags().reshape({9}), bag_offsets(),
+                        {.mode = BagMode::max, .padding_id = -1})),
+       tables},
+      {"bag_weighted",
+       OP(embedding_bag(x[0], bags(), {.mode = BagMode::sum, .padding_id = 0, .weights = x[1]})),
+       {{{4, 2}, {3, 3}}}},
+      {"in_place", OP(after_writes(x[0], x[1])), {{{4, 3}, {3}}}},
+      {"sparse_chain", OP(sparse_chain(x[0], x[1])), {{{4, 2}, {}}}},
+      {"recompute", OP(recompute([](auto a, auto b) { return tanh(a * b) * a; }, x[0], x[1])), two},
   };
 }
 
@@ -217,9 +269,12 @@ TEST_P(OpTable, MatchesPyTorch) {
 
 TEST_P(OpTable, RefusesUndefinedInputs) {
   const Shapes& shapes = GetParam().inputs[0];
-  for (size_t missing = 0; missing < std::min<size_t>(shapes.size(), 2); ++missing) {
+  // A bias and a bag's weights are optional.
+  const size_t required =
+      GetParam().name == "bag_weighted" ? 1 : std::min<size_t>(shapes.size(), 2);
+  for (size_t missing = 0; missing < required; ++missing) {
     Variables inputs;
-    for (const Shape& shape : shapes) inputs.emplace_back(Tensor::ones(shape));
+    for (const Shape& shape : shapes) inputs.push_back(leaf(Tensor::ones(shape)));
     inputs[missing] = {};
     EXPECT_ERROR(GetParam().function(inputs), "undefined");
   }

@@ -24,6 +24,8 @@ Optimizer make_optimizer(const std::string& name, const Variables& params) {
   if (name.starts_with("Momentum")) return {params, Momentum{}, options};
   if (name.starts_with("Nesterov"))
     return {params, Momentum{.momentum = 0.8, .nesterov = true}, options};
+  if (name.starts_with("Adagrad"))
+    return {params, Adagrad{.epsilon = 0.01, .initial_accumulator = 0.5}, options};
   if (name.starts_with("Adam")) return {params, Adam{}, options};
   return {params, Adam{.beta1 = 0.5, .beta2 = 0.6, .epsilon = 0.01, .amsgrad = true}, options};
 }
@@ -236,6 +238,68 @@ TEST(LearningRate, ABadRateFromACallableChangesNothing) {
   optimizer.step();
   EXPECT_ERROR(optimizer.step(), "-0.5", "after 1 steps");
   EXPECT_TRUE(near(p, {0.5}));
+}
+
+TEST(Clip, ByValueAndByNormTreatEachGradientAlone) {
+  const auto step = [](const Clip& clip) {
+    Variables params{with_gradient({3, -4}), with_gradient({0.5}), with_gradient({9})};
+    params[2].attributes().need_clip = false;
+    Optimizer(params, SGD{}, {.lr = 1, .clip = clip}).step();
+    return 1 - concat(params, 0);
+  };
+  EXPECT_TRUE(near(step(ClipByValue{-1, 2}), {2, -1, 0.5, 9}));
+  EXPECT_TRUE(near(step(ClipByNorm{1}), {0.6, -0.8, 0.5, 9}));
+}
+
+TEST(Regularizer, AParametersOwnReplacesTheOptimizers) {
+  Variables params;
+  for (int i = 0; i < 4; ++i) {
+    params.push_back(param({-2, 0, 2}));
+    params.back().set_grad(tensor({1, 1, 9}));
+  }
+  set_regularizer(params[0], L1Decay{0.5});
+  set_regularizer(params[1], L2Decay{0});
+  set_regularizer(params[2], CustomRegularizer{[](const Variable& p, const Variable& g) {
+                    g += p * p;
+                    return g;
+                  }});
+  set_regularizer(params[3], L1Decay{0.5});
+  set_regularizer(params[3], {});
+  Optimizer(params, SGD{}, {.lr = 1, .clip = ClipByValue{-2, 2}, .regularizer = L2Decay{1}}).step();
+  EXPECT_TRUE(near(concat(params, 0), {-2.5, -1, -0.5, -3, -1, 0, -7, -1, -4, -1, -1, -2}));
+  EXPECT_TRUE(near(params[2].grad(), {1, 1, 9}));
+}
+
+TEST(Regularizer, OneThatFailsChangesNothing) {
+  const Variable good = with_gradient({1});
+  Variable bad = with_gradient({1});
+  bad.attributes().name = "bad";
+  Optimizer optimizer({good, bad}, Adam{}, {.lr = 0.1});
+  const auto step_with = [&](const std::function<Variable()>& result) {
+    set_regularizer(bad,
+                    CustomRegularizer{[&](const Variable&, const Variable&) { return result(); }});
+    optimizer.step();
+  };
+  EXPECT_ERROR(step_with([]() -> Variable { throw Error("mine"); }), "mine");
+  EXPECT_ERROR(step_with([] { return Variable(); }), "'bad'", "undefined");
+  EXPECT_ERROR(step_with([] { return tensor({1, 2}); }), "'bad'", "[1]", "[2]");
+  EXPECT_ERROR(step_with([&] { return tensor({optimizer.step().lr}); }), "its own regularizer");
+  step_with([] { return tensor({1}); });
+  EXPECT_TRUE(near(concat({good, bad}, 0), {0.9, 0.9}));
+}
+
+TEST(Optimizer, RefusesBadStagesAndUnknownSlots) {
+  const Variable p = param({1});
+  EXPECT_ERROR(Optimizer({p}, Adagrad{.epsilon = -1}), "Adagrad", "epsilon is -1");
+  EXPECT_ERROR(Optimizer({p}, Adagrad{.initial_accumulator = kNaN}), "initial_accumulator");
+  EXPECT_ERROR(Optimizer({p}, SGD{}, {.clip = ClipByValue{1, 0}}), "ClipByValue", "1 and 0");
+  EXPECT_ERROR(Optimizer({p}, SGD{}, {.clip = ClipByNorm{0}}), "ClipByNorm", "max_norm is 0");
+  EXPECT_ERROR(Optimizer({column_rows(1, {0}, {1})}, SGD{}), "parameter 0 is sparse");
+  EXPECT_ERROR(set_regularizer(p, L1Decay{-1}), "L1Decay", "-1");
+  EXPECT_ERROR(set_regularizer(p, CustomRegularizer{}), "empty");
+  Optimizer optimizer({p}, Adam{});
+  EXPECT_ERROR(optimizer.slot(p, "velocity"), "'velocity'", "moment1, moment2]");
+  EXPECT_ERROR(optimizer.slot(param({1}), "moment1"), "not one of its parameters");
 }
 
 }  // namespace

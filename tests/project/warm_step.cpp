@@ -60,6 +60,22 @@ TEST(WarmStep, OfAnMlpAllocatesNothing) {
   EXPECT_EQ(allocations_in(20, step), 0);
 }
 
+TEST(WarmStep, OfSparseLookupsAllocatesNothing) {
+  set_num_threads(1);
+  const Variable table = parameter(Tensor::randn({1000, 16}));
+  const Tensor ids = argmax(Tensor::randn({64, 8, 100}), -1);
+  optim::Optimizer optimizer({table}, optim::Adam{}, {.sparse = optim::SparseUpdate::lazy});
+  const auto step = [&] {
+    const Variable bags = embedding_bag(table, ids, {.sparse = true, .padding_id = 0});
+    (sum(bags) + sum(embedding(table, ids, {.sparse = true})))
+        .backward({.accumulator = Accumulator::sorted});
+    optimizer.step();
+    optimizer.clear_grad();
+  };
+  EXPECT_GT(allocations_in(3, step), 0);
+  EXPECT_EQ(allocations_in(20, step), 0);
+}
+
 TEST(WarmStep, OfALongChainWithHooksAllocatesNothing) {
   Variable w = parameter(Tensor::ones({16}));
   w.register_hook(hooks::scale(0.5));

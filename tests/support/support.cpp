@@ -33,7 +33,7 @@ Tensor strided_copy(const Tensor& values) {
   return view;
 }
 
-Values values_of(const Variable& x) { return x.value().to_vector<double>(); }
+Values values_of(const Variable& x) { return x.to_dense().to_vector<double>(); }
 
 testing::AssertionResult near(const Variable& actual, const Values& expected, double relative,
                               double absolute) {
@@ -105,6 +105,19 @@ void expect_same_on_any_thread_count(const std::function<Variables()>& compute) 
     }
   }
   set_num_threads(before);
+}
+
+Tensor ids(const Ids& list) { return Tensor::from(list, {std::ssize(list)}); }
+
+SelectedRows column_rows(int64_t height, const Ids& rows, const Values& values, DType dtype) {
+  return {height, ids(rows), tensor(values, {std::ssize(values), 1}, dtype)};
+}
+
+testing::AssertionResult has_rows(const Variable& x, const Ids& rows, const Values& values) {
+  if (!x.is_sparse() || x.selected_rows().rows().to_vector<int64_t>() != rows) {
+    return testing::AssertionFailure() << "it is " << x;
+  }
+  return near(x.selected_rows().values(), values);
 }
 
 }  // namespace reel::test

@@ -26,7 +26,17 @@ Tensor iota(const Shape& shape, DType dtype = DType::f32);
 /// The same values, with the axes stored in reverse order and gaps between the elements.
 Tensor strided_copy(const Tensor& values);
 
+/// Of the dense tensor that it stands for.
 Values values_of(const Variable& x);
+
+using Ids = std::vector<int64_t>;
+/// A vector of i64.
+Tensor ids(const Ids& list);
+/// Of a table with one column.
+SelectedRows column_rows(int64_t height, const Ids& rows, const Values& values,
+                         DType dtype = DType::f32);
+/// That it is sparse, and lists exactly these rows with these values.
+testing::AssertionResult has_rows(const Variable& x, const Ids& rows, const Values& values);
 
 /// Each within `relative * |expected| + absolute`. NaN matches NaN, and an infinity only itself.
 testing::AssertionResult near(const Variable& actual, const Values& expected,

@@ -1,0 +1,105 @@
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+Variable noisy_layer(const Variable& x, const Variable& w) {
+  return tanh(x * w * Tensor::rand(x.shape())) + Tensor::randn(x.shape());
+}
+
+TEST(Recompute, ReplaysRandomNumbersAndLeavesTheirStreamAsItWas) {
+  const auto run = [](bool forgets) -> Variables {
+    seed(5);
+    Generator own(7);
+    const Variable w = param({1, 2, 3});
+    const auto layer = [&](const Variable& x) { return noisy_layer(x * own.rand({3}), w); };
+    Variable y = w;
+    for (int i = 0; i < 3; ++i) y = forgets ? recompute(layer, y) : layer(y);
+    const Tensor between = Tensor::rand({2});
+    sum(y).backward();
+    return {y, w.grad(), between, Tensor::rand({2}), own.rand({2})};
+  };
+  const Variables kept = run(false);
+  const Variables recomputed = run(true);
+  for (size_t i = 0; i < kept.size(); ++i) EXPECT_TRUE(same_bits(recomputed[i], kept[i])) << i;
+}
+
+TEST(Recompute, FiresEachHookOnceForAParameterInSeveralSegments) {
+  Variable w = param({2});
+  Values seen;
+  w.register_hook([&](const Variable& grad) { seen.push_back(grad.item()); });
+  w.register_reduce_hook([&](Variable& leaf) { seen.push_back(-leaf.grad().item()); });
+  const auto layer = [&](const Variable& x) {
+    Variable y = x * w;
+    y.register_hook([&](const Variable&) { seen.push_back(0); });
+    return y;
+  };
+  // The first input needs no gradient, and the last use is outside any segment.
+  (recompute(layer, recompute(layer, tensor({1}))) * w).backward();
+  EXPECT_EQ(seen, (Values{0, 0, 12, -12}));
+}
+
+TEST(Recompute, KeepsOnlyItsInputsAndRunsAgainOnceAPass) {
+  constexpr int64_t kCount = 1 << 16;
+  const Variable x = parameter(Tensor::ones({kCount}));
+  int runs = 0;
+  const auto deep = [&](Variable y) {
+    ++runs;
+    for (int i = 0; i < 10; ++i) y = tanh(y);
+    return y;
+  };
+  const size_t before = memory_stats().in_use_bytes;
+  const Variable loss = sum(recompute(deep, recompute(deep, x)));
+  EXPECT_EQ(memory_stats().in_use_bytes - before, kCount * sizeof(float));
+  reset_peak_memory();
+  loss.backward({.retain_graph = true});
+  EXPECT_LT(memory_stats().peak_bytes - before, 15 * kCount * sizeof(float));
+  EXPECT_EQ(runs, 4);
+  loss.backward();
+  EXPECT_EQ(runs, 6);
+  EXPECT_EQ(memory_stats().in_use_bytes - before, kCount * sizeof(float));  // The gradient.
+  EXPECT_ERROR(loss.backward(), "retain_graph");
+}
+
+TEST(Recompute, NestsReturnsAnyTypeAndDifferentiatesToAnyOrder) {
+  const auto function = [](const Variables& x) {
+    seed(1);
+    const auto inner = [](const Variable& a) { return tanh(a * Tensor::rand({2}, DType::f64)); };
+    const auto outer = [inner](const Variable& a, const Variable& b) {
+      const Variable product = exp(recompute(inner, a * b)) * Tensor::rand({2}, DType::f64);
+      Variable written = product * 1;
+      slice(written, 0, 0, 1) *= slice(b, 0, 1, 2);
+      return std::pair(product, written);
+    };
+    const auto [first, second] = recompute(outer, x[0], x[1]);
+    return first * second;
+  };
+  const Variables inputs{param({0.3, -1}, DType::f64), param({2, 0.5}, DType::f64)};
+  EXPECT_EQ(gradcheck(function, inputs, {.order = 3}).failure, "");
+}
+
+TEST(Recompute, RefusesATensorThatHasChangedBeforeAnyLeafDoes) {
+  const Variable early = param({1});
+  const Variable late = param({1});
+  const Tensor offset = tensor({1});
+  const Variable loss = recompute([&] { return tanh(early + offset); }) + late;
+  offset.fill(2);
+  EXPECT_ERROR(loss.backward(), "recompute", "version");
+  EXPECT_FALSE(late.grad().defined());
+}
+
+TEST(Recompute, RefusesAFunctionThatDoesSomethingElseTheSecondTime) {
+  const Variable x = param({1});
+  int runs = 0;
+  EXPECT_ERROR(recompute([&] { return runs++ == 0 ? exp(x) : tanh(x); }).backward(), "exp", "tanh");
+  EXPECT_ERROR(recompute([&] { return runs++ == 2 ? exp(x) : exp(exp(x)); }).backward(), "1 ops",
+               "2");
+}
+
+TEST(Recompute, IsAPlainCallInsideNoGrad) {
+  const NoGrad no_grad;
+  EXPECT_TRUE(recompute(&noisy_layer, param({1}), param({1})).stop_gradient());
+}
+
+}  // namespace
+}  // namespace reel::test

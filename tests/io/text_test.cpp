@@ -1,0 +1,26 @@
+#include "support/with_files.h"
+
+namespace reel::test {
+namespace {
+
+using namespace std::string_literals;
+using Text = WithFiles;
+
+TEST_F(Text, IsTheSameGzippedOrNotAndWithOrWithoutAMark) {
+  for (const std::string& text : {""s, "café\r\n\r\nend"s, std::string(1 << 17, 'a')}) {
+    for (const std::string& saved : {text, "\xEF\xBB\xBF" + text}) {
+      EXPECT_EQ(io::read_text(write(saved)), text);
+      EXPECT_EQ(io::read_text(write(gzip(saved))), text);
+    }
+  }
+}
+
+TEST_F(Text, NamesWhatElseAFileIs) {
+  EXPECT_ERROR(io::read_text(write("\xFF\xFEh\0i\0"s)), "read_text", "UTF-16");
+  EXPECT_ERROR(io::read_text(write("h\0i\0"s)), "zero byte at offset 1", "UTF-8");
+  EXPECT_ERROR(io::read_text(write(gzip("some words").substr(0, 20))), "cut off");
+  EXPECT_ERROR(io::read_text(folder()), "folder");
+}
+
+}  // namespace
+}  // namespace reel::test
