@@ -141,7 +141,7 @@ class Pass {
     const uint32_t index = ready_.front().step;
     if (ready_.size() > 2) {
       std::pop_heap(ready_.begin(), ready_.end());
-    } else {
+    } else if (ready_.size() == 2) {
       ready_.front() = ready_.back();  // A chain of ops never needs more.
     }
     ready_.pop_back();

@@ -83,7 +83,12 @@ Variable write_recorded(const Variable& target, FunctionRef<void(const Variable&
 
 }  // namespace
 
-void link_view(const Variable& result, const Variable& source, bool only_rearranges) {
+void link_if_view(const Variable& result, Inputs<> inputs, bool only_rearranges) {
+  const auto found = std::ranges::find_if(inputs, [&](const Variable* input) {
+    return result.value().shares_storage_with(input->value());
+  });
+  if (found == inputs.end()) return;
+  const Variable& source = **found;
   VariableImpl& view = Access::impl(result);
   VariableImpl& parent = Access::impl(source);
   if (!is_recording() || parent.view >= View::unrecorded) {

@@ -130,7 +130,7 @@ namespace detail {
 
 /// Makes `op` the origin of `result`, a constant that nobody else has seen yet.
 template <class Op, size_t Count>
-void record(Op op, const Variable& result, Inputs<Count> inputs) {
+[[gnu::always_inline]] inline void record(Op op, const Variable& result, Inputs<Count> inputs) {
   auto* node = new OpNode<Op, Count>(std::move(op), inputs, result);
   Access::impl(result).origin = Ref<Vertex>::adopt(node);
   if constexpr (requires(SaveContext& tape) { node->op().save(tape); }) {
@@ -142,7 +142,7 @@ void record(Op op, const Variable& result, Inputs<Count> inputs) {
 }
 
 template <size_t Count>
-bool is_recorded(const Variable& result, Inputs<Count> inputs) {
+[[gnu::always_inline]] inline bool is_recorded(const Variable& result, Inputs<Count> inputs) {
   if (!is_recording()) return false;
   for (const Variable* input : inputs) {
     if (!input->stop_gradient()) return is_floating(result.dtype());
@@ -150,8 +150,8 @@ bool is_recorded(const Variable& result, Inputs<Count> inputs) {
   return false;
 }
 
-/// Notes that `result` shares the storage of `source`, for the sake of later in-place ops.
-void link_view(const Variable& result, const Variable& source, bool only_rearranges);
+/// If `result` shares the storage of an input, notes that for the sake of later in-place ops.
+void link_if_view(const Variable& result, Inputs<> inputs, bool only_rearranges);
 
 /// Runs an op in sight of this thread's tag scopes, traces and other watchers.
 Variable watch_op(const char* name, Inputs<> inputs, FunctionRef<Variable()> run);
@@ -170,16 +170,14 @@ void require_dense(const char* op, Inputs<Count> inputs) {
 }
 
 template <class Op, size_t Count, class Forward>
-Variable run_forward(Op& op, Inputs<Count> inputs, const Forward& forward) {
+[[gnu::always_inline]] inline Variable run_forward(Op& op, Inputs<Count> inputs,
+                                                   const Forward& forward) {
   require_dense(op.name, inputs);
   return run_watched(op.name, inputs, [&] {
     Variable result = forward();
-    if (!result.is_dense() && !result.is_sparse()) fail_no_result(op.name);
-    for (const Variable* input : inputs) {
-      if (result.is_dense() && result.value().shares_storage_with(input->value())) {
-        link_view(result, *input, requires { requires Op::is_view; });
-        break;
-      }
+    if (!result.defined()) fail_no_result(op.name);
+    if (result.is_dense() && !result.value().is_exclusive()) {
+      link_if_view(result, inputs, requires { requires Op::is_view; });
     }
     if (is_recorded(result, inputs)) record(std::move(op), result, inputs);
     return result;

@@ -40,6 +40,7 @@ inline void* allocate_block(size_t bytes) {
   FreeBlock* block = thread_pools.free_lists[lines];
   if (block == nullptr) return allocate_fresh_block(bytes);
   thread_pools.free_lists[lines] = block->next;
+  __builtin_prefetch(block->next);  // A long graph's blocks have left the first-level cache.
   thread_pools.room += lines;
   return block;
 }

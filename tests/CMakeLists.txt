@@ -22,10 +22,20 @@ endif()
 
 include(project/docs.cmake)
 
-# Five epochs, twice, take minutes unless the library is optimized and runs at full speed.
+# The clouds are 5 apart.
+add_test(NAME Examples.GradientPenalty COMMAND gradient_penalty)
+set_tests_properties(Examples.GradientPenalty PROPERTIES
+  PASS_REGULAR_EXPRESSION "step 1000: slope 1.0[0-5], distance 5.[012]")
+add_test(NAME Examples.HooksTour COMMAND hooks_tour)
+set_tests_properties(Examples.HooksTour PROPERTIES
+  PASS_REGULAR_EXPRESSION "stored: .3, 6.*w: . -8, -10.*an infinity.*0.25.*gradients: calls 3")
+
+# These take minutes unless the library is optimized and runs at full speed.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT REEL_SANITIZE)
-  add_test(NAME Examples.Train COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/train.sh $<TARGET_FILE:train>)
-  set_tests_properties(Examples.Train PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
+  set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/examples)
+  add_test(NAME Examples.Train COMMAND ${scripts}/train.sh $<TARGET_FILE:train>)
+  add_test(NAME Examples.Word2Vec COMMAND ${scripts}/word2vec.sh $<TARGET_FILE:word2vec>)
+  set_tests_properties(Examples.Train Examples.Word2Vec PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 endif()
 
 if(REEL_INSTALL AND NOT REEL_SANITIZE)

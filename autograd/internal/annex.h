@@ -72,10 +72,19 @@ std::string describe(const Variable& variable);
 
 /// Throws unless `gradient` has the shape, dtype and device of the variable at `vertex`. `source`
 /// says where it came from, as in "a hook".
-inline void require_fitting_gradient(const char* op, const char* source, const Vertex& vertex,
-                                     const Variable& gradient) {
-  if (gradient.shape() != shape_at(vertex) || gradient.dtype() != dtype_at(vertex) ||
-      gradient.device() != device_at(vertex)) {
+[[gnu::always_inline]] inline void require_fitting_gradient(const char* op, const char* source,
+                                                            const Vertex& vertex,
+                                                            const Variable& gradient) {
+  const auto fits = [&](const auto& given) {
+    const auto is_like = [&](const auto& own) {
+      return given.shape() == own.shape() && given.dtype() == own.dtype() &&
+             given.device() == own.device();
+    };
+    if (vertex.is_node) return is_like(static_cast<const Node&>(vertex));
+    const auto& leaf = static_cast<const VariableImpl&>(vertex);
+    return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf.rows);
+  };
+  if (!(gradient.is_dense() ? fits(gradient.value()) : fits(gradient.selected_rows()))) {
     fail_misfit(op, source, vertex, gradient);
   }
 }

@@ -9,6 +9,20 @@
 
 namespace reel::detail {
 
+namespace {
+
+// A training loop's passes are mostly alike, so the last one's size saves growing step by step.
+constinit thread_local size_t usual_steps = 0;
+
+}  // namespace
+
+Plan::Plan(Accumulator accumulator)
+    : batch_(accumulator == Accumulator::sorted ? GradientSum::Batch::bounded
+                                                : GradientSum::Batch::none) {
+  steps_.reserve(std::clamp<size_t>(usual_steps, 64, 1 << 16));
+  targets_.reserve(2 * steps_.capacity());
+}
+
 size_t Plan::Index::slot_of(const Vertex* vertex) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const size_t mask = entries_.size() - 1;
@@ -21,17 +35,21 @@ size_t Plan::Index::slot_of(const Vertex* vertex) const {
 
 uint32_t Plan::Index::find(const Vertex* vertex) const { return entries_[slot_of(vertex)].step; }
 
-uint32_t Plan::Index::find_or_add(const Vertex* vertex, uint32_t step) {
+inline uint32_t Plan::Index::find_or_add(const Vertex* vertex, uint32_t step) {
   Entry& entry = entries_[slot_of(vertex)];
   if (entry.vertex != nullptr) return entry.step;
   entry = {vertex, step};
-  if (2 * ++count_ > entries_.size()) {
-    for (const Entry& old : std::exchange(entries_, ScratchVector<Entry>(4 * entries_.size()))) {
-      if (old.vertex != nullptr) entries_[slot_of(old.vertex)] = old;
-    }
-  }
+  if (2 * ++count_ > entries_.size()) grow();
   return step;
 }
+
+void Plan::Index::grow() {
+  for (const Entry& old : std::exchange(entries_, ScratchVector<Entry>(4 * entries_.size()))) {
+    if (old.vertex != nullptr) entries_[slot_of(old.vertex)] = old;
+  }
+}
+
+void Plan::cut(Vertex& vertex) { index_.find_or_add(&vertex, kNone); }
 
 inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
   const uint32_t fresh = size();
@@ -64,6 +82,7 @@ void Plan::discover(uint64_t oldest) {
     steps_[next].first_target = first_target;
     steps_[next].runs = runs;
   }
+  usual_steps = std::bit_ceil(steps_.size());
 }
 
 void Plan::require_runnable() const {

@@ -25,15 +25,10 @@ class Plan {
     GradientSum sum;
   };
 
-  explicit Plan(Accumulator accumulator)
-      : batch_(accumulator == Accumulator::sorted ? GradientSum::Batch::bounded
-                                                  : GradientSum::Batch::none) {
-    steps_.reserve(64);
-    targets_.reserve(128);
-  }
+  explicit Plan(Accumulator accumulator);
 
   /// No gradient flows into `vertex`. Call it before `add_root`.
-  void cut(Vertex& vertex) { index_.find_or_add(&vertex, kNone); }
+  void cut(Vertex& vertex);
 
   /// Returns its step, or kNone if it is cut.
   uint32_t add_root(Vertex& vertex);
@@ -78,6 +73,7 @@ class Plan {
       uint32_t step = kNone;
     };
     size_t slot_of(const Vertex* vertex) const;
+    void grow();
 
     ScratchVector<Entry> entries_ = ScratchVector<Entry>(32);
     size_t count_ = 0;

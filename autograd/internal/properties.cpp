@@ -13,7 +13,7 @@ auto entry_for(auto& entries, std::string_view key) {
 }  // namespace
 
 Property Properties::find(std::string_view key) {
-  if (!was_used_.load(std::memory_order_acquire)) return {};
+  if (!was_used()) return {};
   const std::scoped_lock lock(mutex_);
   const auto entry = entry_for(entries_, key);
   return entry == entries_.end() ? Property() : entry->second;

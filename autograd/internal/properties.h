@@ -13,6 +13,8 @@ namespace reel::detail {
 /// Values under keys. Thread-safe, and no lock is held while a value is destroyed.
 class Properties {
  public:
+  /// If not, it is empty.
+  bool was_used() const { return was_used_.load(std::memory_order_acquire); }
   /// Empty where there is none.
   Property find(std::string_view key);
   /// An empty one removes it. Returns whether there was one.

@@ -60,11 +60,11 @@ struct Elementwise {
     if ((reads & kResult) != 0) tape.save_output();
   }
 
-  void backward(BackwardContext& pass) const {
+  [[gnu::flatten]] void backward(BackwardContext& pass) const {
     const bool needs_b = needs_grad<B>(pass);
-    if (needs_grad<A>(pass))
-      send(pass, A, formula.by_a, needs_b ? Variable(pass.grad()) : pass.take_grad());
-    if (needs_b) send(pass, B, formula.by_b, pass.take_grad());
+    Variable grad = pass.take_grad();
+    if (needs_grad<A>(pass)) send(pass, A, formula.by_a, grad, /*is_last_use=*/!needs_b);
+    if (needs_b) send(pass, B, formula.by_b, grad, /*is_last_use=*/true);
   }
 
   template <int Input>
@@ -72,56 +72,64 @@ struct Elementwise {
     return Input != kNumber && context.needs_grad(Input);
   }
 
-  void send(BackwardContext& pass, int input, const Derivative& derivative, Variable&& grad) const {
+  void send(BackwardContext& pass, int input, const Derivative& derivative, Variable& grad,
+            bool is_last_use) const {
     if (derivative.is_zero) return;
-    if (derivative.kernel != nullptr) {
-      is_recording() ? record(derivative, pass, grad) : run_fused(derivative, pass, grad);
-    }
+    Variable result = [&] {
+      if (derivative.kernel == nullptr) return is_last_use ? std::move(grad) : Variable(grad);
+      return is_recording() ? record(derivative, pass, grad)
+                            : run_fused(derivative, pass, grad, is_last_use);
+    }();
     const bool may_have_broadcast = A != kNumber && B != kNumber;
-    if (may_have_broadcast && grad.shape() != pass.input_shape(input)) {
-      grad = sum_to(grad, pass.input_shape(input));
+    if (may_have_broadcast && result.shape() != pass.input_shape(input)) {
+      result = sum_to(result, pass.input_shape(input));
     }
-    pass.send(input, std::move(grad));
+    pass.send(input, std::move(result));
   }
 
-  // Replaces `grad` by the operand's gradient, in the same memory if nobody else can see that.
-  void run_fused(const Derivative& derivative, const BackwardContext& pass, Variable& grad) const {
+  // The operand's gradient, in the memory of `grad` if nobody will see that again.
+  Variable run_fused(const Derivative& derivative, const BackwardContext& pass, Variable& grad,
+                     bool is_last_use) const {
     const auto operand = [&](int input, Reads which) {
       return input != kNumber && (derivative.reads & which) != 0 ? pass.input_value(input)
                                                                  : Operand(number);
     };
     const Operand result = (derivative.reads & kResult) != 0 ? pass.output_value() : Operand();
     const std::array operands{Operand(grad.value()), operand(A, kA), operand(B, kB), result};
-    if (grad.is_exclusive()) return map(derivative.kernel, grad.value(), operands);
+    if (is_last_use && grad.is_exclusive()) {
+      map(derivative.kernel, grad.value(), operands);
+      return std::move(grad);
+    }
     Tensor fresh = Tensor::empty_like(grad.value());
     map(derivative.kernel, fresh, operands);
-    grad = std::move(fresh);
+    return fresh;
   }
 
-  [[gnu::noinline]] void record(const Derivative& derivative, const BackwardContext& pass,
-                                Variable& grad) const {
+  [[gnu::noinline]] Variable record(const Derivative& derivative, const BackwardContext& pass,
+                                    const Variable& grad) const {
     const auto operand = [&](int input, Reads which) -> Variable {
       if ((derivative.reads & which) == 0) return {};
       return input == kNumber ? Tensor::full({}, number, grad.dtype()) : pass.input(input);
     };
     const Variable result = (derivative.reads & kResult) != 0 ? pass.output() : Variable();
-    grad = derivative.recorded(grad, {operand(A, kA), operand(B, kB), result});
+    return derivative.recorded(grad, {operand(A, kA), operand(B, kB), result});
   }
 };
 
 }  // namespace
 
-Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
+// Flattened, like `backward`: on small tensors the calls would cost as much as the kernel.
+[[gnu::flatten]] Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
   if (a.is_sparse() || b.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<0, 1>{formula}, a, b);
 }
 
-Variable apply(const Formula& formula, const Variable& a, double b) {
+[[gnu::flatten]] Variable apply(const Formula& formula, const Variable& a, double b) {
   if (a.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<0, kNumber>{formula, b}, a);
 }
 
-Variable apply(const Formula& formula, double a, const Variable& b) {
+[[gnu::flatten]] Variable apply(const Formula& formula, double a, const Variable& b) {
   if (b.is_sparse()) return apply_to_rows(formula, a, b);
   return run_op(Elementwise<kNumber, 0>{formula, a}, b);
 }

@@ -11,7 +11,8 @@ namespace reel::detail {
 /// Calls `body(offset, size, gradient)` for each stretch of a span that is contiguous in the
 /// parameter and in the gradient. The gradient is null where it is zero.
 template <class T, class Body>
-void for_each_stretch(const Span& span, const Update& update, const Body& body) {
+void for_each_stretch(const Span& span, const Body& body) {
+  const Update& update = *span.update;
   const auto* next_gradient = static_cast<const T*>(span.gradient);
   std::span<const int64_t> ids = span.ids;
   for (int64_t offset = span.begin; offset < span.end;) {
@@ -41,18 +42,33 @@ void for_each_stretch(const Span& span, const Update& update, const Body& body) 
   }
 }
 
+/// Stages, with their numbers in registers.
 template <class V>
-V clipped_and_regularized(const V& gradient, const V& p, const Stages& stages) {
-  V g = gradient * stages.scales[0] * stages.scales[1];
-  if (stages.clamps)
-    g = where(g < stages.min, V(stages.min), where(stages.max < g, V(stages.max), g));
-  if (stages.l1_decay != 0) {
-    const V step = stages.l1_decay;
-    g = g + where(0 < p, step, zero_where(0 <= p, -step));
+class VectorStages {
+ public:
+  explicit VectorStages(const Stages& stages)
+      : first_scale_(stages.scales[0]),
+        second_scale_(stages.scales[1]),
+        min_(stages.min),
+        max_(stages.max),
+        l1_decay_(stages.l1_decay),
+        l2_decay_(stages.l2_decay),
+        clamps_(stages.clamps),
+        has_l1_(stages.l1_decay != 0),
+        has_l2_(stages.l2_decay != 0) {}
+
+  V apply(const V& gradient, const V& p) const {
+    V g = gradient * first_scale_ * second_scale_;
+    if (clamps_) g = where(g < min_, min_, where(max_ < g, max_, g));
+    if (has_l1_) g = g + where(0 < p, l1_decay_, zero_where(0 <= p, -l1_decay_));
+    if (has_l2_) g = g + l2_decay_ * p;
+    return g;
   }
-  if (stages.l2_decay != 0) g = g + stages.l2_decay * p;
-  return g;
-}
+
+ private:
+  V first_scale_, second_scale_, min_, max_, l1_decay_, l2_decay_;
+  bool clamps_, has_l1_, has_l2_;
+};
 
 /// The one loop that runs every rule. The stages before the rule are loop-invariant flags, so a
 /// step reads and writes each array once.
@@ -104,22 +120,26 @@ class FusedUpdater final : public Updater {
 
   template <class T, class Constants>
   void update(const Span& span, const Constants& constants) const {
-    simd::vectorize<T>([=, rule = rule_, whole = *span.update]<class V>() {
+    simd::vectorize<T>([&span, constants, rule = rule_]<class V>() {
       const int slots_in_use = slot_count(rule);
-      for_each_stretch<T>(span, whole, [&](int64_t offset, int64_t size, const T* gradient) {
-        const auto stretch_of = [&](void* array) { return static_cast<T*>(array) + offset; };
+      const VectorStages<V> stages(span.update->stages);
+      for_each_stretch<T>(span, [&](int64_t offset, int64_t size, const T* gradient) {
+        T* parameter = static_cast<T*>(span.update->parameter) + offset;
+        std::array<T*, kSlots> state{};
+        simd::unroll<kSlots>([&](auto i) {
+          if (i < slots_in_use) state[i] = static_cast<T*>(span.update->slots[i]) + offset;
+        });
         simd::for_each_vector<V>(size, [&](auto at) {
-          V p = at.load(stretch_of(whole.parameter));
-          const V g = clipped_and_regularized(gradient == nullptr ? V() : at.load(gradient), p,
-                                              whole.stages);
+          V p = at.load(parameter);
+          const V g = stages.apply(gradient == nullptr ? V() : at.load(gradient), p);
           std::array<V, kSlots> slots;
           simd::unroll<kSlots>([&](auto i) {
-            if (i < slots_in_use) slots[i] = at.load(stretch_of(whole.slots[i]));
+            if (i < slots_in_use) slots[i] = at.load(state[i]);
           });
           rule.update(p, g, slots.data(), constants);
-          at.store(stretch_of(whole.parameter), p);
+          at.store(parameter, p);
           simd::unroll<kSlots>([&](auto i) {
-            if (i < slots_in_use) at.store(stretch_of(whole.slots[i]), slots[i]);
+            if (i < slots_in_use) at.store(state[i], slots[i]);
           });
         });
       });

@@ -14,13 +14,6 @@ const std::string& property_key() {
   return key;
 }
 
-// Two factors whose product is `scale`, and that are not denormal where it would be.
-std::array<double, 2> split(long double scale) {
-  if (scale >= std::numeric_limits<float>::min()) return {static_cast<double>(scale), 1};
-  const auto root = static_cast<double>(std::sqrt(scale));
-  return {root, root};
-}
-
 }  // namespace
 
 void optim::set_regularizer(Variable param, Regularizer regularizer) {
@@ -34,7 +27,8 @@ void optim::set_regularizer(Variable param, Regularizer regularizer) {
 }
 
 optim::Regularizer optim::regularizer_of(const Variable& param) {
-  return detail::regularizer_for(param, {});
+  const Regularizer* own = detail::own_regularizer(param);
+  return own == nullptr ? Regularizer() : *own;
 }
 
 namespace detail {
@@ -61,33 +55,35 @@ void check(const Regularizer& regularizer) {
   }
 }
 
-const Regularizer& regularizer_for(const Variable& param, const Regularizer& fallback) {
-  const auto* own = param.property<Regularizer>(property_key());
-  return own == nullptr ? fallback : *own;
+const Regularizer* own_regularizer(const Variable& param) {
+  return param.property<Regularizer>(property_key());
 }
 
-Stages stages_of(const Clip& clip, const Regularizer& regularizer) {
-  Stages stages{.is_clipped = !std::holds_alternative<std::monostate>(clip)};
-  if (const auto* by = std::get_if<ClipByValue>(&clip)) {
-    stages.clamps = true;
-    stages.min = by->min;
-    stages.max = by->max;
-  }
-  if (const auto* decay = std::get_if<L1Decay>(&regularizer)) stages.l1_decay = decay->coeff;
-  if (const auto* decay = std::get_if<L2Decay>(&regularizer)) stages.l2_decay = decay->coeff;
-  return stages;
+void set_clip(Stages& stages, const Clip& clip) {
+  const auto* by = std::get_if<ClipByValue>(&clip);
+  stages.is_clipped = !std::holds_alternative<std::monostate>(clip);
+  stages.clamps = by != nullptr;
+  stages.min = by == nullptr ? 0 : by->min;
+  stages.max = by == nullptr ? 0 : by->max;
+}
+
+void set_decay(Stages& stages, const Regularizer& regularizer) {
+  const auto* l1 = std::get_if<L1Decay>(&regularizer);
+  const auto* l2 = std::get_if<L2Decay>(&regularizer);
+  stages.l1_decay = l1 == nullptr ? 0 : l1->coeff;
+  stages.l2_decay = l2 == nullptr ? 0 : l2->coeff;
 }
 
 bool needs_norms(const Clip& clip) {
   return std::holds_alternative<ClipByNorm>(clip) || std::holds_alternative<ClipByGlobalNorm>(clip);
 }
 
-void clip_by_norm(Stages& stages, const Clip& clip, long double squares, long double global_norm) {
-  const auto limit = [&](double max_norm, long double actual) {
-    if (stages.is_clipped && actual > max_norm) stages.scales = split(max_norm / actual);
-  };
-  if (const auto* by = std::get_if<ClipByNorm>(&clip)) limit(by->max_norm, std::sqrt(squares));
-  if (const auto* by = std::get_if<ClipByGlobalNorm>(&clip)) limit(by->max_norm, global_norm);
+std::array<double, 2> scales_for(double max_norm, long double norm) {
+  if (norm <= max_norm) return {1, 1};
+  const long double scale = max_norm / norm;
+  if (scale >= std::numeric_limits<float>::min()) return {static_cast<double>(scale), 1};
+  const auto root = static_cast<double>(std::sqrt(scale));
+  return {root, root};
 }
 
 Variable clipped(const Variable& gradient, const Stages& stages) {

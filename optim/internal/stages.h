@@ -11,18 +11,17 @@ namespace reel::detail {
 void check(const optim::Clip& clip);
 void check(const optim::Regularizer& regularizer);
 
-/// Its own, or else `fallback`.
-const optim::Regularizer& regularizer_for(const Variable& param,
-                                          const optim::Regularizer& fallback);
+/// A parameter's own, or null.
+const optim::Regularizer* own_regularizer(const Variable& param);
 
-/// All that is known before any norm is. A custom regularizer is not among them.
-Stages stages_of(const optim::Clip& clip, const optim::Regularizer& regularizer);
+/// These set all that is known before any norm is. A custom regularizer is not a stage.
+void set_clip(Stages& stages, const optim::Clip& clip);
+void set_decay(Stages& stages, const optim::Regularizer& regularizer);
 
 bool needs_norms(const optim::Clip& clip);
 
-/// Completes the stages of a gradient, given its own sum of squares and the norm of all together.
-void clip_by_norm(Stages& stages, const optim::Clip& clip, long double squares,
-                  long double global_norm);
+/// The `Stages::scales` that bring a gradient's norm within `max_norm`.
+std::array<double, 2> scales_for(double max_norm, long double norm);
 
 /// Runs the clip's stages on a dense gradient as ordinary ops. The result is a copy.
 Variable clipped(const Variable& gradient, const Stages& stages);

@@ -17,23 +17,35 @@ using optim::CustomRegularizer;
 using optim::OnNonFinite;
 using optim::SparseUpdate;
 
+StepPlan::StepPlan(const Updater& updater, const optim::Options& options, Memory& memory)
+    : updater_(updater),
+      options_(options),
+      updates_(memory.updates),
+      operands_(memory.operands),
+      driver_(memory.driver) {
+  set_clip(usual_.stages, options.clip);
+  set_decay(usual_.stages, options.regularizer);
+}
+
 StepPlan::~StepPlan() {
   updates_.clear();
   operands_.clear();
 }
 
-void StepPlan::add(const Variable& param, const Attributes& attributes, Variable gradient,
+void StepPlan::add(const Variable& param, const Annex& annex, Variable gradient,
                    const std::array<void*, kMaxSlots>& slots, const optim::Step& step) {
-  const optim::Regularizer& regularizer = regularizer_for(param, options_.regularizer);
-  updates_.push_back(
-      {.size = param.value().numel(),
-       .parameter = const_cast<void*>(param.value().raw_data()),
-       .slots = slots,
-       .step = step,
-       .stages = stages_of(attributes.need_clip ? options_.clip : optim::Clip(), regularizer)});
-  point_at(updates_.back(), gradient);
-  operands_.push_back(
-      {&param, std::move(gradient), std::holds_alternative<CustomRegularizer>(regularizer)});
+  const optim::Regularizer* own = annex.properties.was_used() ? own_regularizer(param) : nullptr;
+  Update& update = updates_.emplace_back(usual_);
+  update.size = param.value().numel();
+  update.parameter = const_cast<void*>(param.value().raw_data());
+  update.slots = slots;
+  update.step = step;
+  if (!annex.need_clip) set_clip(update.stages, {});
+  if (own != nullptr) set_decay(update.stages, *own);
+  point_at(update, gradient);
+  const bool is_custom =
+      std::holds_alternative<CustomRegularizer>(own == nullptr ? options_.regularizer : *own);
+  operands_.push_back({&param, std::move(gradient), annex.need_clip, is_custom});
 }
 
 void StepPlan::point_at(Update& update, const Variable& gradient) const {
@@ -87,22 +99,33 @@ bool StepPlan::measure_and_clip(std::optional<double>& grad_norm) {
           "such steps, use OnNonFinite::skip",
           describe(*operands_[i].param), std::isnan(squares[i]) ? "NaN" : "an infinity");
     }
-    if (!updates_[i].stages.is_clipped && !operands_[i].param->attributes().need_clip)
-      squares[i] = 0;
+    if (!operands_[i].needs_clip) squares[i] = 0;
   }
   const long double global_norm = std::sqrt(sum_in_any_order(squares));
   grad_norm = static_cast<double>(global_norm);
-  for (size_t i = 0; i < squares.size(); ++i) {
-    clip_by_norm(updates_[i].stages, options_.clip, squares[i], global_norm);
-  }
+  clip_by_norm(squares, global_norm);
   return true;
+}
+
+void StepPlan::clip_by_norm(std::span<const long double> squares, long double global_norm) {
+  if (const auto* clip = std::get_if<optim::ClipByNorm>(&options_.clip)) {
+    for (size_t i = 0; i < squares.size(); ++i)
+      updates_[i].stages.scales = scales_for(clip->max_norm, std::sqrt(squares[i]));
+  }
+  if (const auto* clip = std::get_if<optim::ClipByGlobalNorm>(&options_.clip)) {
+    const std::array<double, 2> scales = scales_for(clip->max_norm, global_norm);
+    for (Update& update : updates_) {
+      if (update.stages.is_clipped) update.stages.scales = scales;
+    }
+  }
 }
 
 // The clip comes first, so here it cannot be left to the fused loop.
 void StepPlan::run_custom_regularizer(Update& update, Operands& operands) const {
   const Variable& param = *operands.param;
+  const optim::Regularizer* own = own_regularizer(param);
   // A copy, since it may replace itself.
-  const optim::Regularizer regularizer = regularizer_for(param, options_.regularizer);
+  const optim::Regularizer regularizer = own == nullptr ? options_.regularizer : *own;
   const auto* custom = std::get_if<CustomRegularizer>(&regularizer);
   if (custom == nullptr) return;
   Labels labels;

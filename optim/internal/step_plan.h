@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include <reel/autograd/internal/annex.h>
 #include <reel/optim/internal/span_driver.h>
 #include <reel/optim/options.h>
 
@@ -13,7 +14,7 @@ class StepPlan {
   struct Operands {
     const Variable* param;
     Variable gradient;
-    bool has_custom_regularizer;
+    bool needs_clip, has_custom_regularizer;
   };
 
  public:
@@ -24,18 +25,13 @@ class StepPlan {
     SpanDriver driver;
   };
 
-  StepPlan(const Updater& updater, const optim::Options& options, Memory& memory)
-      : updater_(updater),
-        options_(options),
-        updates_(memory.updates),
-        operands_(memory.operands),
-        driver_(memory.driver) {}
+  StepPlan(const Updater& updater, const optim::Options& options, Memory& memory);
   StepPlan(const StepPlan&) = delete;
   StepPlan& operator=(const StepPlan&) = delete;
   ~StepPlan();
 
   /// For a stored gradient. The parameter must outlive the plan.
-  void add(const Variable& param, const Attributes& attributes, Variable gradient,
+  void add(const Variable& param, const Annex& annex, Variable gradient,
            const std::array<void*, kMaxSlots>& slots, const optim::Step& step);
 
   /// False if the step is skipped. Then, or if it throws, nothing has changed.
@@ -44,6 +40,7 @@ class StepPlan {
  private:
   void point_at(Update& update, const Variable& gradient) const;
   bool measure_and_clip(std::optional<double>& grad_norm);
+  void clip_by_norm(std::span<const long double> squares, long double global_norm);
   void run_custom_regularizer(Update& update, Operands& operands) const;
   void run_watched_updates();
 
@@ -52,6 +49,7 @@ class StepPlan {
   std::vector<Update>& updates_;
   std::vector<Operands>& operands_;  // Of each update.
   SpanDriver& driver_;
+  Update usual_{};  // With the stages of a parameter that has no settings of its own.
 };
 
 }  // namespace reel::detail

@@ -16,7 +16,7 @@ namespace reel::detail {
 namespace {
 
 // More streams than this at once, and the processor's prefetchers lose track of them.
-constexpr int kArraysPerSweep = 5;
+constexpr int kArraysPerSweep = 6;
 
 // out = term(0) + term(1) + ..., over `length` numbers. Each sweep adds several terms, and `out` is
 // short enough to stay in the cache between sweeps. `out` may be one of the first two terms.
@@ -40,23 +40,41 @@ void fold_arrays(T* out, int64_t length, int64_t count, const Term& term) {
 
 constexpr int64_t kBlock = 2048;
 
-// Of elements [begin, end). Terms that cannot be read in place take turns in a few buffers.
+template <class T>
+bool is_readable(const Tensor& term) {
+  return term.is_contiguous() && term.dtype() == dtype_of<T>();
+}
+
+// Of elements [begin, end). Terms that cannot be read in place take turns in a few small buffers.
+// Without any, a block fills a part of the second-level cache, as memory is faster in long runs.
 template <class T>
 void sum_range(T* out, std::span<const Tensor* const> terms, int64_t begin, int64_t end) {
+  const bool is_long = end - begin > kBlock && std::ranges::all_of(terms, [](const Tensor* term) {
+                         return is_readable<T>(*term);
+                       });
+  const int64_t block = is_long ? (128 << 10) / sizeof(T) : kBlock;
   simd::vectorize<T>([=]<class V>() {
     std::array<std::array<T, kBlock>, kArraysPerSweep> buffers;
-    for (int64_t first = begin; first < end; first += kBlock) {
-      const int64_t length = std::min(kBlock, end - first);
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t length = std::min(block, end - first);
       fold_arrays<V>(out + first, length, std::ssize(terms), [&](int64_t i) -> const T* {
         const Tensor& term = *terms[i];
-        if (term.is_contiguous() && term.dtype() == dtype_of<T>()) {
-          return static_cast<const T*>(term.raw_data()) + first;
-        }
+        if (is_readable<T>(term)) return static_cast<const T*>(term.raw_data()) + first;
         T* buffer = buffers[i % kArraysPerSweep].data();
         gather_as(dtype_of<T>(), term, first, length, buffer);
         return buffer;
       });
     }
+  });
+}
+
+// What nearly every sum in a graph of small ops is.
+template <class T>
+void add_two(T* out, const void* a, const void* b, int64_t count) {
+  simd::vectorize<T>([=]<class V>() {
+    simd::for_each_vector<V>(count, [&](auto at) {
+      at.store(out, at.load(static_cast<const T*>(a)) + at.load(static_cast<const T*>(b)));
+    });
   });
 }
 
@@ -152,6 +170,10 @@ void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
   visit_real(out.dtype(), [&]<class T>() {
     T* sums = static_cast<T*>(out.mutable_raw_data());
     const int64_t count = out.numel();
+    if (count < kGrain && terms.size() == 2 && is_readable<T>(*terms[0]) &&
+        is_readable<T>(*terms[1])) {
+      return add_two(sums, terms[0]->raw_data(), terms[1]->raw_data(), count);
+    }
     if (count <= kBlock) return sum_range(sums, terms, 0, count);
     parallel_for(ceil_div(count, kBlock), grain_for(kBlock * (std::ssize(terms) - 1)),
                  [&](int64_t begin, int64_t end) {
