@@ -5,6 +5,7 @@
 #include <reel/autograd/reports.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
+#include <tuple>
 
 namespace reel {
 namespace {
@@ -25,8 +26,9 @@ std::vector<Total> costliest_first(const std::vector<OpRecord>& records) {
     ++totals[place->second].calls;
     totals[place->second].seconds += op.seconds;
   }
-  std::stable_sort(totals.begin(), totals.end(),
-                   [](const Total& a, const Total& b) { return a.seconds > b.seconds; });
+  std::sort(totals.begin(), totals.end(), [](const Total& a, const Total& b) {
+    return std::tie(b.seconds, a.type, a.role) < std::tie(a.seconds, b.type, b.role);
+  });
   return totals;
 }
 

@@ -17,7 +17,9 @@ struct ScratchAllocator {
   ScratchAllocator(const ScratchAllocator<Other>& /*other*/) {}
 
   T* allocate(size_t count) { return static_cast<T*>(allocate_host(count * sizeof(T))); }
-  void deallocate(T* memory, size_t count) noexcept { free_host(memory, count * sizeof(T)); }
+  void deallocate(T* memory, size_t count) noexcept {
+    free_host(static_cast<void*>(memory), count * sizeof(T));
+  }
   bool operator==(const ScratchAllocator&) const = default;
 };
 

@@ -71,7 +71,9 @@ def cases_of(chosen: argparse.Namespace) -> Iterator[Case]:
             width = 1 if form == "dense" else min(chosen.width, size)
             rows = size // width
             height = chosen.height if form == "sparse" else rows
-            yield Case(form, ids, count, rows * width, width, height, accumulator, place, chosen.threads)
+            yield Case(
+                form, ids, count, rows * width, width, height, accumulator, place, chosen.threads
+            )
 
 
 def measure(program: Path, cases: list[Case], seconds: float) -> tuple[list[Result], float]:
@@ -95,7 +97,20 @@ def measure(program: Path, cases: list[Case], seconds: float) -> tuple[list[Resu
 
 def print_table(results: list[Result], bandwidth: float) -> None:
     row = "{:<20} {:>5} {:>9} {:<7} {:<6} {:>11} {:>7} {:>9} {:>8} {:>9}".format
-    print(row("", "parts", "elements", "sum", "place", "time us", "GB/s", "of stream", "Mrows/s", "peak MiB"))
+    print(
+        row(
+            "",
+            "parts",
+            "elements",
+            "sum",
+            "place",
+            "time us",
+            "GB/s",
+            "of stream",
+            "Mrows/s",
+            "peak MiB",
+        )
+    )
     for result in results:
         case, rate = result.case, result.gigabytes_per_second
         rows = f"{case.sparse_rows / result.seconds / 1e6:.1f}" if case.sparse_rows else "-"
@@ -111,7 +126,9 @@ def plot(results: list[Result], bandwidth: float) -> str:
         case = result.case
         title = f"{case.kind}: {case.contributions} contributions"
         chart = rows.setdefault(case.kind, {}).setdefault(case.contributions, Chart(title))
-        line = Line(f"{case.accumulator}, {case.place}", COLOURS[case.accumulator], DASHES[case.place])
+        line = Line(
+            f"{case.accumulator}, {case.place}", COLOURS[case.accumulator], DASHES[case.place]
+        )
         chart.lines.setdefault(line, []).append((case.elements, result.gigabytes_per_second))
     return grid_of_charts(
         [list(row.values()) for row in rows.values()],
@@ -139,7 +156,9 @@ def parse_arguments() -> argparse.Namespace:
 
     def number(flag: str, default: int | list[int], meaning: str) -> None:
         count = "+" if isinstance(default, list) else None
-        parser.add_argument(flag, nargs=count, type=positive, default=default, metavar="N", help=meaning)
+        parser.add_argument(
+            flag, nargs=count, type=positive, default=default, metavar="N", help=meaning
+        )
 
     choose("--forms", FORMS, "mixed alternates dense and sparse contributions")
     choose("--ids", IDS, "of the sparse rows")

@@ -90,7 +90,10 @@ def grid_of_charts(rows: list[list[Chart]], heading: str, level: float, level_na
     ]
     for index, line in enumerate([*dict.fromkeys(key for c in charts for key in c.lines), mark]):
         left, top = LEFT + 150 * (index // 2), 44 + 18 * (index % 2)
-        parts += [line.through([(left, top), (left + 26, top)]), text(left + 32, top + 4, line.name)]
+        parts += [
+            line.through([(left, top), (left + 26, top)]),
+            text(left + 32, top + 4, line.name),
+        ]
     for down, row in enumerate(rows):
         for along, chart in enumerate(row):
             corner = f"translate({WIDTH * along},{HEADING + HEIGHT * down})"

@@ -68,26 +68,31 @@ struct Statistics::State {
 
 Statistics::Statistics() : state_(std::make_shared<State>()) {}
 
+Statistics::State& Statistics::state() const {
+  if (state_ == nullptr) detail::fail("Statistics: it has been moved from; give the hook a copy");
+  return *state_;
+}
+
 void Statistics::operator()(const Variable& grad) const {
   const Sums sums = sums_of(grad);
-  const std::scoped_lock lock(state_->mutex);
-  state_->last = sums;
-  state_->total = state_->total + sums;
+  const std::scoped_lock lock(state().mutex);
+  state().last = sums;
+  state().total = state().total + sums;
 }
 
 Summary Statistics::last() const {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->last.summary();
+  const std::scoped_lock lock(state().mutex);
+  return state().last.summary();
 }
 
 Summary Statistics::total() const {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->total.summary();
+  const std::scoped_lock lock(state().mutex);
+  return state().total.summary();
 }
 
 void Statistics::reset() {
-  const std::scoped_lock lock(state_->mutex);
-  state_->last = state_->total = {};
+  const std::scoped_lock lock(state().mutex);
+  state().last = state().total = {};
 }
 
 std::string to_string(const Summary& summary) {

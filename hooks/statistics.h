@@ -24,9 +24,6 @@ std::string to_string(const Summary& summary);
 class Statistics {
  public:
   Statistics();
-  Statistics(const Statistics&) = default;  // No moves, so that none is ever left empty.
-  Statistics& operator=(const Statistics&) = default;
-
   void operator()(const Variable& grad) const;
 
   Summary last() const;
@@ -36,6 +33,7 @@ class Statistics {
 
  private:
   struct State;
+  State& state() const;
   std::shared_ptr<State> state_;
 };
 

@@ -183,7 +183,15 @@ def line(role: str, tensor: Tensor) -> str:
 
 
 def op_lines() -> Iterator[str]:
-    groups = (elementwise_cases(), reduction_cases(), view_cases(), product_cases(), loss_cases(), norm_cases(), indexing_cases())
+    groups = (
+        elementwise_cases(),
+        reduction_cases(),
+        view_cases(),
+        product_cases(),
+        loss_cases(),
+        norm_cases(),
+        indexing_cases(),
+    )
     for name, op, values in itertools.chain(*groups):
         inputs = [value.clone().requires_grad_() for value in values]
         output = op(*inputs)

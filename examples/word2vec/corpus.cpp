@@ -53,8 +53,8 @@ Corpus::Corpus(std::string_view utf8, int64_t min_count) {
 
   std::vector<int32_t> by_count(seen.size());
   std::iota(by_count.begin(), by_count.end(), 0);
-  std::ranges::stable_sort(by_count, std::greater(),
-                           [&](int32_t number) { return seen[number].second; });
+  std::ranges::sort(by_count, {},
+                    [&](int32_t number) { return std::pair(-seen[number].second, number); });
   std::vector<int32_t> ids(seen.size(), -1);
   for (const int32_t number : by_count) {
     const auto [word, count] = seen[number];

@@ -6,7 +6,7 @@
 namespace reel::test {
 namespace {
 
-const Shape kShape{4, 3};
+Shape shape_of_all() { return {4, 3}; }
 constexpr size_t kLeaves = 3;
 
 enum class Kind {
@@ -36,7 +36,7 @@ struct Instruction {
   }
   bool is_sparse() const { return kind == Kind::sparse_lookup || kind == Kind::sparse_bag; }
 
-  // Always a new variable of shape kShape.
+  // Always a new variable of that shape.
   Variable run(const Variable& x, const Variable& y) const {
     switch (kind) {
       case Kind::add: return x + y;
@@ -46,21 +46,23 @@ struct Instruction {
         for (int i = 1; i <= 10; ++i) total = total + x / (i * i + 4);
         return total;
       }
-      case Kind::view: return reshape(reshape(x, {2, 6}), kShape);
-      case Kind::transposed: return reshape(transpose(x, 0, 1), kShape);
+      case Kind::view: return reshape(reshape(x, {2, 6}), shape_of_all());
+      case Kind::transposed: return reshape(transpose(x, 0, 1), shape_of_all());
       case Kind::rolled: return concat({slice(x, 0, 1, 4), slice(y, 0, 0, 1)}, 0);
-      case Kind::broadcast: return expand(slice(x, 0, 2, 3), kShape);
+      case Kind::broadcast: return expand(slice(x, 0, 2, 3), shape_of_all());
       case Kind::lookup: return embedding(x, picks);
       case Kind::sparse_lookup: return embedding(x, picks, {.sparse = true});
       case Kind::sparse_bag:
         return embedding_bag(x, picks, ids({0, 2, 2, 3}), {.sparse = true, .padding_id = 0});
       case Kind::write: {
         const Variable whole = clone(x);
-        Variable view = reshape(whole, kShape);
+        Variable view = reshape(whole, shape_of_all());
         slice(whole, 1, 0, 2) *= sigmoid(slice(y, 1, 1, 3));
         return view;
       }
-      default: return recompute([](auto u, auto v) { return sigmoid(u * tanh(v)); }, x, y);
+      default:
+        return recompute([](const Variable& u, const Variable& v) { return sigmoid(u * tanh(v)); },
+                         x, y);
     }
   }
 };
@@ -114,7 +116,7 @@ class RandomGraph {
 
  private:
   size_t below(size_t count) { return choices_() % count; }
-  Tensor draw() { return numbers_.randn(kShape, DType::f64); }
+  Tensor draw() { return numbers_.randn(shape_of_all(), DType::f64); }
 
   // `finish(number, value)` gives what later instructions read.
   Variables evaluate(const Variables& leaves,

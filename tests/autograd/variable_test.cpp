@@ -115,7 +115,7 @@ TEST(Variable, AParameterIsPersistableAndAnyVariableHasAttributes) {
 
 TEST(Variable, APropertyIsDestroyedOnceWhenItIsReplacedOrItsVariableDies) {
   int destroyed = 0;
-  const auto count = [&](int* weight) { destroyed += *weight; };
+  const auto count = [&](const int* weight) { destroyed += *weight; };
   using Counted = std::unique_ptr<int, decltype(count)>;
   std::array weights{1, 10, 100};
   const Variable leaf = param({1});

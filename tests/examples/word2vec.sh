@@ -16,7 +16,7 @@ result() { "$word2vec" "$@" | sed 's/ *[0-9]* words\/s//'; }
 # Two words that stand between the same words are each other's nearest.
 for _ in {1..100}; do
   printf 'a b c d e %s f g h i j\n' Été winter
-  printf 'k l m n o %s p q r s t\n' red “blue”
+  printf 'k l m n o %s p q r s t\n' red $'\342\200\234blue\342\200\235' # In curly quotes.
 done > plain
 { printf '\357\273\277'; sed 's/$/\r\n\r/' plain; } | gzip > saved
 result --text plain --epochs 30 --threads 1 ÉTÉ red > one

@@ -166,7 +166,9 @@ std::vector<Row> op_table() {
        {{{4, 2}, {3, 3}}}},
       {"in_place", OP(after_writes(x[0], x[1])), {{{4, 3}, {3}}}},
       {"sparse_chain", OP(sparse_chain(x[0], x[1])), {{{4, 2}, {}}}},
-      {"recompute", OP(recompute([](auto a, auto b) { return tanh(a * b) * a; }, x[0], x[1])), two},
+      {"recompute",
+       OP(recompute([](const auto& a, const auto& b) { return tanh(a * b) * a; }, x[0], x[1])),
+       two},
   };
 }
 
