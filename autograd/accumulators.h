@@ -29,6 +29,7 @@ class GradientAccumulator {
   bool is_complete() const { return arrived_ >= expected_; }
 
  protected:
+  GradientAccumulator() = default;
   /// Checks and counts it; false if it is undefined.
   bool admit(const Variable& contribution);
 

@@ -119,10 +119,10 @@ Variable GradientSum::finish_backlog() {
   return total;
 }
 
-const Tensor* GradientSum::exclusive_dense_sum(DType dtype) {
-  if (!dense_.defined() || !is_real(dtype)) return nullptr;
+const Tensor* GradientSum::exclusive_dense_sum() {
+  if (!dense_.defined()) return nullptr;
   add_waiting_terms();
-  return dense_.is_exclusive() ? &dense_.value() : nullptr;
+  return is_real(dense_.dtype()) && dense_.is_exclusive() ? &dense_.value() : nullptr;
 }
 
 void accumulate(Variable& total, Variable term) {

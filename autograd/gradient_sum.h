@@ -32,8 +32,8 @@ class GradientSum {
   /// Undefined if there are no terms. Leaves it empty.
   Variable finish() { return backlog_ ? finish_backlog() : std::move(dense_); }
 
-  /// The sum of the dense terms, if it is in `dtype` and may be added to in place; else null.
-  const Tensor* exclusive_dense_sum(DType dtype);
+  /// The sum of the dense terms, if it is widened and may be added to in place; else null.
+  const Tensor* exclusive_dense_sum();
 
  private:
   struct Backlog;

@@ -21,7 +21,7 @@ using View = VariableImpl::View;
 // Threads may all be reading a view that is behind.
 std::mutex catch_up_mutex;
 
-// Attributes and a retained gradient belong to the variable. Hooks stay with its old value.
+// Attributes, a stop and a retained gradient belong to the variable. Hooks stay with its old value.
 void move_to(VariableImpl& variable, Ref<Vertex> node) {
   if (Annex* old = find_annex(variable.last_vertex())) {
     Annex& annex = annex_of(*node);
@@ -32,19 +32,20 @@ void move_to(VariableImpl& variable, Ref<Vertex> node) {
       old->stop_retaining_for(variable);
     }
   }
+  if (variable.origin) node->stop_gradient.store(variable.origin->stop_gradient);
   variable.origin = std::move(node);
 }
 
 void require_recordable(const char* op, const Variable& target, const VariableImpl& root,
                         bool is_recorded) {
   const VariableImpl& impl = Access::impl(target);
-  if (!root.origin && (root.wants_gradient() || (is_recorded && root.has_been_a_graph_leaf))) {
+  if (!root.origin && (root.is_tracked() || (is_recorded && root.has_been_a_graph_leaf))) {
     fail(
         "{}: cannot write in place to {}{}, a leaf that gradients are taken for; do it inside "
         "NoGrad, or make a new variable",
         op, &root == &impl ? "" : "a view of ", describe(root));
   }
-  if (impl.view == View::unrecorded_of_graph || (is_recorded && impl.view == View::unrecorded)) {
+  if (is_recorded && impl.view == View::unrecorded) {
     fail(
         "{}: cannot write in place to a view that was made inside NoGrad, because the write could "
         "not reach its base's gradient; take the view outside NoGrad, or write inside it",
@@ -55,6 +56,14 @@ void require_recordable(const char* op, const Variable& target, const VariableIm
         "{}: cannot write in place to {}, which shares memory with another variable by way of a "
         "broadcast, a stopped gradient or an op that is not a view; clone it first",
         op, describe(target));
+  }
+  if (is_recorded && !root.origin && root.was_shared && root.value.is_shared()) {
+    fail(
+        "{}: cannot write a value that needs a gradient into a {} constant whose Tensor is also "
+        "held "
+        "elsewhere, where the gradient could not follow; hold it as a Variable alone, or clone it "
+        "first",
+        op, root.shape());
   }
 }
 
@@ -91,23 +100,31 @@ void link_if_view(const Variable& result, Inputs<> inputs, bool only_rearranges)
   const Variable& source = **found;
   VariableImpl& view = Access::impl(result);
   VariableImpl& parent = Access::impl(source);
-  if (!is_recording() || parent.view >= View::unrecorded) {
-    const bool is_of_graph =
-        parent.view == View::unrecorded_of_graph || parent.last_vertex().wants_gradient();
-    view.view = is_of_graph ? View::unrecorded_of_graph : View::unrecorded;
-    return;
+  if (!is_recording() || parent.view == View::unrecorded) {
+    view.view = View::unrecorded;
+    // A gradient that held on to its base could never be reused or adopted.
+    if (tracer.role == OpRole::backward) return;
+  } else {
+    const bool is_stopped = parent.base && source.stop_gradient() && parent.origin;
+    const bool is_plain = only_rearranges && parent.view != View::opaque && !is_stopped &&
+                          !broadcast_axis(view.value) && !broadcast_axis(parent.value);
+    view.view = is_plain ? View::plain : View::opaque;
   }
-  const bool is_stopped = parent.base && source.stop_gradient() && parent.origin;
-  const bool is_plain = only_rearranges && parent.view != View::opaque && !is_stopped &&
-                        !broadcast_axis(view.value) && !broadcast_axis(parent.value);
-  view.view = is_plain ? View::plain : View::opaque;
   view.base = parent.base ? parent.base : Ref<VariableImpl>::share(&parent);
   view.writes.store(view.base->writes.load(std::memory_order_acquire), std::memory_order_relaxed);
 }
 
+Variable as_own_result(Variable view) {
+  VariableImpl& impl = Access::impl(view);
+  impl.base = {};
+  impl.view = View::none;
+  impl.was_shared = false;
+  return view;
+}
+
 void VariableImpl::catch_up_with_base() {
   const uint32_t latest = base->writes.load(std::memory_order_acquire);
-  if (writes.load(std::memory_order_acquire) == latest) return;
+  if (view == View::unrecorded || writes.load(std::memory_order_acquire) == latest) return;
   const std::scoped_lock lock(catch_up_mutex);
   if (writes.load(std::memory_order_relaxed) == latest) return;
   const bool is_stopped = origin && origin->stop_gradient.load(std::memory_order_relaxed);
@@ -118,7 +135,11 @@ void VariableImpl::catch_up_with_base() {
         "clone it before the write",
         describe(last_vertex()));
   }
-  if (!is_stopped) move_to(*this, record_view_of(Access::variable(*base), value));
+  if (view == View::opaque) {
+    origin = {};
+  } else {
+    move_to(*this, record_view_of(Access::variable(*base), value));
+  }
   writes.store(latest, std::memory_order_release);
 }
 
@@ -129,8 +150,8 @@ void overwrite(const char* name, Inputs<> inputs, FunctionRef<void(const Variabl
   require_writable(target.value(), name);
   const VariableImpl& impl = Access::impl(target);
   const VariableImpl& root = impl.base ? *impl.base : impl;
-  const bool records = is_recorded(target, inputs) ||
-                       (is_recording() && root.origin && root.origin->wants_gradient());
+  // Even if it is stopped, for that may be undone.
+  const bool records = is_recorded(target, inputs) || (is_recording() && root.origin);
   if (is_recording()) require_recordable(name, target, root, records);
   run_watched(name, inputs, [&] {
     if (records) return write_recorded(target, record_op, write);

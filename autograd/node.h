@@ -90,7 +90,7 @@ class Node : public Vertex {
     uint64_t latest = tracer.last_trace_id;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Vertex& input = Access::vertex(*inputs[i]);
-      if (!input.wants_gradient()) continue;
+      if (!input.is_tracked()) continue;
       edges[i].target = Ref<Vertex>::share(&input);
       latest = input.trace_id > latest ? input.trace_id : latest;
     }

@@ -2,6 +2,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/plan.h>
+#include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/watcher.h>
 #include <reel/base/internal/fail.h>
 
@@ -12,7 +13,7 @@ using detail::fail;
 
 void detail::fail_not_dense(const char* op, const Variable& x, size_t input) {
   if (!x.defined()) fail("{}: input {} is an undefined Variable", op, input);
-  fail("{}: input {} is sparse, with {} rows of {}; it needs a dense one, so call to_dense first",
+  fail("{}: input {} is sparse, with {} rows of {}; it needs a dense one, so give it to_dense(x)",
        op, input, x.selected_rows().rows().numel(), x.shape());
 }
 
@@ -38,14 +39,19 @@ void BackwardContext::send(int input, Variable gradient) {
 
 const Tensor* BackwardContext::partial_sum(int input) {
   if (!needs_grad(input) || is_recording()) return nullptr;
-  return plan_.step(targets_[input]).sum.exclusive_dense_sum(input_dtype(input));
+  return plan_.step(targets_[input]).sum.exclusive_dense_sum();
 }
 
 Variable BackwardContext::input(int input) const {
   const Tensor& value = input_value(input);
   const detail::Ref<detail::Vertex>& target = node_.edges()[input].target;
   if (!target || !is_recording()) return value;
-  return target->is_node ? Access::result(value, target) : Access::variable(*target);
+  if (target->is_node) return Access::result(value, target);
+  Variable leaf = Access::variable(*target);
+  // An in-place op saves a copy of what it is about to overwrite.
+  return leaf.value().shares_storage_with(value)
+             ? leaf
+             : detail::as_sum("copy", value, std::array<const Variable*, 1>{&leaf});
 }
 
 Variable BackwardContext::output() const {

@@ -92,7 +92,7 @@ class BackwardContext {
   void send(int input, Variable gradient);
 
   /// The sum so far for an input that needs a gradient, if it may be added to in place instead of
-  /// calling `send`; else null.
+  /// calling `send`; else null. For f16 and bf16 it is in f32.
   const Tensor* partial_sum(int input);
 
   /// These throw for a value that `save` did not keep.
@@ -153,6 +153,15 @@ template <size_t Count>
 /// If `result` shares the storage of an input, notes that for the sake of later in-place ops.
 void link_if_view(const Variable& result, Inputs<> inputs, bool only_rearranges);
 
+/// For a composite op whose last step is a view of a temporary: the result is no view to its user.
+Variable as_own_result(Variable view);
+
+void tell_watchers_of_read(const Tensor& tensor);
+/// For a tensor that an op depends on and that is not among its inputs, such as ids.
+inline void note_read(const Tensor& tensor) {
+  if (tracer.watchers != nullptr) tell_watchers_of_read(tensor);
+}
+
 /// Runs an op in sight of this thread's tag scopes, traces and other watchers.
 Variable watch_op(const char* name, Inputs<> inputs, FunctionRef<Variable()> run);
 
@@ -176,7 +185,7 @@ template <class Op, size_t Count, class Forward>
   return run_watched(op.name, inputs, [&] {
     Variable result = forward();
     if (!result.defined()) fail_no_result(op.name);
-    if (result.is_dense() && !result.value().is_exclusive()) {
+    if (Access::impl(result).was_shared) {
       link_if_view(result, inputs, requires { requires Op::is_view; });
     }
     if (is_recorded(result, inputs)) record(std::move(op), result, inputs);

@@ -13,34 +13,42 @@
 namespace reel::detail {
 namespace {
 
-// Lists the nodes that save values, and the storages that ops read and did not make.
-class SegmentWatcher final : public Watcher {
+// Lists the nodes that save values.
+class NodeLister : public Watcher {
  public:
-  void on_start(const Work& work) override {
-    for (const Variable* input : work.inputs) {
-      const Tensor owner = TensorAccess::owner(stored_values(*input));
-      if (is_new(owner)) reads.emplace_back().keep(owner);
-    }
-  }
-
   void on_finish(Work& work) override {
-    if (work.result.defined()) {
-      Tensor owner = TensorAccess::owner(stored_values(work.result));
-      if (is_new(owner)) made_.push_back(std::move(owner));
-    }
     // It belongs to the innermost segment alone.
     Node* node = std::exchange(work.node, nullptr);
     if (node != nullptr && node->has_saved_values()) nodes.push_back(Ref<Vertex>::share(node));
   }
 
   std::vector<Ref<Vertex>> nodes;
-  std::vector<Saved> reads;
+};
+
+// Also notes what a first run takes from outside.
+class SegmentWatcher final : public NodeLister {
+ public:
+  explicit SegmentWatcher(Segment& segment) : segment_(segment) {}
+
+  void on_start(const Work& work) override {
+    for (const Variable* input : work.inputs) {
+      if (!TensorAccess::is_older_than(stored_values(*input), epoch_)) continue;
+      on_read(stored_values(*input));
+      Vertex& vertex = Access::vertex(*input);
+      segment_.tracked.try_emplace(&vertex, Ref<Vertex>::share(&vertex), vertex.is_tracked());
+    }
+  }
+  void on_read(const Tensor& tensor) override {
+    const Tensor owner = TensorAccess::owner(tensor);
+    if (TensorAccess::is_older_than(owner, epoch_) && seen_.insert(owner.raw_data()).second) {
+      segment_.reads.emplace_back().keep(owner);
+    }
+  }
 
  private:
-  bool is_new(const Tensor& owner) { return seen_.insert(owner.raw_data()).second; }
-
+  Segment& segment_;
+  uint64_t epoch_ = start_epoch();
   std::unordered_set<const void*> seen_;
-  std::vector<Tensor> made_;  // Held so that no other storage gets their addresses.
 };
 
 [[noreturn]] void fail_different(const std::string& first, const std::string& second) {
@@ -50,14 +58,15 @@ class SegmentWatcher final : public Watcher {
       first, second);
 }
 
-std::vector<Ref<Vertex>> replay(const Segment& segment) {
+std::vector<Ref<Vertex>> make_twins(const Segment& segment) {
   segment.require_unchanged();
   const EnableGrad recording;
   const DrawScope draws = DrawScope::replaying(segment.draws);
   Labels labels = segment.labels == nullptr ? Labels() : *segment.labels;
   labels.tags.emplace_back("recompute");
   const LabelScope scope(labels);
-  SegmentWatcher watcher;
+  const Replay replay(segment);
+  NodeLister watcher;
   segment.run_again();
   if (watcher.nodes.size() != segment.node_count) {
     fail_different(fmt::format("{} ops that save values", segment.node_count),
@@ -85,11 +94,15 @@ bool is_twin(const Node& a, const Node& b) {
 
 }  // namespace
 
-Variable pinned(const Variable& x) {
-  if (!x.defined() || x.is_sparse()) return x;
-  if (x.stop_gradient()) return x.detach();
-  Vertex& vertex = Access::vertex(x);
-  return vertex.is_node ? Access::result(x.value(), Ref<Vertex>::share(&vertex)) : x;
+bool Vertex::was_tracked() const {
+  const auto& tracked = tracer.replay->segment.tracked;
+  const auto found = tracked.find(this);
+  return found == tracked.end() ? wants_gradient() : found->second.second;
+}
+
+bool predates_replay(const Variable& x) {
+  return tracer.replay != nullptr &&
+         TensorAccess::is_older_than(stored_values(x), tracer.replay->epoch);
 }
 
 void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again) {
@@ -100,10 +113,9 @@ void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again) {
   std::vector<Ref<Vertex>> nodes;
   {
     const DrawScope draws = DrawScope::noting(segment->draws);
-    SegmentWatcher watcher;
+    SegmentWatcher watcher(*segment);
     run();
     nodes = std::move(watcher.nodes);
-    segment->reads = std::move(watcher.reads);
   }
   segment->node_count = nodes.size();
   for (size_t place = 0; place < nodes.size(); ++place) {
@@ -114,8 +126,9 @@ void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again) {
     annex.place_in_segment = place;
     node.drop_saved_values();
   }
-  // What nobody else holds any more was a temporary, which the second run makes anew.
-  std::erase_if(segment->reads, [](const Saved& read) { return read.value.is_exclusive(); });
+  // The function's own views are made anew each time, and could lead back to this segment.
+  std::erase_if(segment->tracked,
+                [&](const auto& entry) { return entry.first->trace_id > segment->first_trace_id; });
   if (!nodes.empty()) segment->require_unchanged();
 }
 
@@ -133,10 +146,10 @@ Ref<Vertex> Replays::take_twin(const Node& node) {
   const Annex& annex = *find_annex(node);
   // Nodes run by descending id, so the pass is done with the segments that began after this one.
   std::erase_if(replays_,
-                [&](const Replay& each) { return each.segment->first_trace_id >= node.trace_id; });
-  auto found = std::ranges::find(replays_, annex.segment, &Replay::segment);
+                [&](const Twins& each) { return each.segment->first_trace_id >= node.trace_id; });
+  auto found = std::ranges::find(replays_, annex.segment, &Twins::segment);
   if (found == replays_.end()) {
-    found = replays_.insert(found, {annex.segment, replay(*annex.segment)});
+    found = replays_.insert(found, {annex.segment, make_twins(*annex.segment)});
   }
   Ref<Vertex> twin = std::move(found->twins[annex.place_in_segment]);
   if (!is_twin(node, static_cast<Node&>(*twin))) {

@@ -12,8 +12,6 @@
 namespace reel {
 
 namespace detail {
-/// The same value at the same place in the graph, whatever is done to the handle later.
-Variable pinned(const Variable& x);
 void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again);
 }  // namespace detail
 
@@ -22,13 +20,14 @@ void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again);
 /// hooks, `grad` and `create_graph` work as they would without this.
 ///
 /// The function must do the same each time, and what it refers to must outlive the graph. A tensor
-/// that its ops read must not change until then; that is an Error.
+/// that its ops read must not change until then; that is an Error, except that what Tensor's
+/// own methods read is not checked.
 template <std::copy_constructible Function, std::convertible_to<Variable>... Inputs>
 auto recompute(const Function& function, const Inputs&... inputs) {
   if (!is_recording()) return function(Variable(inputs)...);
   std::optional<decltype(function(Variable(inputs)...))> result;
   detail::run_forgetting([&] { result.emplace(function(Variable(inputs)...)); },
-                         [function, ... kept = detail::pinned(inputs)] { function(kept...); });
+                         [function, ... kept = Variable(inputs)] { function(kept...); });
   return std::move(result).value();
 }
 

@@ -13,6 +13,7 @@ std::string to_string(OpRole role);
 
 namespace detail {
 
+class Replay;
 class Watcher;
 
 /// All of the tape's state, and it is per thread. The tape orders nodes and does not own them: a
@@ -22,6 +23,7 @@ struct Tracer {
   OpRole role = OpRole::forward;
   uint64_t last_trace_id = 0;
   Watcher* watchers = nullptr;
+  const Replay* replay = nullptr;  ///< While `recompute` runs a function again.
 };
 extern constinit thread_local Tracer tracer;
 

@@ -7,6 +7,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/internal/segment.h>
 #include <reel/tensor/internal/checks.h>
 
 namespace reel {
@@ -73,17 +74,20 @@ void Variable::clear_grad() {
 }
 
 void Variable::retain_grad() {
+  if (detail::predates_replay(*this)) return;
   require_gradient("retain_grad", *this);
   if (!is_leaf()) annex_of(impl().vertex()).retain_for(impl());
 }
 
 HookHandle Variable::add_hook(GradientHook hook) {
+  if (detail::predates_replay(*this)) return {};
   require_gradient("register_hook", *this);
   if (!hook) fail("register_hook: the hook for {} is empty", describe(*this));
   return annex_of(impl().vertex()).gradient_hooks.add(std::move(hook));
 }
 
-HookHandle Variable::register_reduce_hook(ReduceHook hook) {
+HookHandle Variable::add_reduce_hook(ReduceHook hook) {
+  if (detail::predates_replay(*this)) return {};
   if (!is_leaf()) {
     fail("register_reduce_hook: {} is not a leaf; use register_hook", describe(*this));
   }

@@ -18,6 +18,8 @@ namespace reel {
 class Variable;
 namespace detail {
 struct Access;
+template <class Function, class Hook>
+Function copyable(Hook hook);
 template <class... Args, class Hook>
 std::function<Variable(Args...)> as_hook(Hook hook);
 }  // namespace detail
@@ -71,7 +73,7 @@ class Variable {
     if (!is_sparse()) fail_other_form();
     return impl_->rows;
   }
-  /// The tensor that it stands for. The op `to_dense(x)` is the differentiable form.
+  /// The tensor that it stands for, off the tape like `value`. The op is `to_dense(x)`.
   Tensor to_dense() const { return is_dense() ? value() : selected_rows().to_dense(); }
 
   const Shape& shape() const { return impl().shape(); }
@@ -86,7 +88,7 @@ class Variable {
 
   /// True for a constant, for a result that was not recorded and for a leaf that is not
   /// `trainable`.
-  bool stop_gradient() const { return !impl().vertex().wants_gradient(); }
+  bool stop_gradient() const { return !impl().vertex().is_tracked(); }
   /// True also cuts this variable out of graphs that exist already. False needs dense floats.
   void set_stop_gradient(bool stop);
 
@@ -113,13 +115,17 @@ class Variable {
 
   /// Runs `hook(leaf)` once a pass, as soon as this leaf's stored gradient is complete. Use its
   /// argument: a hook that captures its own variable keeps it alive until the hook is removed.
-  HookHandle register_reduce_hook(ReduceHook hook);
+  template <std::invocable<Variable&> Hook>
+  HookHandle register_reduce_hook(Hook hook) {
+    return add_reduce_hook(detail::copyable<ReduceHook>(std::move(hook)));
+  }
 
   /// The reference lasts until an in-place op on this variable or its base is recorded.
   Attributes& attributes();
   const Attributes& attributes() const;
 
-  /// Keeps any value under a key, until it is replaced or removed or this variable dies.
+  /// Keeps any value under a key, until it is replaced or removed or this variable dies. A value
+  /// that holds this variable, or a result computed from it, is a cycle until it is removed.
   template <std::move_constructible T>
   void set_property(const std::string& key, T value) {
     replace_property(key, detail::Property::adopt(new detail::PropertyOf<T>(std::move(value))));
@@ -154,6 +160,7 @@ class Variable {
   }
 
   HookHandle add_hook(GradientHook hook);
+  HookHandle add_reduce_hook(ReduceHook hook);
   bool replace_property(const std::string& key, detail::Property property);
   detail::AnyProperty* find_property(const std::string& key, const std::type_info& type) const;
 
@@ -178,20 +185,30 @@ std::ostream& operator<<(std::ostream& out, const Variable& variable);
 
 namespace detail {
 
-/// Takes also a callable that cannot be copied, or that returns nothing.
+/// As a `std::function`, even if it cannot be copied.
+template <class Function, class Hook>
+Function copyable(Hook hook) {
+  if constexpr (std::is_copy_constructible_v<Hook>) {
+    return hook;
+  } else {
+    return [shared = std::make_shared<Hook>(std::move(hook))](auto&... args) {
+      return (*shared)(args...);
+    };
+  }
+}
+
+/// Likewise, even if it returns nothing. An empty one stays empty.
 template <class... Args, class Hook>
 std::function<Variable(Args...)> as_hook(Hook hook) {
-  if constexpr (!std::is_copy_constructible_v<Hook>) {
-    return as_hook<Args...>([shared = std::make_shared<Hook>(std::move(hook))](Args... args) {
-      return (*shared)(args...);
-    });
-  } else if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Args...>>) {
-    return [observe = std::move(hook)](Args... args) mutable {
+  if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Args...>>) {
+    auto observe = copyable<std::function<void(Args...)>>(std::move(hook));
+    if (!observe) return {};
+    return [observe = std::move(observe)](Args... args) {
       observe(args...);
       return Variable();
     };
   } else {
-    return hook;
+    return copyable<std::function<Variable(Args...)>>(std::move(hook));
   }
 }
 

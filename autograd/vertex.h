@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <reel/autograd/attributes.h>
+#include <reel/autograd/tracer.h>
 #include <reel/backend/memory.h>
 #include <reel/base/ref.h>
 #include <reel/tensor/selected_rows.h>
@@ -20,6 +21,9 @@ struct Vertex : RefCounted, Pooled {
   /// Frees it, and then whatever only it kept alive, without recursion.
   static void destroy(Vertex* vertex) noexcept;
 
+  /// For an op that is about to use it: a replay sees what the first run saw.
+  bool is_tracked() const { return tracer.replay == nullptr ? wants_gradient() : was_tracked(); }
+
   bool wants_gradient() const {
     if (stop_gradient.load(std::memory_order_relaxed)) return false;
     const Attributes* attributes = annex.load(std::memory_order_acquire);
@@ -34,19 +38,22 @@ struct Vertex : RefCounted, Pooled {
   };
   /// An `Annex`, which also holds hooks and the stored gradient. Null until one of them is used.
   std::atomic<Attributes*> annex = nullptr;
+
+ private:
+  bool was_tracked() const;
 };
 
 struct VariableImpl final : Vertex {
   /// How it shares the memory of the variable that it was computed from.
   enum class View : uint8_t {
     none,
-    plain,                ///< It shows some of its base's elements, each once.
-    opaque,               ///< In a way that a write cannot be followed through.
-    unrecorded,           ///< It was made inside NoGrad, and does not know its base.
-    unrecorded_of_graph,  ///< Likewise, from a variable that needed a gradient.
+    plain,       ///< It shows some of its base's elements, each once.
+    opaque,      ///< In a way that a write cannot be followed through.
+    unrecorded,  ///< It was made while recording was off, and stays a constant.
   };
 
-  explicit VariableImpl(Tensor&& dense) : Vertex(false), value(std::move(dense)) {}
+  explicit VariableImpl(Tensor&& dense)
+      : Vertex(false), value(std::move(dense)), was_shared(value.is_shared()) {}
   explicit VariableImpl(SelectedRows&& sparse) : Vertex(false), rows(std::move(sparse)) {}
 
   const Shape& shape() const { return value.defined() ? value.shape() : rows.shape(); }
@@ -64,11 +71,12 @@ struct VariableImpl final : Vertex {
   Tensor value;  ///< Exactly one of these two is defined.
   SelectedRows rows;
   Ref<Vertex> origin;      ///< Null for a leaf.
-  Ref<VariableImpl> base;  ///< Of a plain or opaque view. It has no base itself.
+  Ref<VariableImpl> base;  ///< Of a view, unless a pass made it. It has no base itself.
   /// The recorded writes to it. In a view, those to its base that `origin` accounts for.
   std::atomic<uint32_t> writes = 0;
   View view = View::none;
   bool has_been_a_graph_leaf = false;
+  bool was_shared = false;  ///< Whether its tensor had other handles or views when it was given.
 
  private:
   void catch_up_with_base();

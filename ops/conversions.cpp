@@ -13,7 +13,7 @@ void inherit_from_parameter(Variable& result, const Variable& source) {
   const detail::Annex* annex = find_annex(Access::vertex(source));
   if (annex == nullptr || !annex->is_parameter) return;
   result.attributes() = *annex;
-  annex_of(Access::impl(result)).properties.share_all_of(annex_of(Access::impl(source)).properties);
+  annex_of(Access::impl(result)).properties.inherit_from(annex_of(Access::impl(source)).properties);
 }
 
 }  // namespace

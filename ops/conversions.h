@@ -10,7 +10,7 @@ namespace reel {
 Variable clone(const Variable& x);
 
 /// Converts as `Tensor::to` does, and returns x if it has that dtype. Gradients flow between float
-/// dtypes, and such a cast of a parameter has its attributes and the very same properties.
+/// dtypes, and such a cast of a parameter has a copy of its attributes, and sees its properties.
 Variable cast(const Variable& x, DType dtype);
 
 /// x itself if it is dense.

@@ -47,7 +47,9 @@ class Evaluation {
       if (!v[i].defined()) fail("{}: v is an undefined Variable", op_);
       require_fitting_gradient(op_, "v", detail::Access::vertex(outputs[i]), v[i]);
     }
-    return product(outputs, v, keeps_graph_);
+    Variables results = product(outputs, v, keeps_graph_);
+    for (Variable& result : results) result = clone(result);  // It may be v itself.
+    return results;
   }
 
   Variables jacobian(const Variable& output) const {
@@ -65,7 +67,7 @@ class Evaluation {
       Shape shape = output.shape();
       for (const int64_t size : inputs_[i].shape()) shape.push_back(size);
       blocks.push_back(count == 0 ? Tensor::zeros(shape, inputs_[i].dtype())
-                                  : reshape(concat(rows[i], 0), shape));
+                                  : detail::as_own_result(reshape(concat(rows[i], 0), shape)));
     }
     return blocks;
   }

@@ -2,6 +2,7 @@
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/internal/formula_table.h>
+#include <cmath>
 
 namespace reel {
 namespace detail {
@@ -129,8 +130,12 @@ struct ClampAbove {
 
 struct Copy {
   static constexpr const char* name = "copy";
-  static constexpr Reads flat_in = kA;
+  static constexpr Reads a_reads = kNothing;
   static auto value(const auto& /*a*/, const auto& b) { return b; }
+  // Zeros, since sending nothing would leave gradients absent and their hooks silent.
+  static auto grad_a(const auto& grad, const auto& /*at*/) {
+    return zero_where((grad <= INFINITY) | is_nan(grad), grad);
+  }
 };
 
 }  // namespace

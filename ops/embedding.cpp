@@ -132,8 +132,8 @@ Variable combine_bags(const Variable& table, const Tensor& ids, int64_t count,
   require_real(kBag, table.value());
   const bool is_weighted = options.weights.defined();
   if (is_weighted) require_weights(options, table, ids.shape());
-  const Bags bags(frozen_ids(kBag, ids, height), padding_row(kBag, options.padding_id, height),
-                  count, offset_of);
+  const Bags bags(ids_for(kBag, ids, height), padding_row(kBag, options.padding_id, height), count,
+                  offset_of);
   if (options.mode != BagMode::max && !is_weighted) {
     const Variable sums = run_op(BagSum{bags, options.sparse}, table);
     return options.mode == BagMode::sum ? sums : sums / sizes_of(bags, table.dtype());
@@ -155,7 +155,7 @@ Variable combine_bags(const Variable& table, const Tensor& ids, int64_t count,
 Variable embedding(const Variable& table, const Tensor& ids, const EmbeddingOptions& options) {
   constexpr const char* kOp = "embedding";
   const int64_t height = detail::height_of(kOp, table);
-  Tensor rows = detail::frozen_ids(kOp, ids, height);
+  Tensor rows = detail::ids_for(kOp, ids, height);
   return run_op(detail::Lookup{kOp, std::move(rows), ids.shape(), options.sparse,
                                detail::padding_row(kOp, options.padding_id, height)},
                 table);
@@ -183,6 +183,7 @@ Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& o
   }
   const Tensor checked = detail::checked_indices(detail::kBag, offsets, "offset", ids.numel() + 1,
                                                  "boundaries between ids");
+  detail::note_read(offsets);
   const std::span<const int64_t> starts = detail::ids_of(checked);
   if (const int64_t first = starts.empty() ? ids.numel() : starts[0]; first != 0) {
     detail::fail("embedding_bag: the first {} ids are in no bag; the offsets must start at 0",

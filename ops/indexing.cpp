@@ -1,10 +1,10 @@
 #include <reel/ops/indexing.h>
 
+#include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/ops/internal/lookup.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
-#include <reel/tensor/internal/indexing.h>
 
 namespace reel {
 namespace {
@@ -40,6 +40,20 @@ struct Concat {
   }
 };
 
+struct IndexSelect {
+  static constexpr const char* name = "index_select";
+  int axis;
+  Tensor ids;
+
+  Tensor forward(const Tensor& x) const {
+    return take_rows(x.transpose(0, axis), ids).transpose(0, axis).contiguous();
+  }
+  void backward(BackwardContext& pass) const {
+    const Variable rows = transpose(pass.grad(), 0, axis);
+    detail::send_dense(pass, detail::as_rows(pass.input_shape(0)[axis], ids, rows), axis);
+  }
+};
+
 }  // namespace
 
 Variable concat(const std::vector<Variable>& parts, int axis) {
@@ -48,16 +62,14 @@ Variable concat(const std::vector<Variable>& parts, int axis) {
 }
 
 Variable index_select(const Variable& x, int axis, const Tensor& indices) {
-  constexpr const char* kOp = "index_select";
+  constexpr const char* kOp = IndexSelect::name;
   detail::require_dense(kOp, x);
   axis = x.shape().index_of(axis, kOp);
-  const Tensor ids = detail::frozen_ids(kOp, indices, x.shape()[axis]);
+  const Tensor ids = detail::ids_for(kOp, indices, x.shape()[axis]);
   if (indices.rank() > 1) {
     detail::fail("index_select: the indices are {}; they must be a vector", indices.shape());
   }
-  const detail::Lookup lookup{kOp, ids, ids.shape()};
-  if (axis == 0) return run_op(lookup, x);
-  return transpose(run_op(lookup, transpose(x, 0, axis)), 0, axis);
+  return run_op(IndexSelect{axis, ids}, x);
 }
 
 }  // namespace reel

@@ -117,6 +117,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels) {
   // Backward trusts the labels while their version stands, which borrowed memory does not promise.
   const Tensor checked = detail::checked_indices(
       kOp, labels.is_borrowed() ? labels.clone() : labels, "label", classes, "classes");
+  detail::note_read(labels);
   if (rank != 2) rows = reshape(rows, {labels.numel(), classes});
   return run_op(detail::CrossEntropy{}, rows, Variable(checked.reshape({labels.numel()})));
 }

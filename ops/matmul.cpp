@@ -178,20 +178,21 @@ void check_matmul(const Variable& a, const Variable& b) {
 }  // namespace detail
 
 Variable matmul(const Variable& a, const Variable& b) {
+  using detail::as_own_result;
   using detail::extended;
   using detail::leading;
   detail::check_matmul(a, b);
   if (b.shape().rank() == 1) {
-    return reshape(matmul(a, reshape(b, {b.shape()[0], 1})), leading(a.shape(), 1));
+    return as_own_result(reshape(matmul(a, reshape(b, {b.shape()[0], 1})), leading(a.shape(), 1)));
   }
   if (a.shape().rank() == 1) {
-    return reshape(matmul(reshape(a, {1, a.shape()[0]}), b),
-                   extended(leading(b.shape(), 2), {b.shape()[-1]}));
+    return as_own_result(reshape(matmul(reshape(a, {1, a.shape()[0]}), b),
+                                 extended(leading(b.shape(), 2), {b.shape()[-1]})));
   }
   if (a.shape().rank() > 2 && b.shape().rank() == 2) {
     // One tall product is faster than a batch of short ones.
     const Variable rows = matmul(reshape(a, detail::matrix_of_rows(a.shape())), b);
-    return reshape(rows, extended(leading(a.shape(), 1), {b.shape()[1]}));
+    return as_own_result(reshape(rows, extended(leading(a.shape(), 1), {b.shape()[1]})));
   }
   return run_op(detail::Matmul{}, a, b);
 }

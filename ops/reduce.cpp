@@ -187,7 +187,7 @@ Variable sum_to(const Variable& x, const Shape& shape) {
   for (int axis = 0; axis < x.shape().rank(); ++axis) {
     reduction.axes[axis] = axis < added || shape[axis - added] == 1;
   }
-  return reshape(detail::reduce<detail::Sum>(x, reduction), shape);
+  return detail::as_own_result(reshape(detail::reduce<detail::Sum>(x, reduction), shape));
 }
 
 }  // namespace reel

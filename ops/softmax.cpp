@@ -99,9 +99,11 @@ Variable along(const Variable& x, int axis) {
   require_dense(Op::name, x);
   require_real(Op::name, x.value());
   const int rank = x.shape().rank();
-  if (rank == 0 && (axis == 0 || axis == -1)) return reshape(run_op(Op{}, reshape(x, {1})), {});
+  if (rank == 0 && (axis == 0 || axis == -1)) {
+    return as_own_result(reshape(run_op(Op{}, reshape(x, {1})), {}));
+  }
   if (x.shape().index_of(axis, Op::name) == rank - 1) return run_op(Op{}, x);
-  return transpose(run_op(Op{}, transpose(x, axis, -1)), axis, -1);
+  return as_own_result(transpose(run_op(Op{}, transpose(x, axis, -1)), axis, -1));
 }
 
 }  // namespace

@@ -60,8 +60,9 @@ struct Slice {
   Tensor forward(const Tensor& x) const { return range.of(x); }
   void backward(BackwardContext& pass) const {
     // In place where possible, or cutting a sequence into n steps would cost n whole gradients.
-    if (const Tensor* sum = pass.partial_sum(0))
-      return dense_add_into(range.of(*sum), pass.grad().value());
+    if (const Tensor* sum = pass.partial_sum(0)) {
+      return dense_add_into(range.of(*sum), pass.grad().value().to(sum->dtype()));
+    }
     pass.send(0, run_op(Unslice{range, pass.input_shape(0)}, pass.grad()));
   }
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/base/internal/text.h>
@@ -19,10 +20,10 @@ using detail::fail;
 class Optimizer::Impl {
  public:
   Impl(std::unique_ptr<detail::Updater> updater, std::vector<Variable> params, Options options)
-      : updater_(std::move(updater)), options_(std::move(options)) {
+      : updater_(std::move(updater)), options_(std::move(options)), updated_memory_(params) {
     detail::check(options_.clip);
     detail::check(options_.regularizer);
-    for (Variable& param : detail::distinct_parameters(std::move(params))) {
+    for (Variable& param : params) {
       detail::Annex& annex = annex_of(detail::Access::vertex(param));
       Entry& entry = entries_.emplace_back(Entry{std::move(param), &annex});
       if (annex.trainable) ensure_slots(entry);
@@ -105,6 +106,12 @@ class Optimizer::Impl {
              describe(entry.param), lr_scale);
       }
       ensure_slots(entry);  // For one that was frozen at first.
+      // One that `set_grad` put on a parameter's memory would change under the update.
+      const Tensor& values = detail::stored_values(gradient);
+      if (!values.is_exclusive() && updated_memory_.overlaps(values)) {
+        gradient = detail::copy(gradient.detach(), gradient.dtype());
+        entry.annex->replace_stored_gradient(gradient);
+      }
       plan.add(entry.param, *entry.annex, std::move(gradient), entry.slot_data,
                {lr * lr_scale, entry.updates + 1, entry.param.dtype()});
       updated_.push_back(&entry);
@@ -114,6 +121,7 @@ class Optimizer::Impl {
   std::unique_ptr<detail::Updater> updater_;
   size_t slot_count_ = updater_->slot_names().size();
   Options options_;
+  detail::ParameterMemory updated_memory_;
   std::vector<Entry> entries_;
   int64_t applied_steps_ = 0;
 
@@ -124,7 +132,9 @@ class Optimizer::Impl {
 
 Optimizer::Optimizer(std::unique_ptr<detail::Updater> updater, std::vector<Variable> params,
                      Options options)
-    : impl_(std::make_unique<Impl>(std::move(updater), std::move(params), std::move(options))) {}
+    : impl_(std::make_unique<Impl>(
+          std::move(updater), detail::distinct_parameters(std::move(params)), std::move(options))) {
+}
 
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;

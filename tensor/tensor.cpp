@@ -8,6 +8,7 @@
 
 #include <reel/backend/memory.h>
 #include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel {
@@ -20,6 +21,8 @@ using detail::TensorImpl;
 namespace {
 
 constexpr size_t kHeaderBytes = detail::cache_lines(sizeof(TensorImpl)) * detail::kAlignment;
+
+constinit std::atomic<uint64_t> current_epoch = 0;
 
 void set_row_major_strides(const Shape& shape, Strides& strides) {
   int64_t step = 1;
@@ -45,7 +48,7 @@ detail::Ref<TensorImpl> new_header(const Shape& shape, DType dtype, int64_t nume
                      ? static_cast<std::byte*>(detail::allocate_buffer(device, bytes))
                      : reinterpret_cast<std::byte*>(impl.get()) + kHeaderBytes;
     impl->own_storage.kind = kind;
-    impl->own_storage.bytes = bytes;
+    impl->own_storage.epoch = current_epoch.load(std::memory_order_relaxed);
     impl->own_storage.device = device;
     return impl;
   };
@@ -104,11 +107,14 @@ std::optional<Strides> strides_of_reshaped(const Tensor& tensor, const Shape& sh
 void TensorImpl::destroy(TensorImpl* impl) noexcept {
   if (impl->owner != impl && impl->owner->release()) destroy(impl->owner);
   const Storage& storage = impl->own_storage;
-  if (storage.kind == Storage::Kind::buffer) free_buffer(storage.device, impl->data, storage.bytes);
-  const size_t extra_bytes = storage.kind == Storage::Kind::after_header ? storage.bytes : 0;
+  const size_t bytes = static_cast<size_t>(impl->numel) * size_of(impl->dtype);
+  if (storage.kind == Storage::Kind::buffer) free_buffer(storage.device, impl->data, bytes);
+  const size_t extra_bytes = storage.kind == Storage::Kind::after_header ? bytes : 0;
   impl->~TensorImpl();
   free_block(impl, kHeaderBytes + extra_bytes);
 }
+
+uint64_t detail::start_epoch() { return ++current_epoch; }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   if (dtype > DType::f64) fail("Tensor: {} is not one of the dtypes", static_cast<int>(dtype));

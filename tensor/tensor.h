@@ -72,13 +72,11 @@ class Tensor {
   /// Shared with every view, and raised by each write.
   uint64_t version() const { return impl().storage().version.load(std::memory_order_relaxed); }
 
-  /// Whether it is contiguous and no other handle, view or lender can see its memory, so that it
-  /// can be overwritten unnoticed.
-  bool is_exclusive() const {
-    detail::TensorImpl& self = impl();
-    return self.has_one_owner() && self.is_contiguous && self.owner->has_one_owner() &&
-           !is_borrowed();
-  }
+  /// Whether another handle or view can see its memory.
+  bool is_shared() const { return !impl().has_one_owner() || !impl_->owner->has_one_owner(); }
+  /// Whether it is contiguous, and neither shared nor borrowed, so that it can be overwritten
+  /// unnoticed.
+  bool is_exclusive() const { return !is_shared() && impl_->is_contiguous && !is_borrowed(); }
   bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
   bool is_read_only() const { return impl().storage().is_read_only; }
   /// Whether the two are views of one storage, and so share a version. They need not overlap.

@@ -26,7 +26,7 @@ struct Storage {
   };
 
   std::atomic<uint64_t> version = 0;
-  size_t bytes = 0;
+  uint64_t epoch = 0;  ///< In which it was allocated.
   Device device;
   Kind kind = Kind::borrowed;
   bool is_read_only = false;

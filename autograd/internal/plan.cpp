@@ -6,6 +6,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/segment.h>
+#include <unordered_set>
 
 namespace reel::detail {
 
@@ -87,14 +88,15 @@ void Plan::discover(uint64_t oldest) {
 
 void Plan::require_runnable() const {
   if (!may_be_stale_) return;
-  const Segment* checked = nullptr;
+  std::unordered_set<const Segment*> checked;
   for (const Step& step : steps_) {
     if (!step.runs) continue;
     static_cast<Node*>(step.vertex)->require_runnable();
     const Annex* annex = find_annex(*step.vertex);
-    if (annex == nullptr || annex->segment == nullptr || annex->segment.get() == checked) continue;
-    checked = annex->segment.get();
-    checked->require_unchanged();
+    if (annex != nullptr && annex->segment != nullptr &&
+        checked.insert(annex->segment.get()).second) {
+      annex->segment->require_unchanged();
+    }
   }
 }
 

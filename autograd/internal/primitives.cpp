@@ -1,5 +1,6 @@
 #include <reel/autograd/internal/primitives.h>
 
+#include <reel/autograd/internal/watcher.h>
 #include <reel/autograd/op.h>
 
 namespace reel::detail {
@@ -36,18 +37,28 @@ struct RowsAt {
   }
 };
 
+// It leaves no record in a trace, but has the tags around it.
+template <class Op, size_t Count>
+Variable recorded(Op op, Variable result, Inputs<Count> inputs) {
+  const bool is_on_tape = is_recorded(result, inputs);
+  if (is_on_tape) record(std::move(op), result, inputs);
+  if (tracer.watchers != nullptr) {
+    for (const Variable* input : inputs) note_read(stored_values(*input));
+    if (is_on_tape) label(Access::vertex(result));
+  }
+  return result;
+}
+
 template <class Op>
 Variable recorded(Op op, Variable result, const Variable& input) {
   const std::array inputs{&input};
-  if (is_recorded(result, std::span(inputs))) record(std::move(op), result, std::span(inputs));
-  return result;
+  return recorded(std::move(op), std::move(result), std::span(inputs));
 }
 
 }  // namespace
 
 Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms) {
-  if (is_recorded(result, terms)) record(Sum{name}, result, terms);
-  return result;
+  return recorded(Sum{name}, std::move(result), terms);
 }
 
 Variable copy(const Variable& x, DType dtype) {
@@ -74,7 +85,7 @@ Variable as_rows(int64_t height, const Tensor& ids, const Variable& values) {
 Variable rows_at(const Variable& x, const Tensor& ids) {
   if (x.is_dense()) return recorded(RowsAt{ids}, take_rows(x.value(), ids), x);
   const SelectedRows& rows = x.selected_rows();
-  const bool are_its_own = rows.is_merged() && ids.shares_storage_with(rows.rows()) &&
+  const bool are_its_own = rows.is_merged() && ids.raw_data() == rows.rows().raw_data() &&
                            ids.numel() == rows.rows().numel();
   return recorded(RowsAt{ids}, are_its_own ? rows.values() : take_rows(rows, ids), x);
 }

@@ -1,5 +1,6 @@
 #include <reel/autograd/internal/properties.h>
 
+#include <reel/backend/scratch.h>
 #include <algorithm>
 
 namespace reel::detail {
@@ -12,31 +13,43 @@ auto entry_for(auto& entries, std::string_view key) {
 
 }  // namespace
 
+const std::shared_ptr<Properties::Table>& Properties::table() {
+  std::call_once(has_table_,
+                 [&] { table_ = std::allocate_shared<Table>(ScratchAllocator<Table>()); });
+  return table_;
+}
+
 Property Properties::find(std::string_view key) {
   if (!was_used()) return {};
-  const std::scoped_lock lock(mutex_);
-  const auto entry = entry_for(entries_, key);
-  return entry == entries_.end() ? Property() : entry->second;
+  for (Table* each = table().get(); each != nullptr; each = each->inherited.get()) {
+    const std::scoped_lock lock(each->mutex);
+    const auto entry = entry_for(each->entries, key);
+    if (entry != each->entries.end()) return entry->second;
+  }
+  return {};
 }
 
 bool Properties::replace(std::string_view key, Property property) {
-  const std::scoped_lock lock(mutex_);
+  Table& own = *table();
+  const std::scoped_lock lock(own.mutex);
   was_used_.store(true, std::memory_order_release);
-  const auto entry = entry_for(entries_, key);
-  if (entry == entries_.end()) {
-    if (property) entries_.emplace_back(key, std::move(property));
+  const auto entry = entry_for(own.entries, key);
+  if (entry == own.entries.end()) {
+    if (property) own.entries.emplace_back(key, std::move(property));
     return false;
   }
   std::swap(entry->second, property);
-  if (!entry->second) entries_.erase(entry);
+  if (!entry->second) own.entries.erase(entry);
   return true;
 }
 
-void Properties::share_all_of(Properties& other) {
-  std::unique_lock lock(other.mutex_);
-  const auto entries = other.entries_;
-  lock.unlock();
-  for (const auto& [key, property] : entries) replace(key, property);
+void Properties::inherit_from(Properties& other) {
+  const std::shared_ptr<Table>& theirs = other.table();
+  const std::scoped_lock lock(theirs->mutex);
+  // Casting back and forth must not grow a chain.
+  table()->inherited =
+      theirs->entries.empty() && theirs->inherited != nullptr ? theirs->inherited : theirs;
+  was_used_.store(true, std::memory_order_release);
 }
 
 }  // namespace reel::detail

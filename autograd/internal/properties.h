@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <reel/autograd/variable.h>
+#include <memory>
 
 namespace reel::detail {
 
@@ -19,12 +20,20 @@ class Properties {
   Property find(std::string_view key);
   /// An empty one removes it. Returns whether there was one.
   bool replace(std::string_view key, Property property);
-  /// Makes this hold the very values that `other` holds.
-  void share_all_of(Properties& other);
+  /// For a new one: under keys that it lacks, it is to find what `other` has at that time.
+  void inherit_from(Properties& other);
 
  private:
-  std::mutex mutex_;
-  std::vector<std::pair<std::string, Property>> entries_;
+  struct Table {
+    std::mutex mutex;
+    std::vector<std::pair<std::string, Property>> entries;
+    std::shared_ptr<Table> inherited;
+  };
+
+  const std::shared_ptr<Table>& table();
+
+  std::once_flag has_table_;
+  std::shared_ptr<Table> table_;
   std::atomic<bool> was_used_ = false;
 };
 

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include <reel/autograd/internal/watcher.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/draw_log.h>
+#include <unordered_map>
 
 namespace reel::detail {
 
@@ -18,9 +20,26 @@ struct Segment {
   DrawLog draws;
   std::shared_ptr<const Labels> labels;
   std::vector<Saved> reads;  ///< The storages that it read and did not make.
+  /// The variables on those storages, and whether each needed a gradient then.
+  std::unordered_map<const Vertex*, std::pair<Ref<Vertex>, bool>> tracked;
   size_t node_count = 0;
   uint64_t first_trace_id = 0;
 };
+
+/// While it lives, this thread is running a segment's function again.
+class Replay {
+ public:
+  explicit Replay(const Segment& replayed) : segment(replayed) {}
+
+  const Segment& segment;
+  const uint64_t epoch = start_epoch();
+
+ private:
+  ScopedValue<const Replay*> current_{tracer.replay, this};
+};
+
+/// Then it has its hooks from the first run, and must not get them again.
+bool predates_replay(const Variable& x);
 
 /// The segments that one pass has run again. A second run makes a twin of each node, which holds
 /// the values that the node dropped; the graph itself is left as it is.
@@ -30,11 +49,11 @@ class Replays {
   Ref<Vertex> take_twin(const Node& node);
 
  private:
-  struct Replay {
+  struct Twins {
     std::shared_ptr<const Segment> segment;
     std::vector<Ref<Vertex>> twins;
   };
-  std::vector<Replay> replays_;
+  std::vector<Twins> replays_;
 };
 
 }  // namespace reel::detail

@@ -29,9 +29,7 @@ Variable watch(Work work, FunctionRef<Variable()> run) {
     work.end = Work::Time::clock::now();
   }
   if (work.result.defined()) work.node = static_cast<Node*>(Access::impl(work.result).origin.get());
-  if (work.node != nullptr) {
-    if (auto labels = current_labels()) annex_of(*work.node).labels = std::move(labels);
-  }
+  if (work.node != nullptr) label(*work.node);
   Watcher::for_each([&](Watcher& watcher) { watcher.on_finish(work); });
   return std::move(work.result);
 }
@@ -65,6 +63,14 @@ std::shared_ptr<const Labels> current_labels() {
     if (newest == nullptr) newest = watcher.labels();
   });
   return newest;
+}
+
+void label(Vertex& node) {
+  if (auto labels = current_labels()) annex_of(node).labels = std::move(labels);
+}
+
+void tell_watchers_of_read(const Tensor& tensor) {
+  Watcher::for_each([&](Watcher& watcher) { watcher.on_read(tensor); });
 }
 
 LabelScope::LabelScope(const Labels& added) {

@@ -45,6 +45,7 @@ class Watcher {
 
   virtual void on_start(const Work& /*work*/) {}
   virtual void on_finish(Work& /*work*/) {}
+  virtual void on_read(const Tensor& /*tensor*/) {}
   /// `source` is the op whose backward sent it, or null for a variable's finished sum.
   virtual void on_gradient(const Node* /*source*/, const Vertex& /*target*/,
                            const Variable& /*gradient*/) {}
@@ -61,6 +62,9 @@ class Watcher {
 
 /// Of the scopes that are open on this thread; null if there are none.
 std::shared_ptr<const Labels> current_labels();
+
+/// Files a new node under them.
+void label(Vertex& node);
 
 /// Adds to the labels of this thread's work while it lives.
 class LabelScope final : public Watcher {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <reel/autograd/internal/watcher.h>
 #include <reel/autograd/op.h>
 #include <reel/tensor/add.h>
 #include <reel/tensor/internal/access.h>
@@ -93,7 +94,7 @@ struct Write {
 void Read::backward(BackwardContext& pass) const {
   const Variable& grad = pass.grad();
   if (const Tensor* sum = pass.partial_sum(0); sum != nullptr && window.fits(*sum)) {
-    return dense_add_into(window.part_of(*sum), grad.value());
+    return dense_add_into(window.part_of(*sum), grad.value().to(sum->dtype()));
   }
   pass.send(0, run_op(Write{window}, zeros(window.whole_shape(), grad.dtype()), grad));
 }
@@ -104,6 +105,7 @@ Ref<Vertex> record_view_of(const Variable& base, const Tensor& view) {
   const Variable result = view;
   const std::array inputs{&base};
   record(Read{{base.value(), view}}, result, std::span(inputs));
+  label(Access::vertex(result));
   return Access::impl(result).origin;
 }
 
@@ -111,6 +113,7 @@ Ref<Vertex> record_write_into(const Variable& base, const Variable& written) {
   const Variable result = base.value();
   const std::array inputs{&base, &written};
   record(Write{{base.value(), written.value()}}, result, std::span(inputs));
+  label(Access::vertex(result));
   return Access::impl(result).origin;
 }
 

@@ -22,7 +22,7 @@ void require_zero_stays(const Formula& formula, const Variable& x, double a, dou
     return result;
   });
   if (elsewhere == 0) return;
-  fail("{}: it would put {} in each row that its sparse {} input leaves out; call to_dense first",
+  fail("{}: it would put {} in each row that its sparse {} input leaves out; give it to_dense(x)",
        formula.name, elsewhere, x.shape());
 }
 
@@ -37,8 +37,8 @@ Tensor ids_in_either(const Variable& a, const Variable& b) {
 Variable apply_to_both(const Formula& formula, const Variable& a, const Variable& b) {
   require_zero_stays(formula, a, 0, 0);
   if (a.shape() != b.shape()) {
-    fail("{}: the sparse inputs are {} and {}; to broadcast them, call to_dense first",
-         formula.name, a.shape(), b.shape());
+    fail("{}: the sparse inputs are {} and {}; to broadcast them, use to_dense(x)", formula.name,
+         a.shape(), b.shape());
   }
   const Variable left = merged(a);
   const Variable right = merged(b);

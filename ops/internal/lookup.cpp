@@ -1,6 +1,7 @@
 #include <reel/ops/internal/lookup.h>
 
 #include <reel/autograd/internal/primitives.h>
+#include <reel/ops/conversions.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/add.h>
 #include <reel/tensor/internal/access.h>
@@ -36,12 +37,23 @@ Tensor places_without(int64_t padding_id, const Tensor& ids) {
   return places.slice(0, 0, count);
 }
 
+Tensor ids_for(const char* op, const Tensor& ids, int64_t height) {
+  Tensor frozen = frozen_ids(op, ids, height);
+  note_read(ids);
+  return frozen;
+}
+
+void send_dense(BackwardContext& pass, const Variable& rows, int axis) {
+  // In place where possible, or n lookups would cost n whole tables.
+  if (const Tensor* sum = pass.partial_sum(0)) {
+    return add_rows_into(sum->transpose(0, axis), cast(rows, sum->dtype()).selected_rows());
+  }
+  pass.send(0, transpose(densified(rows), 0, axis));
+}
+
 void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse) {
   Variable rows = as_rows(pass.input_shape(0)[0], ids, values);
-  if (is_sparse) return pass.send(0, std::move(rows));
-  // In place where possible, or n lookups would cost n whole tables.
-  if (const Tensor* sum = pass.partial_sum(0)) return add_rows_into(*sum, rows.selected_rows());
-  pass.send(0, densified(rows));
+  is_sparse ? pass.send(0, std::move(rows)) : send_dense(pass, rows, 0);
 }
 
 }  // namespace reel::detail

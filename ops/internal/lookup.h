@@ -1,6 +1,6 @@
 #pragma once
 
-// The op behind `embedding` and `index_select`.
+// What ops that pick rows by id share.
 
 #include <reel/autograd/op.h>
 
@@ -21,6 +21,12 @@ struct Lookup {
 
 /// Where the ids that are not `padding_id` stand among `ids`, as frozen ids themselves.
 Tensor places_without(int64_t padding_id, const Tensor& ids);
+
+/// As `frozen_ids`, for the ids that a user gave an op.
+Tensor ids_for(const char* op, const Tensor& ids, int64_t height);
+
+/// Sends input 0 a dense gradient: sparse `rows`, with their first axis and `axis` swapped.
+void send_dense(BackwardContext& pass, const Variable& rows, int axis);
 
 /// Sends input 0, a table, `values` as the gradients of its rows at `ids`.
 void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse);

@@ -25,8 +25,16 @@ void require_updatable(const Variable& param, size_t position) {
   require_writable(param.value(), "Optimizer");
 }
 
-// Two variables on the same memory would be updated twice, by threads that race.
-void require_separate_memory(std::vector<Variable> params) {
+}  // namespace
+
+std::vector<Variable> distinct_parameters(std::vector<Variable> params) {
+  if (params.empty()) fail("Optimizer: the list of parameters is empty");
+  for (size_t i = 0; i < params.size(); ++i) require_updatable(params[i], i);
+  remove_repeats(params, std::identity());
+  return params;
+}
+
+ParameterMemory::ParameterMemory(std::vector<Variable> params) {
   std::erase_if(params, [](const Variable& param) { return param.value().numel() == 0; });
   std::sort(params.begin(), params.end(), [](const Variable& a, const Variable& b) {
     return std::less<>()(a.value().raw_data(), b.value().raw_data());
@@ -37,16 +45,14 @@ void require_separate_memory(std::vector<Variable> params) {
            describe(params[i - 1]), describe(params[i]));
     }
   }
+  by_address_ = std::move(params);
 }
 
-}  // namespace
-
-std::vector<Variable> distinct_parameters(std::vector<Variable> params) {
-  if (params.empty()) fail("Optimizer: the list of parameters is empty");
-  for (size_t i = 0; i < params.size(); ++i) require_updatable(params[i], i);
-  remove_repeats(params, std::identity());
-  require_separate_memory(params);
-  return params;
+bool ParameterMemory::overlaps(const Tensor& tensor) const {
+  const auto next = std::ranges::partition_point(by_address_, [&](const Variable& param) {
+    return end_address(param.value()) <= reinterpret_cast<uintptr_t>(tensor.raw_data());
+  });
+  return next != by_address_.end() && may_overlap(next->value(), tensor);
 }
 
 }  // namespace reel::detail

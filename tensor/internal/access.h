@@ -4,6 +4,9 @@
 
 namespace reel::detail {
 
+/// Returns a number by which storages that exist already can be told from later ones.
+uint64_t start_epoch();
+
 /// What the library may do with a tensor, and its users may not.
 struct TensorAccess {
   /// Any view of the same storage, `offset` elements on from the first of `tensor`. Unchecked.
@@ -15,6 +18,10 @@ struct TensorAccess {
   /// The tensor that holds its storage.
   static Tensor owner(const Tensor& tensor) {
     return Tensor(Ref<TensorImpl>::share(tensor.impl().owner));
+  }
+
+  static bool is_older_than(const Tensor& tensor, uint64_t epoch) {
+    return tensor.impl().storage().epoch < epoch;
   }
 
   /// Refuses all further writes to its storage.

@@ -182,5 +182,17 @@ TEST(Hooks, RefuseMisuse) {
   }
 }
 
+TEST(Hooks, MayBeMoveOnlyButNotEmpty) {
+  Variable x = param({1});
+  x.register_hook(
+      [factor = std::make_unique<int>(2)](const Variable& grad) { return grad * *factor; });
+  x.register_reduce_hook([factor = std::make_unique<int>(3)](Variable& leaf) {
+    leaf.set_grad(leaf.grad() * *factor);
+  });
+  EXPECT_ERROR(x.register_hook(std::function<void(const Variable&)>()), "empty");
+  x.backward();
+  EXPECT_TRUE(near(x.grad(), {6}));
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -147,5 +147,85 @@ TEST(InPlace, AUsersOpTakesTheSameRoute) {
   EXPECT_EQ(gradcheck(function, {x}, {.order = 3}).failure, "");
 }
 
+TEST(InPlace, RefusesToRecordAWriteThatATensorWouldHide) {
+  const Variable w = param({1, 2});
+  const Tensor total = Tensor::zeros({2});
+  EXPECT_ERROR(total += w, "add", "hold it as a Variable");
+  EXPECT_ERROR(in_place::copy(slice(total, 0, 0, 2), w), "copy", "hold it as a Variable");
+  EXPECT_ERROR(in_place::copy(total.slice(0, 0, 2), w), "copy", "hold it as a Variable");
+  total += w.detach();
+  EXPECT_TRUE(near(total, {1, 2}));
+}
+
+TEST(InPlace, OnlyAViewOpGivesAView) {
+  const Variable x = Tensor::ones({2, 2, 2});
+  const std::vector<std::function<Variable(const Variable&)>> ops{
+      [&](const Variable& w) { return matmul(x, w); },
+      [](const Variable& w) { return matmul(w, tensor({1, 2})); },
+      [](const Variable& w) { return matmul(tensor({1, 2}), w); },
+      [](const Variable& w) { return index_select(w, 1, ids({1, 0})); },
+      [](const Variable& w) { return sum_to(w, {2}); }};
+  for (const auto& op : ops) {
+    const Variable w = parameter(Tensor::ones({2, 2}));
+    Variable y = op(w);
+    y.register_hook(hooks::scale(0));
+    slice(y, -1, 0, 1) *= 2;
+    EXPECT_TRUE(near(grad({sum(y)}, {w})[0], {0, 0, 0, 0}));
+    const Variable constant = [&] {
+      const NoGrad no_grad;
+      return op(w);
+    }();
+    constant += sum(w);
+    EXPECT_FALSE(constant.stop_gradient());
+  }
+}
+
+TEST(InPlace, AViewFromNoGradIsRefusedOnceItsBaseHasJoinedAGraph) {
+  const Variable buffer = Tensor::zeros({2});
+  const Variable hidden = [&] {
+    const NoGrad no_grad;
+    return slice(buffer, 0, 0, 1);
+  }();
+  hidden += 1;
+  buffer += param({1, 1});
+  EXPECT_ERROR(hidden *= 5, "inside NoGrad");
+  EXPECT_TRUE(near(hidden, {2}));
+  EXPECT_TRUE(hidden.stop_gradient());
+}
+
+TEST(InPlace, AStopOutlastsAWriteAndHidesNoneWhenItIsUndone) {
+  const Variable x = param({1});
+  Variable y = x * 1;
+  Variable view = slice(y, 0, 0, 1);
+  view.set_stop_gradient(true);
+  y *= 3;
+  EXPECT_TRUE(view.stop_gradient());
+  view.set_stop_gradient(false);
+  EXPECT_TRUE(near(grad({view}, {x})[0], {3}));
+
+  y.set_stop_gradient(true);
+  y += 5 * x;
+  EXPECT_TRUE(y.stop_gradient());
+  y.set_stop_gradient(false);
+  EXPECT_TRUE(near(grad({y}, {x})[0], {5}));
+}
+
+TEST(InPlace, AnOverwrittenValueGetsAGradientOfZero) {
+  const Variable x = param({1, 1});
+  const Variable y = x * 2;
+  in_place::fill(y, 0);
+  backward({y}, {tensor({kInf, kNaN})});
+  EXPECT_TRUE(near(x.grad(), {0, 0}));
+}
+
+TEST(InPlace, ALeafOnTheTargetsMemoryIsSavedAsItWas) {
+  const Variable x = param({3});
+  const Variable y = x * 1;
+  Variable twin = y.detach();
+  twin.set_stop_gradient(false);
+  y *= twin;
+  EXPECT_TRUE(near(grad({y}, {x}, {.create_graph = true})[0], {3}));
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -101,5 +101,64 @@ TEST(Recompute, IsAPlainCallInsideNoGrad) {
   EXPECT_TRUE(recompute(&noisy_layer, param({1}), param({1})).stop_gradient());
 }
 
+TEST(Recompute, WatchesIdsLabelsAndSparseInputsToo) {
+  const Variable table = parameter(iota({3, 2}));
+  const Tensor picks = tensor({0}, DType::i32);
+  const Variable rows = SelectedRows(3, ids({1, 1}), iota({2, 2}));
+  const std::vector<std::function<Variable()>> functions{
+      [&] { return embedding(table, picks); }, [&] { return index_select(table, 1, picks); },
+      [&] { return embedding_bag(table, ids({1}), picks); },
+      [&] { return cross_entropy(slice(table, 0, 0, 1), picks); },
+      [&] { return sum(rows) * table; }};
+  for (const auto& function : functions) {
+    const Variable loss = sum(recompute([&] { return tanh(function()); }));
+    picks.mark_changed();
+    rows.selected_rows().values().mark_changed();
+    EXPECT_ERROR(loss.backward(), "recompute", "version");
+  }
+}
+
+TEST(Recompute, GivesTheFunctionItsVeryInputsAndHooksThemOnce) {
+  const Variable x = param({1});
+  Variable hidden = x * 3;
+  hidden.set_property("factor", 2.0);
+  const auto function = [](Variable input) {
+    input.retain_grad();
+    input.register_hook(hooks::reverse());
+    Variable total = Tensor::zeros({1});
+    total += *input.property<double>("factor") * input * input;
+    return total;
+  };
+  recompute(function, hidden).backward();
+  EXPECT_TRUE(near(hidden.grad(), {-12}));
+  EXPECT_TRUE(near(x.grad(), {-36}));
+}
+
+TEST(Recompute, AStopThatIsSetOrUndoneAfterTheForwardActsAsItWouldWithoutIt) {
+  Variable frozen_later = param({2});
+  Variable thawed_later = param({3});
+  const Variable x = param({5});
+  thawed_later.attributes().trainable = false;
+  const Variable y = recompute([&] { return pow(frozen_later, 2) * pow(thawed_later, 2) * x; });
+  frozen_later.set_stop_gradient(true);
+  thawed_later.attributes().trainable = true;
+  y.backward();
+  EXPECT_TRUE(near(x.grad(), {36}));
+  EXPECT_FALSE(frozen_later.grad().defined() || thawed_later.grad().defined());
+}
+
+TEST(Recompute, HoldsNoMoreWhileItRunsThanAPlainCallWould) {
+  constexpr int64_t kCount = 1 << 16;
+  const Variable x = parameter(Tensor::ones({kCount}));
+  const auto function = [](Variable y) {
+    for (int i = 0; i < 30; ++i) y = y / 2 + 1;
+    return tanh(y);
+  };
+  const size_t before = memory_stats().in_use_bytes;
+  reset_peak_memory();
+  sum(recompute(function, x)).backward();
+  EXPECT_LE(memory_stats().peak_bytes - before, 4 * kCount * sizeof(float));
+}
+
 }  // namespace
 }  // namespace reel::test

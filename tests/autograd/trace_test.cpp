@@ -167,5 +167,20 @@ TEST(Anomalies, NameTheFirstOpToMakeANaNWithItsTags) {
   EXPECT_ERROR(sum(x).backward(), "'x'", "hook");
 }
 
+TEST(Trace, OpsThatTheEngineAddsHaveTheTagsAroundThem) {
+  const Variable x = parameter(Tensor::ones({2, 1}));
+  Variable loss;
+  {
+    const TagScope tag("all");
+    const Variable y = x * 1;
+    const Variable view = slice(y, 0, 0, 1);
+    view *= 2;
+    loss = sum(view) + sum(embedding_bag(x, ids({0, 1}), ids({0}), {.mode = BagMode::max}));
+  }
+  const Trace trace;
+  loss.backward();
+  EXPECT_EQ(types_of(trace.with_tag("all")), types_of(trace.records()));
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -155,5 +155,18 @@ TEST(Variable, TheCastOfAParameterKeepsItsAttributesRegularizerAndProperties) {
   EXPECT_EQ(note.use_count(), 1);
 }
 
+TEST(Variable, ACastSeesItsParametersPresentPropertiesAndKeepsNoOldOnes) {
+  const auto note = std::make_shared<int>();
+  Variable w = param({1});
+  w.set_property("key", note);
+  Variable half = cast(w, DType::f16);
+  w.set_property("key", 1);
+  EXPECT_EQ(note.use_count(), 1);
+  EXPECT_EQ(*cast(half, DType::f64).property<int>("key"), 1);
+  half.set_property("key", 2);
+  EXPECT_EQ(*half.property<int>("key"), 2);
+  EXPECT_EQ(*w.property<int>("key"), 1);
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -27,6 +27,8 @@ TEST(Derivatives, OfOneInputMatchAlgebraAndStoreNothing) {
   EXPECT_TRUE(near(hessian([](const Variable& y) { return sum(y); }, x), {0, 0, 0, 0}));
   EXPECT_TRUE(near(jacobian([](const Variable&) { return tensor({1}); }, x), {0, 0}));
   EXPECT_FALSE(x.grad().defined());
+  EXPECT_FALSE(
+      vjp([](const Variable& y) { return y; }, x, x).value().shares_storage_with(x.value()));
 }
 
 TEST(Derivatives, OfSeveralInputsComeInBlocks) {

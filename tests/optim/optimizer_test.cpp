@@ -302,5 +302,14 @@ TEST(Optimizer, RefusesBadStagesAndUnknownSlots) {
   EXPECT_ERROR(optimizer.slot(param({1}), "moment1"), "not one of its parameters");
 }
 
+TEST(Optimizer, AGradientMayLieOnAParametersMemory) {
+  Variables params{param({1}), param({2})};
+  params[0].set_grad(params[1].detach());
+  params[1].set_grad(params[0].detach());
+  Optimizer(params, SGD{}, {.lr = 0.1}).step();
+  EXPECT_TRUE(near(concat(params, 0), {0.8, 1.9}));
+  EXPECT_TRUE(near(concat({params[0].grad(), params[1].grad()}, 0), {2, 1}));
+}
+
 }  // namespace
 }  // namespace reel::test
