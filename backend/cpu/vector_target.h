@@ -58,7 +58,10 @@ class Vector {
   /// Runs `kernel<Vector>()` as one function with this target's instructions. The copy tells the
   /// compiler that the kernel's stores cannot change what it captured by value.
   template <class Kernel>
-  [[gnu::flatten, gnu::noinline]] static auto run(const Kernel& kernel) {
+#ifndef __SANITIZE_ADDRESS__  // Its checks in each inlined copy take minutes to compile.
+  [[gnu::flatten]]
+#endif
+  [[gnu::noinline]] static auto run(const Kernel& kernel) {
     const Kernel local = kernel;  // NOLINT(performance-unnecessary-copy-initialization)
     return local.template operator()<Vector>();
   }

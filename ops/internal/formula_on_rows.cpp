@@ -8,6 +8,7 @@
 #include <reel/ops/internal/formula.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/indexing.h>
+#include <cmath>
 
 namespace reel::detail {
 namespace {
@@ -23,7 +24,7 @@ void require_zero_stays(const Formula& formula, const Variable& x, double a, dou
   });
   if (elsewhere == 0) return;
   fail("{}: it would put {} in each row that its sparse {} input leaves out; give it to_dense(x)",
-       formula.name, elsewhere, x.shape());
+       formula.name, std::isnan(elsewhere) ? NAN : elsewhere, x.shape());
 }
 
 // Of two merged operands.

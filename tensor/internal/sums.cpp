@@ -25,9 +25,10 @@ void fold_arrays(T* out, int64_t length, int64_t count, const Term& term) {
   const T* total = term(0);
   int64_t next = 1;
   do {
-    simd::with_constant<kArraysPerSweep>(count - next + 1, [&]<int Arrays>() {
-      std::array<const T*, Arrays - 1> terms;
-      simd::unroll<Arrays - 1>([&](auto i) { terms[i] = term(next++); });
+    std::array<const T*, kArraysPerSweep - 1> terms{};
+    int arrays = 1;
+    for (; arrays < kArraysPerSweep && next < count; ++arrays) terms[arrays - 1] = term(next++);
+    simd::with_constant<kArraysPerSweep>(arrays, [&]<int Arrays>() {
       simd::for_each_vector<V>(length, [&](auto at) {
         V sum = at.load(total);
         simd::unroll<Arrays - 1>([&](auto i) { sum = sum + at.load(terms[i]); });
