@@ -133,7 +133,8 @@ int main(int argc, char** argv) {
   }
   benchmark::RegisterBenchmark("bandwidth", measure_bandwidth, std::max(1, setting.threads))
       ->UseRealTime()
-      ->MinTime(0.5);
+      ->MinTime(0.1)
+      ->Repetitions(20);
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 }

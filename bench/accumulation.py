@@ -87,12 +87,13 @@ def measure(program: Path, cases: list[Case], seconds: float) -> tuple[list[Resu
     )
     if done.returncode != 0:
         sys.exit(f"{program} failed with status {done.returncode}:\n{done.stderr}")
-    *rows, stream = json.loads(done.stdout)["benchmarks"]
+    rows = json.loads(done.stdout)["benchmarks"]
+    streams = [row for row in rows[len(cases) :] if row["run_type"] == "iteration"]
     results = [
         Result(case, row["real_time"] * 1e-9, row["peak_bytes"])
-        for case, row in zip(cases, rows, strict=True)
+        for case, row in zip(cases, rows, strict=False)
     ]
-    return results, stream["bytes"] / stream["real_time"]
+    return results, max(row["bytes"] / row["real_time"] for row in streams)
 
 
 def print_table(results: list[Result], bandwidth: float) -> None:
@@ -117,7 +118,7 @@ def print_table(results: list[Result], bandwidth: float) -> None:
         time, peak = f"{result.seconds * 1e6:.2f}", f"{result.peak_bytes / 2**20:.1f}"
         setting = (case.kind, case.contributions, case.elements, case.accumulator, case.place)
         print(row(*setting, time, f"{rate:.1f}", f"{rate / bandwidth:.0%}", rows, peak))
-    print(f"\nThe stream, a += b on 128 MiB arrays, moves {bandwidth:.1f} GB/s.")
+    print(f"\nThe stream, a += b on 128 MiB arrays, moves at best {bandwidth:.1f} GB/s.")
 
 
 def plot(results: list[Result], bandwidth: float) -> str:

@@ -19,11 +19,11 @@ WORKLOADS = (
     "fan_in_large",
     "fan_in_large_sorted",
     "sparse_step",
-    "sparse_step_10x",
     "mlp",
     "optim_small",
     "optim_large",
 )
+ON_REQUEST = ("sparse_step_10x",)  # It takes 5 GB of memory.
 PEAKS = ("peak_gemm", "peak_stream")
 THREADS = (2, 1)
 TOLERANCE = 1e-4
@@ -148,14 +148,15 @@ def print_row(*cells: str) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
+    names = ", ".join(WORKLOADS + ON_REQUEST)
+    parser.add_argument("workloads", nargs="*", help=f"any of {names}; by default all but the last")
     parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
     parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
     parser.add_argument("--alone", action="store_true", help="leave libtorch out")
     arguments = parser.parse_args()
     for workload in arguments.workloads:
-        if workload not in WORKLOADS:
-            parser.error(f"no workload is named {workload}; there are {', '.join(WORKLOADS)}")
+        if workload not in WORKLOADS + ON_REQUEST:
+            parser.error(f"no workload is named {workload}; there are {names}")
     if arguments.rounds < 1:
         parser.error(f"--rounds is {arguments.rounds}; it must be at least 1")
     return arguments
