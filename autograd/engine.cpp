@@ -203,8 +203,7 @@ class Pass {
       if (stored_values(gradient).version() != version) {
         fail(
             "{}: a hook wrote to the gradient of {}, whose memory other gradients may share; "
-            "return a "
-            "new one instead",
+            "return a new one instead",
             op_, describe(vertex));
       }
       if (!replacement.defined()) return;

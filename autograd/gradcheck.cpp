@@ -127,8 +127,7 @@ void require_checkable(const Variables& inputs, const GradcheckOptions& options)
       !(options.relative_tolerance >= 0) || options.order < 1) {
     fail(
         "gradcheck: got step {}, tolerances {} and {}, and order {}; the step and the order must "
-        "be "
-        "positive, and the tolerances not negative",
+        "be positive, and the tolerances not negative",
         options.step, options.absolute_tolerance, options.relative_tolerance, options.order);
   }
   bool any = false;

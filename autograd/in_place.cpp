@@ -60,9 +60,8 @@ void require_recordable(const char* op, const Variable& target, const VariableIm
   if (is_recorded && !root.origin && root.was_shared && root.value.is_shared()) {
     fail(
         "{}: cannot write a value that needs a gradient into a {} constant whose Tensor is also "
-        "held "
-        "elsewhere, where the gradient could not follow; hold it as a Variable alone, or clone it "
-        "first",
+        "held elsewhere, where the gradient could not follow; hold it as a Variable alone, or "
+        "clone it first",
         op, root.shape());
   }
 }

@@ -14,7 +14,7 @@ namespace reel::detail {
 /// Values under keys. Thread-safe, and no lock is held while a value is destroyed.
 class Properties {
  public:
-  /// If not, it is empty.
+  /// False means that it is empty, and takes no lock.
   bool was_used() const { return was_used_.load(std::memory_order_acquire); }
   /// Empty where there is none.
   Property find(std::string_view key);

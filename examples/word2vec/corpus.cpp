@@ -26,7 +26,8 @@ int64_t for_each_word(std::string_view text, const auto& visit) {
     if (length > text.size()) ++invalid_bytes;
     if (!text.empty() && (length == 0 || length > text.size())) length = 1;
     text.remove_prefix(length);
-    if (std::iswalpha(letter) != 0) {
+    const bool is_accent = letter >= 0x300 && letter <= 0x36F;  // As a character of its own.
+    if (std::iswalpha(letter) != 0 || is_accent) {
       std::array<char, MB_LEN_MAX> bytes;
       word.append(bytes.data(),
                   std::wcrtomb(bytes.data(), static_cast<wchar_t>(std::towlower(letter)), &state));

@@ -24,6 +24,9 @@ result --text saved --epochs 30 --threads 2 ÉTÉ red > two
 cmp one two
 grep '^été: winter ' one
 grep '^red: blue ' one
+printf 'nai\314\210ve idea\n' > decomposed
+"$word2vec" --text decomposed --min-count 1 > output
+grep '^2 words' output
 
 "$word2vec" --help | grep -- --min-count
 fails_with "'green' is not a word" --text plain green
