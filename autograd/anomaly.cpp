@@ -6,15 +6,12 @@
 #include <reel/autograd/trace.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
-#include <reel/tensor/internal/norm.h>
 
 namespace reel {
 namespace detail {
 namespace {
 
-bool holds_nan(const Variable& x) {
-  return is_floating(x.dtype()) && std::isnan(sum_of_squares(stored_values(x)));
-}
+bool holds_nan(const Variable& x) { return std::isnan(squares_of(x)); }
 
 std::string in_words(const std::shared_ptr<const Labels>& labels) {
   if (labels == nullptr || labels->tags.empty()) return "";

@@ -1,9 +1,7 @@
 #include <reel/autograd/gradient_sum.h>
 
-#include <algorithm>
-
 #include <reel/autograd/internal/primitives.h>
-#include <reel/autograd/tracer.h>
+#include <reel/autograd/op.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/scratch.h>
 #include <reel/tensor/internal/sums.h>
@@ -13,16 +11,11 @@ namespace {
 
 using Terms = std::span<const Variable* const>;
 
-bool is_differentiated(Terms terms) {
-  return is_recording() && std::any_of(terms.begin(), terms.end(),
-                                       [](const Variable* term) { return !term->stop_gradient(); });
-}
-
 // Points `total`, which is the first term, at the widened sum of all. `values` are their tensors.
 [[gnu::always_inline]] inline void add_dense(Variable& total, Terms terms,
                                              std::span<const Tensor* const> values) {
   const DType dtype = widened(total.dtype());
-  if (!is_differentiated(terms)) {
+  if (!is_recorded(total, terms)) {
     if (total.dtype() == dtype && total.is_exclusive()) return sum_into(*values[0], values);
     if (terms[1]->dtype() == dtype && terms[1]->is_exclusive()) {
       sum_into(*values[1], values);
@@ -44,7 +37,7 @@ void add_one(Variable& total, const Variable& term) {
 void add_rows(Variable& total, const Variable& rows) {
   const DType dtype = widened(total.dtype());
   const std::array<const Variable*, 2> terms{&total, &rows};
-  if (!is_differentiated(terms) && total.dtype() == dtype && total.is_exclusive()) {
+  if (!is_recorded(total, Terms(terms)) && total.dtype() == dtype && total.is_exclusive()) {
     return add_merged_rows_into(total.value(), rows.selected_rows());
   }
   Tensor sum = total.dtype() == dtype ? total.value().clone() : total.value().to(dtype);

@@ -114,7 +114,7 @@ class SparseStep : public bench::Workload {
       each = at::embedding(table_, ids_[next_++ % ids_.size()], -1, false, /*sparse=*/true);
     torch::autograd::backward(rows, seeds_);
 
-    // On the rows themselves, which is faster than torch::optim::Adagrad's sparse tensors.
+    // On the gathered rows, so that it builds no further sparse tensors.
     const c10::NoGradGuard no_grad;
     const Tensor grad = std::exchange(table_.mutable_grad(), {}).coalesce();
     const Tensor ids = grad._indices()[0];

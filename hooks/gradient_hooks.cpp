@@ -8,7 +8,6 @@
 #include <reel/ops/conversions.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/internal/formula.h>
-#include <reel/tensor/internal/norm.h>
 
 namespace reel {
 namespace detail {
@@ -17,10 +16,6 @@ namespace {
 // Element-wise ops take no f16 or bf16.
 Variable in_full_precision(const Variable& grad, const auto& function) {
   return cast(function(cast(grad, widened(grad.dtype()))), grad.dtype());
-}
-
-long double squares_of(const Variable& x) {
-  return is_floating(x.dtype()) ? sum_of_squares(stored_values(x)) : 0;
 }
 
 GradientHook multiply(const char* op, double given, double factor) {

@@ -5,7 +5,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>
-#include <reel/autograd/op.h>
+#include <reel/autograd/internal/watcher.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/base/internal/text.h>
 #include <reel/optim/internal/parameter_list.h>
@@ -88,10 +88,7 @@ class Optimizer::Impl {
   double next_rate() const {
     const RoleScope role(OpRole::lr_schedule);
     double rate = 0;
-    detail::run_watched("learning_rate", {}, [&] {
-      rate = options_.lr.at(applied_steps_);
-      return Variable();
-    });
+    detail::watch_work("learning_rate", [&] { rate = options_.lr.at(applied_steps_); });
     return rate;
   }
 

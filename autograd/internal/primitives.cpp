@@ -2,6 +2,7 @@
 
 #include <reel/autograd/internal/watcher.h>
 #include <reel/autograd/op.h>
+#include <reel/tensor/internal/norm.h>
 
 namespace reel::detail {
 namespace {
@@ -56,6 +57,10 @@ Variable recorded(Op op, Variable result, const Variable& input) {
 }
 
 }  // namespace
+
+long double squares_of(const Variable& x) {
+  return is_floating(x.dtype()) ? sum_of_squares(stored_values(x)) : 0;
+}
 
 Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms) {
   return recorded(Sum{name}, std::move(result), terms);

@@ -14,6 +14,9 @@ inline const Tensor& stored_values(const Variable& x) {
   return x.is_dense() ? x.value() : x.selected_rows().values();
 }
 
+/// Of its stored values, and 0 unless they are floats. It is finite exactly when they all are.
+long double squares_of(const Variable& x);
+
 /// Records, where that is wanted, that the new constant `result` equals the sum of `terms`,
 /// whatever the dtypes and forms. A copy, a cast and a merge are sums of one term.
 Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms);

@@ -85,7 +85,7 @@ Variable watch_op(const char* name, Inputs<> inputs, FunctionRef<Variable()> run
 }
 
 void watch_work(const char* name, FunctionRef<void()> run) {
-  watch({name}, [&] {
+  run_watched(name, {}, [&] {
     run();
     return Variable();
   });

@@ -76,7 +76,7 @@ class LabelScope final : public Watcher {
   std::shared_ptr<const Labels> labels_;
 };
 
-/// Runs work that is not an op in sight of the watchers.
+/// Runs work that is not an op in sight of the watchers, if there are any.
 void watch_work(const char* name, FunctionRef<void()> run);
 
 void watch_gradient(const Node* source, const Vertex& target, const Variable& gradient);

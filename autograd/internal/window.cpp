@@ -99,22 +99,23 @@ void Read::backward(BackwardContext& pass) const {
   pass.send(0, run_op(Write{window}, zeros(window.whole_shape(), grad.dtype()), grad));
 }
 
-}  // namespace
-
-Ref<Vertex> record_view_of(const Variable& base, const Tensor& view) {
-  const Variable result = view;
-  const std::array inputs{&base};
-  record(Read{{base.value(), view}}, result, std::span(inputs));
+template <class Op, size_t Count>
+Ref<Vertex> node_for(Op op, const Variable& result,
+                     const std::array<const Variable*, Count>& inputs) {
+  record(std::move(op), result, std::span(inputs));
   label(Access::vertex(result));
   return Access::impl(result).origin;
 }
 
+}  // namespace
+
+Ref<Vertex> record_view_of(const Variable& base, const Tensor& view) {
+  return node_for(Read{{base.value(), view}}, view, std::array{&base});
+}
+
 Ref<Vertex> record_write_into(const Variable& base, const Variable& written) {
-  const Variable result = base.value();
-  const std::array inputs{&base, &written};
-  record(Write{{base.value(), written.value()}}, result, std::span(inputs));
-  label(Access::vertex(result));
-  return Access::impl(result).origin;
+  return node_for(Write{{base.value(), written.value()}}, base.value(),
+                  std::array{&base, &written});
 }
 
 }  // namespace reel::detail

@@ -1,6 +1,6 @@
 #include "flags.h"
 
-#include "../whole_number.h"
+#include "../command_line.h"
 
 std::optional<int> parse_flags(int argc, char** argv, Flags& flags) {
   CLI::App app("Trains a 784-256-128-10 network on Fashion-MNIST.", "./dev train");
@@ -17,10 +17,5 @@ std::optional<int> parse_flags(int argc, char** argv, Flags& flags) {
       ->transform(whole_number(1, 1024));
   app.add_option("--csv", flags.csv, "Write each step's loss to this file")->type_name("FILE");
   app.add_option("--svg", flags.svg, "Draw the loss curve in this file")->type_name("FILE");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  return std::nullopt;
+  return parse(app, argc, argv);
 }

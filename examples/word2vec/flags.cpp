@@ -1,6 +1,6 @@
 #include "flags.h"
 
-#include "../whole_number.h"
+#include "../command_line.h"
 
 std::optional<int> parse_flags(int argc, char** argv, Flags& flags) {
   CLI::App app("Learns word vectors from a text, and prints nearest neighbours.", "./dev word2vec");
@@ -19,10 +19,5 @@ std::optional<int> parse_flags(int argc, char** argv, Flags& flags) {
   add_number("--seed", flags.seed, "Seed of the initial vectors and the samples", 0, UINT64_MAX)
       ->capture_default_str();
   add_number("--threads", flags.threads, "Threads to use; by default one for each core", 1, 1024);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  return std::nullopt;
+  return parse(app, argc, argv);
 }

@@ -114,10 +114,10 @@ class Tiles {
   // Writing a group's sum counts as one more row.
   int64_t start_of(int64_t group) const { return (starts_[group] + group) * bands_; }
   int64_t group_at(int64_t place) const {
-    const auto is_past = [&](const int64_t& start) {
+    const auto has_begun = [&](const int64_t& start) {
       return start_of(&start - starts_.data()) <= place;
     };
-    return std::partition_point(starts_.begin(), starts_.end(), is_past) - starts_.begin() - 1;
+    return std::partition_point(starts_.begin(), starts_.end(), has_begun) - starts_.begin() - 1;
   }
 
   std::span<const int64_t> starts_;

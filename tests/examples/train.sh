@@ -4,15 +4,8 @@ set -euo pipefail
 train=$1
 data=${REEL_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
 [[ -f $data/t10k-images-idx3-ubyte.gz ]] || exit 77
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-set -x
-
-fails_with() {
-  if "$train" "${@:2}" > output 2> error; then return 1; fi
-  grep -q -- "$1" error
-}
+# shellcheck source=tests/examples/common.sh
+source "$(dirname "$0")/common.sh"
 
 "$train" --data "$data" --threads 1 --csv loss.csv --svg loss.svg > one
 "$train" --data "$data" --threads 2 > two

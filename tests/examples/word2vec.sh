@@ -2,15 +2,9 @@
 # Runs the word2vec example as a user would: word2vec.sh PROGRAM. Exits with 77 without dict-gcide.
 set -euo pipefail
 word2vec=$1
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-set -x
+# shellcheck source=tests/examples/common.sh
+source "$(dirname "$0")/common.sh"
 
-fails_with() {
-  if "$word2vec" "${@:2}" > output 2> error; then return 1; fi
-  grep -q -- "$1" error
-}
 result() { "$word2vec" "$@" | sed 's/ *[0-9]* words\/s//'; }
 
 # Two words that stand between the same words are each other's nearest.

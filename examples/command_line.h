@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <optional>
 
 /// CLI11 alone would wrap a negative seed around, and read 010 as octal.
 inline CLI::Validator whole_number(uint64_t min, uint64_t max) {
@@ -16,4 +17,14 @@ inline CLI::Validator whole_number(uint64_t min, uint64_t max) {
     return {};
   };
   return {check, ""};
+}
+
+/// Returns the exit status if the program should stop, having printed the help or an error.
+inline std::optional<int> parse(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return std::nullopt;
 }
