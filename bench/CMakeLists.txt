@@ -15,11 +15,17 @@ foreach(topic IN ITEMS accumulation optimizers)
   target_link_libraries(bench_${topic} PRIVATE reel::reel bench_workloads)
 endforeach()
 
+add_executable(sweep_reel sweep/reel_ops.cpp)
+target_link_libraries(sweep_reel PRIVATE reel::reel bench_workloads)
+
 if(REEL_LIBTORCH_DIR)
-  # Not find_package(Torch): in a CUDA build of libtorch, that needs the CUDA toolkit.
   add_executable(bench_libtorch libtorch_side.cpp)
-  target_include_directories(bench_libtorch SYSTEM PRIVATE
-    ${REEL_LIBTORCH_DIR}/include ${REEL_LIBTORCH_DIR}/include/torch/csrc/api/include)
-  target_link_directories(bench_libtorch PRIVATE ${REEL_LIBTORCH_DIR}/lib)
-  target_link_libraries(bench_libtorch PRIVATE bench_workloads torch_cpu c10)
+  add_executable(sweep_libtorch sweep/libtorch_ops.cpp)
+  # Not find_package(Torch): in a CUDA build of libtorch, that needs the CUDA toolkit.
+  foreach(twin IN ITEMS bench_libtorch sweep_libtorch)
+    target_include_directories(${twin} SYSTEM PRIVATE
+      ${REEL_LIBTORCH_DIR}/include ${REEL_LIBTORCH_DIR}/include/torch/csrc/api/include)
+    target_link_directories(${twin} PRIVATE ${REEL_LIBTORCH_DIR}/lib)
+    target_link_libraries(${twin} PRIVATE bench_workloads torch_cpu c10)
+  endforeach()
 endif()

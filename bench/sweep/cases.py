@@ -1,0 +1,118 @@
+"""The sweep's cases, in the words that serve.h reads."""
+
+from collections.abc import Iterator
+
+BATCHES = (1, 3, 16, 61, 512)
+
+
+def products() -> Iterator[str]:
+    for batch in BATCHES:
+        for inputs, outputs in ((33, 17), (127, 255), (784, 10), (1000, 301), (1024, 1024)):
+            yield f"linear {batch}x{inputs} {outputs}x{inputs} {outputs}"
+        yield f"lstm_cell {batch}x75 {batch}x200 {batch}x200 800x75 800x200 800"
+        yield f"gru_cell {batch}x50 {batch}x129 387x50 387x129 387 387"
+    yield "linear 64x4096 4096x4096 4096"
+    yield "linear 8192x3 64x3 64"
+    yield "linear 4096x64 1x64 1"
+    yield "linear 128x300s 200x300 200"
+    yield "linear 128x300t 200x300t 200"
+    for left, right in (
+        ("257x257", "257x257"),
+        ("257x257t", "257x257t"),
+        ("777x777", "777x777"),
+        ("1x2000", "2000x2000"),
+        ("2000x2000", "2000x1"),
+        ("7x5000", "5000x9"),
+        ("3000x7", "7x3000"),
+        ("200x200s", "200x200s"),
+        ("512x4x4", "512x4x4"),
+        ("96x50x32", "96x32x50t"),
+        ("8x200x64", "64x77"),
+    ):
+        yield f"matmul {left} {right}"
+
+
+def convolutions() -> Iterator[str]:
+    for batch, inputs, outputs, side, kernel, stride, groups in (
+        (1, 3, 16, 32, 3, 1, 1),
+        (512, 1, 8, 28, 5, 1, 1),
+        (4, 3, 64, 224, 7, 2, 1),
+        (16, 3, 96, 64, 4, 4, 1),
+        (32, 16, 16, 32, 3, 1, 1),
+        (13, 19, 37, 23, 3, 1, 1),
+        (16, 6, 16, 14, 5, 1, 1),
+        (1, 64, 64, 56, 3, 1, 1),
+        (8, 64, 64, 56, 3, 1, 1),
+        (16, 64, 128, 28, 3, 2, 1),
+        (16, 128, 128, 14, 3, 1, 1),
+        (1, 512, 512, 7, 3, 1, 1),
+        (16, 256, 256, 7, 3, 1, 1),
+        (64, 256, 256, 4, 3, 1, 1),
+        (8, 64, 256, 28, 1, 1, 1),
+        (16, 512, 128, 7, 1, 1, 1),
+        (16, 64, 128, 28, 1, 2, 1),
+        (8, 32, 3, 64, 3, 1, 1),
+        (8, 128, 128, 28, 3, 1, 4),
+        (8, 128, 128, 28, 3, 1, 32),
+        (16, 96, 96, 28, 3, 1, 96),
+        (16, 64, 64, 56, 3, 2, 64),
+        (16, 192, 192, 14, 7, 1, 192),
+        (32, 384, 384, 7, 3, 1, 384),
+    ):
+        yield (
+            f"conv2d {batch}x{inputs}x{side}x{side} {outputs}x{inputs // groups}x{kernel}x{kernel}"
+            f" {outputs} stride={stride} padding={(kernel - 1) // 2} groups={groups}"
+        )
+    yield "conv2d 8x32x33x33 32x32x3x3 32 padding=2 dilation=2"
+    yield "conv2d 8x24x30x30s 40x24x3x3 40"
+    yield "conv1d 16x64x500 64x64x5 64 padding=2"
+    yield "conv1d 4x1x16000 32x1x80 32 stride=16"
+    yield "conv_transpose2d 16x64x16x16 64x32x4x4 32 stride=2 padding=1"
+
+
+def images() -> Iterator[str]:
+    for shape, channels in (("1x3x225x225", 3), ("32x30x28x28", 30), ("64x256x7x7", 256)):
+        for pool in ("max_pool2d", "avg_pool2d"):
+            yield f"{pool} {shape} kernel=2 stride=2"
+            yield f"{pool} {shape} kernel=3 stride=2 padding=1"
+            yield f"{pool} {shape} kernel=3 stride=1 padding=1"
+        yield f"global_pool {shape}"
+        yield f"batch_norm {shape} {channels} {channels}"
+        yield f"group_norm {shape} {channels} {channels} groups={3 if channels % 3 == 0 else 32}"
+        yield f"mul {shape} {channels}x1x1"
+
+
+def rows() -> Iterator[str]:
+    for batch, width in ((1, 1001), (61, 129), (512, 768), (20000, 10), (16, 50257)):
+        shape = f"{batch}x{width}"
+        yield f"layer_norm {shape} {width} {width}"
+        yield f"cross_entropy {shape}"
+        yield f"add {shape} {width}"
+        yield f"mul {shape} {batch}x1"
+        for op in ("softmax", "sum", "max"):
+            yield f"{op} {shape} axis=1"
+            if batch > 1:
+                yield f"{op} {shape} axis=0"
+        if batch > 1:
+            yield f"batch_norm {shape} {width} {width}"
+            yield f"var {shape} axis=1"
+    for shape in ("1x4x17x16", "8x12x64x64", "2x8x333x40", "1x2x2048x64", "256x4x9x8"):
+        for causal in (0, 1):
+            yield f"attention {shape} {shape} {shape} causal={causal}"
+    yield "embedding 1000x33 ids=64"
+    yield "embedding 30000x256 ids=8192"
+
+
+def elements() -> Iterator[str]:
+    for shape in ("3x37", "129x257", "1001x2001", "500x700t", "500x700s"):
+        for op in ("relu", "tanh", "sigmoid", "exp", "gelu", "clone"):
+            yield f"{op} {shape}"
+        for op in ("add", "mul", "mse_loss", "concat"):
+            yield f"{op} {shape} {shape.rstrip('ts')}"
+    yield "mul 1000x1 1x1000"
+    yield "sum 500x700t axis=1"
+    yield "softmax 500x700t axis=1"
+    yield "layer_norm 500x700t 700 700"
+
+
+CASES = [*products(), *convolutions(), *images(), *rows(), *elements()]

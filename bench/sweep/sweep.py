@@ -1,0 +1,119 @@
+"""Times single ops, forward and backward, at many sizes, in Reel and in libtorch."""
+
+import argparse
+import math
+import re
+import signal
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from cases import CASES
+
+THREADS = (2, 1)
+FLOOR = 0.8
+TOLERANCE = 1e-4
+SECONDS = 0.015
+ROOT = Path(__file__).resolve().parents[2]
+IMAGE = re.compile(r" \d+x\d+x\d+x\d+(?= |$)")
+
+
+class Side:
+    """A program that is stopped between requests, since its idle threads would spin."""
+
+    def __init__(self, program: Path) -> None:
+        self.process = subprocess.Popen(
+            program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def ask(self, request: str) -> list[float]:
+        assert self.process.stdin and self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
+        print(request, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit(f"{self.process.args!s} failed on: {request}")
+        self.process.send_signal(signal.SIGSTOP)
+        return [float(word) for word in answer.split()]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Each side's fastest round, in seconds."""
+
+    reel: float
+    same_layout: float
+    best_layout: float
+
+    @property
+    def ratio(self) -> float:
+        return self.best_layout / self.reel
+
+
+def measure(case: str, sides: list[Side], rounds: int) -> dict[int, Timing]:
+    """The sides are Reel, libtorch, and libtorch again for images with their channels last."""
+    forms = [case, case]
+    if IMAGE.search(case) and not case.startswith("attention"):
+        forms.append(IMAGE.sub(r"\g<0>l", case))
+    ours, *theirs = (side.ask(f"make {form}") for side, form in zip(sides, forms, strict=False))
+    for results in theirs:
+        if not all(math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(ours, results, strict=True)):
+            sys.exit(f"{case}: the norms are {ours} in Reel and {results} in libtorch")
+    times: dict[int, list[list[float]]] = {threads: [] for threads in THREADS}
+    for _ in range(rounds):
+        for threads, runs in times.items():
+            runs.append([side.ask(f"time {threads} {SECONDS}")[0] for side in sides[: len(forms)]])
+    best = {threads: list(map(min, zip(*runs, strict=True))) for threads, runs in times.items()}
+    return {threads: Timing(each[0], each[1], min(each[1:])) for threads, each in best.items()}
+
+
+def summarize(timings: dict[str, dict[int, Timing]]) -> None:
+    for threads in THREADS:
+        ratios = {case: timing[threads].ratio for case, timing in timings.items()}
+        same = [each[threads].same_layout / each[threads].reel for each in timings.values()]
+        print(
+            f"\nThreads {threads}: {len(ratios)} cases, geometric mean"
+            f" {statistics.geometric_mean(ratios.values()):.2f}x, least {min(ratios.values()):.2f}x"
+            f" ({min(same):.2f}x beside libtorch in the same layout)"
+        )
+        for case, ratio in ratios.items():
+            if ratio < FLOOR:
+                print(f"  below {FLOOR}x: {ratio:.2f}x  {case}")
+    for case, timing in timings.items():
+        if (slowdown := timing[2].reel / timing[1].reel) > 1.05:
+            print(f"  2 threads take {slowdown:.2f} times as long as 1: {case}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev sweep", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only cases with this expression")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each side (default 5)")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
+    arguments = parser.parse_args()
+    cases = [case for case in CASES if re.search(arguments.pattern, case)]
+    if not cases:
+        parser.error(f"no case matches {arguments.pattern}; they are in bench/sweep/cases.py")
+    if arguments.rounds < 1:
+        parser.error(f"--rounds is {arguments.rounds}; it must be at least 1")
+    programs = [arguments.build / f"bin/sweep_{name}" for name in ("reel", "libtorch", "libtorch")]
+    if not programs[1].exists():
+        sys.exit("There is no libtorch to compare with; see docs/performance.md.")
+
+    sides = [Side(program) for program in programs]
+    timings = {}
+    print("Reel's time in us, and libtorch's over it, on 2 threads and on 1:")
+    try:
+        for case in cases:
+            timings[case] = measure(case, sides, arguments.rounds)
+            cells = (f"{one.reel * 1e6:9.1f} {one.ratio:6.2f}x" for one in timings[case].values())
+            print(*cells, "", case, flush=True)
+    finally:
+        for side in sides:
+            side.process.kill()
+    summarize(timings)
+
+
+if __name__ == "__main__":
+    main()
