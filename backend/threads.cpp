@@ -3,14 +3,17 @@
 #include <omp.h>
 
 #include <atomic>
+#include <cstdlib>
 
+#include <reel/backend/internal/cpu_quota.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel {
 namespace {
 
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count = omp_get_max_threads();
+  static std::atomic<int> count = detail::default_thread_count(
+      omp_get_max_threads(), std::getenv("OMP_NUM_THREADS"), detail::cpu_quota());
   return count;
 }
 

@@ -2,11 +2,12 @@
 
 namespace reel {
 
-/// Sets how many threads a kernel may use, from 1 to 1024, for the whole process. Results have the
-/// same bits for every count.
+/// Sets how many threads a kernel may use, from 1 to 1024, for the whole process. Threads of yours
+/// that run kernels at once share that count. Results have the same bits for every count.
 void set_num_threads(int count);
 
-/// Until it is set, OpenMP's default: `OMP_NUM_THREADS`, or else one for each core.
+/// Until it is set: `OMP_NUM_THREADS`, or else one for each core, but no more than a container's
+/// CPU quota, rounded up.
 int num_threads();
 
 }  // namespace reel

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <exception>
 
+#include <reel/backend/cpu/callers.h>
 #include <reel/backend/threads.h>
+#include <reel/base/internal/at_exit.h>
 
 namespace reel::detail {
 namespace {
@@ -57,8 +59,16 @@ constinit thread_local bool stays_on_this_thread = false;
 void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, int64_t)> body) {
   const int threads = num_threads();
   if (threads == 1 || stays_on_this_thread || omp_in_parallel() != 0) return body(0, count);
-  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-  Region(count, max_parts, body).run(threads);
+  // Each caller has a team of its own, and teams that outnumber the cores wait on each other.
+  static constinit Callers callers;
+  const int share = threads / callers.enter();
+  const AtExit leave([] { callers.leave(); });
+  if (share <= 1) {
+    const SerialScope counted_once;  // The body may hold further loops.
+    return body(0, count);
+  }
+  // Always the whole share: libgomp ends and restarts threads when the team's size changes.
+  Region(count, max_parts, body).run(share);
 }
 
 }  // namespace reel::detail

@@ -1,9 +1,13 @@
 #include <reel/backend/cpu/parallel.h>
 
 #include <algorithm>
+#include <future>
+#include <latch>
 #include <mutex>
 #include <set>
 #include <thread>
+
+#include <reel/backend/cpu/callers.h>
 
 #include "support/support.h"
 
@@ -12,8 +16,13 @@ namespace {
 
 class Threads : public testing::Test {
  protected:
-  Threads() { set_num_threads(3); }
+  Threads() {
+    set_num_threads(3);
+    forget_other_callers();
+  }
   ~Threads() override { set_num_threads(before_); }
+
+  static void forget_other_callers() { std::this_thread::sleep_for(detail::Callers::kMemory); }
 
   static size_t threads_used(int64_t count, int64_t grain) {
     std::vector<int> visits(static_cast<size_t>(count));
@@ -48,6 +57,65 @@ TEST_F(Threads, PassAWorkersExceptionToTheCaller) {
     if (end == 3) throw Error("from a worker");
   };
   EXPECT_ERROR(detail::parallel_for(3, 1, throw_in_last), "from a worker");
+  EXPECT_EQ(threads_used(1000, 10), 3);
+}
+
+TEST_F(Threads, AreSharedAmongCallersUntilOneIsAlone) {
+  for (const auto& [threads, share] : {std::pair(2, 1), std::pair(3, 1), std::pair(4, 2)}) {
+    set_num_threads(threads);
+    std::latch is_inside(1);
+    std::latch may_leave(1);
+    std::thread other([&] {
+      detail::parallel_for(2, 1, [&](int64_t begin, int64_t /*end*/) {
+        if (begin != 0) return;
+        is_inside.count_down();
+        may_leave.wait();
+      });
+    });
+    is_inside.wait();
+    EXPECT_EQ(threads_used(1000, 10), share);
+    may_leave.count_down();
+    other.join();
+    forget_other_callers();
+    EXPECT_EQ(threads_used(1000, 10), threads);
+  }
+}
+
+TEST_F(Threads, GiveCallersAtOnceTheBitsOfOneAlone) {
+  set_num_threads(4);
+  const Tensor x = Tensor::randn({128, 256});
+  const auto compute = [&] {
+    Variable y = x;
+    for (int i = 0; i < 5; ++i) y = tanh(linear(linear(y, x), transpose(x, 0, 1)) / norm(y));
+    return y.value().to_vector<float>();
+  };
+  const std::vector<float> alone = compute();
+  std::future<std::vector<float>> other = std::async(std::launch::async, compute);
+  EXPECT_EQ(compute(), alone);
+  EXPECT_EQ(other.get(), alone);
+}
+
+TEST(Callers, AreRememberedForAWhileAfterTheyLastMet) {
+  using detail::Callers;
+  static Callers::Clock::time_point now;
+  Callers callers;
+  const auto enter = [&] { return callers.enter([] { return now; }); };
+  const auto visit_after = [&](Callers::Clock::duration wait) {
+    now += wait;
+    const int count = enter();
+    callers.leave();
+    return count;
+  };
+  EXPECT_EQ(enter(), 1);
+  EXPECT_EQ(enter(), 2);
+  EXPECT_EQ(visit_after({}), 3);
+  callers.leave();
+  EXPECT_EQ(visit_after(Callers::kMemory / 2), 3);
+  EXPECT_EQ(visit_after(Callers::kMemory / 2), 2);
+  EXPECT_EQ(visit_after(Callers::kMemory / 2), 2);
+  callers.leave();
+  EXPECT_EQ(visit_after(Callers::kMemory / 2), 2);
+  EXPECT_EQ(visit_after(Callers::kMemory / 2), 1);
 }
 
 TEST_F(Threads, RefuseAbsurdCounts) {

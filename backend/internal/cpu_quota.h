@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace reel::detail {
+
+/// How many cores' time this process's cgroups allow it, rounded up: the least over version 1 and
+/// 2, and over each group's ancestors. A file that is missing or malformed sets no limit. `root`
+/// goes in front of every path.
+std::optional<int> cpu_quota(const std::string& root = "");
+
+/// OpenMP's count, cut to the quota unless it came from OMP_NUM_THREADS, whose text may be null.
+int default_thread_count(int openmp_count, const char* omp_num_threads, std::optional<int> quota);
+
+}  // namespace reel::detail
