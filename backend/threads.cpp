@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include <reel/backend/cpu/worker.h>
 #include <reel/backend/internal/cpu_quota.h>
 #include <reel/base/internal/fail.h>
 
@@ -20,8 +21,7 @@ std::atomic<int>& thread_count() {
 }  // namespace
 
 void set_num_threads(int count) {
-  // OpenMP ends the process when it cannot start a thread, so absurd counts stop here.
-  constexpr int kMaxThreads = 1024;
+  constexpr int kMaxThreads = detail::Worker::kMost + 1;
   if (count < 1 || count > kMaxThreads) {
     detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count, kMaxThreads);
   }

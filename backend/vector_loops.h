@@ -1,11 +1,23 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
 // Loops over arrays, for any vector type V.
 namespace reel::simd {
+
+/// Copies fewer numbers than `Limit`, a power of two, in at most one move of each size.
+template <int64_t Limit, class T>
+void copy_fewer_than([[maybe_unused]] const T* from, [[maybe_unused]] T* to,
+                     [[maybe_unused]] int64_t count) {
+  if constexpr (Limit > 1) {
+    const int64_t part = count & (Limit / 2);
+    if (part != 0) std::memcpy(to, from, Limit / 2 * sizeof(T));
+    copy_fewer_than<Limit / 2>(from + part, to + part, count);
+  }
+}
 
 /// A place in an array at which a whole vector fits.
 template <class V>

@@ -4,22 +4,44 @@
 #include <cstdint>
 #include <utility>
 
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
 namespace reel::detail {
+
+/// False only while the C library knows that this process has never started a second thread.
+inline bool may_have_threads() noexcept {
+#if __has_include(<sys/single_threaded.h>)
+  return __libc_single_threaded == 0;
+#else
+  return true;
+#endif
+}
 
 /// The count behind a `Ref`. An object is born with one reference, which `Ref::adopt` takes.
 class RefCounted {
  public:
-  void retain() const noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+  void retain() const noexcept { add(1, std::memory_order_relaxed); }
 
   /// True if that was the last reference. A sole owner has nobody to race with, so the common
   /// case needs no locked instruction.
   [[nodiscard]] bool release() const noexcept {
-    return has_one_owner() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    return has_one_owner() || add(-1, std::memory_order_acq_rel) == 1;
   }
 
   bool has_one_owner() const noexcept { return count_.load(std::memory_order_acquire) == 1; }
 
  private:
+  // Returns the count before. Programs of tiny ops, which feel locked instructions most, start no
+  // threads.
+  uint32_t add(uint32_t change, std::memory_order order) const noexcept {
+    if (may_have_threads()) return count_.fetch_add(change, order);
+    const uint32_t before = count_.load(std::memory_order_relaxed);
+    count_.store(before + change, std::memory_order_relaxed);
+    return before;
+  }
+
   mutable std::atomic<uint32_t> count_{1};
 };
 

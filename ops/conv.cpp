@@ -92,7 +92,7 @@ Variable convolve(const char* op, const Variable& x, const Variable& weight, con
   require_channels(op, x, geometry.groups * geometry.inputs, bias, weight.shape()[0]);
   for (const auto& [slide, axis] : {std::pair(&geometry.down, 2), {&geometry.across, 3}}) {
     slide->size = x.shape()[axis];
-    const int64_t padded = slide->size + 2 * slide->padding;
+    const int64_t padded = slide->padded_size();
     if (padded < slide->reach()) {
       fail("{}: the kernel spans {} along an axis that has {} with its padding; it must fit", op,
            slide->reach(), padded);

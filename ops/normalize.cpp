@@ -121,9 +121,9 @@ Variable normalize_batch(const Variable& x, const NormLayout& layout, const Vari
     fail("batch_norm: the input is {}; training needs more than one value for each channel",
          x.shape());
   }
-  if (layout.length != 1)
+  if (layout.length != 1 || x.device().is_cpu())
     return run({kBatchNorm, layout, eps, {}, &moments}, x, {layout.channels}, weight, bias);
-  // Runs of one element would leave the vectors empty.
+  // Runs of one element would leave a GPU's teams idle.
   const Variable scale = parameter_for(kBatchNorm, x, "weight", weight, {layout.channels}, 1);
   const Variable shift = parameter_for(kBatchNorm, x, "bias", bias, {layout.channels}, 0);
   const Variable columns =

@@ -4,7 +4,6 @@
 
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/integers.h>
-#include <reel/ops/cuda/kernels.h>
 #include <reel/ops/internal/picks.h>
 #include <reel/ops/internal/pool_kernels.h>
 #include <reel/ops/internal/sliding.h>
@@ -22,14 +21,10 @@ struct MaxPool {
 
   Tensor forward(const Tensor& x) { return pool_maxima(geometry, x, winners); }
   void backward(BackwardContext& pass) const {
-    REEL_ON_GPU(winners) {
-      if (!is_recording())  // `add_at` would sort the winners.
-        return pass.send(0,
-                         gpu::spread_maxima(geometry, pass.grad().value().contiguous(), winners));
-    }
-    const Shape planes{winners.shape()[0], geometry.down.size * geometry.across.size};
-    pass.send(0, reshape(add_at(reshape(pass.grad(), winners.shape()), 1, winners, planes),
-                         pass.input_shape(0)));
+    if (!is_recording()) return pass.send(0, spread_maxima(geometry, pass.grad().value(), winners));
+    const Variable planes = add_at(reshape(pass.grad(), winners.shape()), 1, winners.to(DType::i64),
+                                   {winners.shape()[0], geometry.pixels()});
+    pass.send(0, reshape(planes, pass.input_shape(0)));
   }
 };
 
@@ -82,7 +77,7 @@ Windows sliding_windows(const char* op, const Slide& slide, const Settings& sett
          slide.padding, slide.kernel);
   }
   const int64_t room =
-      slide.size + 2 * slide.padding - slide.reach() + (settings.ceil_mode ? slide.stride - 1 : 0);
+      slide.padded_size() - slide.reach() + (settings.ceil_mode ? slide.stride - 1 : 0);
   int64_t steps = room / slide.stride + 1;
   if (settings.ceil_mode && slide.position(steps - 1, 0) >= slide.size) --steps;
   Windows windows{slide.size, slide.dilation, {}};

@@ -65,8 +65,8 @@ class Shape {
  private:
   [[noreturn]] void fail_axis(int axis, const char* op) const;
 
+  int rank_ = 0;  // First, to share a cache line with the sizes that are in use.
   std::array<int64_t, kMaxRank> dims_{};
-  int rank_ = 0;
 };
 
 /// The shape that both stretch to under NumPy's rule. The error for a misfit names `op`.

@@ -34,7 +34,8 @@ template <class T>
 void run_kernel_on_threads(const Gemm<T>& p, void (*kernel)(const Gemm<T>&), bool by_rows) {
   const int64_t length = by_rows ? p.m : p.n;
   const int64_t unit = by_rows ? 6 : 16;
-  const int64_t work_per_unit = unit * (by_rows ? p.n : p.m) * p.k;
+  // Reading a number costs as much as several products, which shows where it is used in fewer.
+  const int64_t work_per_unit = unit * ((by_rows ? p.n : p.m) + 3) * (p.k + 3);
   parallel_for(ceil_div(length, unit), ceil_div(kGemmGrain, work_per_unit),
                [&](int64_t begin, int64_t end) {
                  const int64_t last = std::min(end * unit, length);

@@ -2,23 +2,9 @@
 
 #include <cstdint>
 
+#include <reel/backend/cpu/matrix.h>
+
 namespace reel::detail {
-
-/// A read-only matrix with any strides, counted in elements.
-template <class T>
-struct Matrix {
-  const T* data;
-  int64_t row_stride, column_stride;
-
-  const T* at(int64_t row, int64_t column) const {
-    return data + row * row_stride + column * column_stride;
-  }
-  /// The part that starts at this element.
-  Matrix from(int64_t row, int64_t column) const {
-    return {at(row, column), row_stride, column_stride};
-  }
-  Matrix transposed() const { return {data, column_stride, row_stride}; }
-};
 
 /// c = a b + bias, where a is [m, k], b is [k, n] and c is row-major and overlaps neither.
 template <class T>
@@ -53,11 +39,7 @@ void gemm(Gemm<T> product);
 /// Up to this k, `adds` gives the bits that a separate addition would.
 inline constexpr int64_t kGemmDepth = 256;
 
-/// Writes the transpose of x [rows, columns] as row-major memory, on the calling thread.
-template <class T>
-void pack_transposed(const Matrix<T>& x, int64_t rows, int64_t columns, T* to, int64_t to_stride);
-
 /// The least number of multiply-adds that pays for a second thread.
-inline constexpr int64_t kGemmGrain = 1 << 17;
+inline constexpr int64_t kGemmGrain = 1 << 19;
 
 }  // namespace reel::detail

@@ -4,20 +4,13 @@
 #include <algorithm>
 
 #include <reel/backend/cpu/gemm_kernels.h>
+#include <reel/backend/cpu/gemm_tile.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/scratch.h>
 #include <reel/base/internal/integers.h>
 
 namespace reel::detail {
 namespace {
-
-// 12 sums, 2 vectors of b and 1 number of a fit 16 registers.
-constexpr int kPanelRows = 6;
-
-constexpr int64_t kPanelBlockBytes = int64_t{256} << 10;
-
-template <class V>
-constexpr int64_t kPanelWidth = 2 * V::kLanes;
 
 // Where the panels of b are: packed, or in b itself.
 template <class T>
@@ -26,57 +19,14 @@ struct Panels {
   int64_t panel_stride, row_stride;
 };
 
-// The last panel is padded with zeros.
-template <class V, class T>
-Panels<T> pack_panels(const Gemm<T>& p, T* packed) {
-  constexpr int64_t kWidth = kPanelWidth<V>;
-  V::run([=]<class>() {
-    const int64_t copied = p.b.column_stride == 1 ? p.n - p.n % kWidth : 0;
-    for (int64_t row = 0; row < p.k; ++row) {
-      for (int64_t j = 0; j < copied; j += kWidth) {
-        const T* from = p.b.at(row, 0) + j;
-        T* to = packed + j * p.k + row * kWidth;
-        V::load(from).store(to);
-        V::load(from + V::kLanes).store(to + V::kLanes);
-      }
-    }
-    for (int64_t j = copied; j < p.n; j += kWidth) {
-      const int64_t width = std::min(kWidth, p.n - j);
-      if (width < kWidth) std::fill_n(packed + j * p.k, p.k * kWidth, 0);
-      pack_transposed(p.b.from(0, j).transposed(), width, p.k, packed + j * p.k, kWidth);
-    }
-  });
-  return {packed, kWidth * p.k, kWidth};
-}
-
 // Adds to c's present values with `accumulate`, and else to the bias.
 template <class V, int Rows, class T>
 void multiply_tile(const Gemm<T>& p, const T* panel, int64_t panel_row_stride, bool accumulate) {
-  std::array<std::array<V, 2>, Rows> sums;
-  const T* a = p.a.data;
+  ProductTile<V, Rows, 2> tile;
 #pragma GCC unroll 4
-  for (int64_t step = 0; step < p.k; ++step) {
-    const V left = V::load(panel + step * panel_row_stride);
-    const V right = V::load(panel + step * panel_row_stride + V::kLanes);
-    simd::unroll<Rows>([&](auto i) {
-      const V factor = a[step * p.a.column_stride + i * p.a.row_stride];
-      sums[i][0] = mul_add(factor, left, sums[i][0]);
-      sums[i][1] = mul_add(factor, right, sums[i][1]);
-    });
-  }
-
-  simd::unroll<2>([&](auto half) {
-    const auto write = [&](auto at) {
-      simd::unroll<Rows>([&](auto i) {
-        T* c = p.c + i * p.c_stride;
-        const T* start = accumulate ? c : p.bias;
-        at.store(c, start == nullptr ? sums[i][half] : sums[i][half] + at.load(start));
-      });
-    };
-    const int64_t offset = half * V::kLanes;
-    if (offset + V::kLanes <= p.n) return write(simd::Whole<V>{offset});
-    if (offset < p.n) write(simd::Tail<V>{offset, p.n - offset});
-  });
+  for (int64_t step = 0; step < p.k; ++step)
+    tile.add([&](int i) { return *p.a.at(i, step); }, panel + step * panel_row_stride);
+  tile.write([&](int i) { return p.c + i * p.c_stride; }, Rows, p.n, accumulate, p.bias);
 }
 
 template <class V, int Rows, class T>
@@ -102,8 +52,9 @@ template <class V, class T>
 void multiply_block(const Gemm<T>& p, T* packed, bool accumulate) {
   // A single strip reads b once, so packing would only add a pass.
   const bool in_place = p.m <= kPanelRows && p.b.column_stride == 1 && p.n % kPanelWidth<V> == 0;
-  const Panels<T> panels =
-      in_place ? Panels<T>{p.b.data, kPanelWidth<V>, p.b.row_stride} : pack_panels<V>(p, packed);
+  const Panels<T> panels = in_place ? Panels<T>{p.b.data, kPanelWidth<V>, p.b.row_stride}
+                                    : Panels<T>{packed, kPanelWidth<V> * p.k, kPanelWidth<V>};
+  if (!in_place) pack_panels<V>(p.b, p.k, p.n, packed, panels.panel_stride);
   for (int64_t i = 0; i < p.m; i += kPanelRows) {
     simd::with_constant<kPanelRows>(p.m - i, [&]<int Rows>() {
       multiply_strip<V, Rows>(p.rows(i, i + Rows), panels, accumulate);

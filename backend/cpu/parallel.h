@@ -9,7 +9,7 @@
 namespace reel::detail {
 
 /// The least work that pays for a second thread, in elements of a cheap element-wise op.
-inline constexpr int64_t kGrain = 16384;
+inline constexpr int64_t kGrain = 32768;
 
 /// The grain for items that each cost as much as `elements` elements.
 constexpr int64_t grain_for(int64_t elements) {

@@ -14,9 +14,11 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 #include <utility>
 
+#include <reel/backend/cpu/polynomial.h>
 #include <reel/backend/cpu/targets.h>
 #include <reel/backend/vector_loops.h>
 

@@ -10,14 +10,6 @@
 // them beside the ops of the same names.
 namespace reel::simd {
 
-/// The coefficients start with the highest power's.
-template <class V, size_t Count>
-V polynomial(const V& x, const std::array<double, Count>& coefficients) {
-  V total = coefficients[0];
-  unroll<Count - 1>([&](auto i) { total = mul_add(total, x, V(coefficients[i + 1])); });
-  return total;
-}
-
 /// Of erf(x) / x, as a polynomial in x^2.
 template <size_t Count>
 inline constexpr std::array<double, Count> kErfSeries = [] {
@@ -57,14 +49,13 @@ V log1p(const V& x) {
 template <simd::AnyVector V>
 V erfc(const V& x) {
   constexpr bool kIsFloat = sizeof(typename V::Scalar) == 4;
-  const V size = minimum(abs(x), V(kIsFloat ? 11 : 28));
+  const V size = where(28 < abs(x), V(28), abs(x));
   const V reciprocal = 1 / (size + 3);
   const V u = (size - 3) * reciprocal;
   const V scaled = kIsFloat ? simd::polynomial(u, simd::kErfcOfFloats)
                             : simd::polynomial(u, simd::kErfcOfDoubles);
-  const V square = size * size;
-  const V lost = mul_add(size, size, -square);
-  const V tail = scaled * reciprocal * (1 - lost) * exp(-square);
+  const V lost = mul_add(size, size, -(size * size));
+  const V tail = scaled * reciprocal * (1 - lost) * exp(-(x * x));
   return where(x < 0, 2 - tail, tail);
 }
 

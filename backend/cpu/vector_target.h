@@ -69,7 +69,7 @@ class Vector {
   static Vector load(const T* from) { return Vector(hn::LoadU(Tag(), from)); }
   void store(T* to) const { hn::StoreU(raw_, Tag(), to); }
 
-  /// The other lanes are zero.
+  /// These take fewer than `kLanes` numbers. The other lanes are zero.
   static Vector load_first(const T* from, int64_t count) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     // AMD allows a masked load to fault on its unused lanes, so it has to stay within one page.
@@ -78,9 +78,7 @@ class Vector {
     }
 #endif
     std::array<T, kLanes> lanes{};
-    for (int64_t i = 0; i < kLanes; ++i) {
-      if (i < count) lanes[i] = from[i];
-    }
+    copy_fewer_than<kLanes>(from, lanes.data(), count);
     return load(lanes.data());
   }
 
@@ -90,9 +88,7 @@ class Vector {
 #else
     std::array<T, kLanes> lanes;
     store(lanes.data());
-    for (int64_t i = 0; i < kLanes; ++i) {
-      if (i < count) to[i] = lanes[i];
-    }
+    copy_fewer_than<kLanes>(lanes.data(), to, count);
 #endif
   }
 
@@ -147,21 +143,30 @@ class Vector {
 
   HWY_ATTR friend Vector sqrt(const Vector& x) { return Vector(hn::Sqrt(x.raw_)); }
 
-  // Highway's exp, log and tanh are right only for finite arguments in range.
+  // Highway's exp and tanh wait twice as long on their own results as these.
   HWY_ATTR friend Vector exp(const Vector& x) {
-    constexpr T kOverflows = sizeof(T) == 4 ? 89 : 710;
-    constexpr T kUnderflows = sizeof(T) == 4 ? -104 : -746;
-    const Vector in_range(hn::Min(fast_max(x, kUnderflows).raw_, Vector(kOverflows).raw_));
-    return where(isnan(x), x, Vector(hn::Exp(Tag(), in_range.raw_)));
-  }
-
-  HWY_ATTR friend Vector log(const Vector& x) {
-    const Vector edge = where(x == 0, -Limits::infinity(), where(x < 0, Limits::quiet_NaN(), x));
-    return where((0 < x) & (x <= Limits::max()), Vector(hn::Log(Tag(), x.raw_)), edge);
+    const Vector power = clamped(x, sizeof(T) == 4 ? -104 : -746, sizeof(T) == 4 ? 89 : 710);
+    // 2^n in two factors, since it may be out of range where the result is not.
+    const Vector n = mul_add(power, Vector(std::numbers::log2e), Vector(kRounds));
+    const Vector half = mul_add(power, Vector(std::numbers::log2e / 2), Vector(kRounds + kBias));
+    const Vector rest = n - half + (kRounds + 2 * kBias);
+    return (1 + expm1_less_doublings(power, n - kRounds)) * power_of_two(half) * power_of_two(rest);
   }
 
   HWY_ATTR friend Vector tanh(const Vector& x) {
-    return where(isnan(x), x, Vector(hn::Tanh(Tag(), x.raw_)));
+    const Vector size = abs(x);
+    const Vector power = where(20 < size, Vector(40), size + size);
+    const Vector n = mul_add(power, Vector(std::numbers::log2e), Vector(kRounds + kBias));
+    const Vector scale = power_of_two(n);
+    const Vector near = expm1_less_doublings(power, n - (kRounds + kBias));
+    const Vector ratio = mul_add(scale, near, scale - 1) / mul_add(scale, near, scale + 1);
+    return Vector(hn::CopySignToAbs(ratio.raw_, x.raw_));
+  }
+
+  // Highway's functions are right only for finite arguments in range.
+  HWY_ATTR friend Vector log(const Vector& x) {
+    const Vector edge = where(x == 0, -Limits::infinity(), where(x < 0, Limits::quiet_NaN(), x));
+    return where((0 < x) & (x <= Limits::max()), Vector(hn::Log(Tag(), x.raw_)), edge);
   }
 
   HWY_ATTR friend Vector expm1(const Vector& x) {
@@ -200,11 +205,28 @@ class Vector {
     return hn::GetLane(hn::MaxOfLanes(Tag(), raw_));
   }
 
-  /// Each round parts the even lanes from the odd ones, which rotates the bits of (row, lane) by
-  /// one.
   static void transpose([[maybe_unused]] std::array<Vector, kLanes>& square) {
-#if HWY_TARGET != HWY_SCALAR
-    constexpr int kHalf = kLanes / 2;
+    [[maybe_unused]] constexpr int kHalf = kLanes / 2;
+#if HWY_TARGET == HWY_AVX2
+    // Moves between a register's two halves are slow, so only the last round has any.
+    unroll<std::countr_zero(uint64_t{kHalf})>([&](auto /*round*/) HWY_ATTR {
+      const std::array<Vector, kLanes> before = square;
+      unroll<kHalf>([&](auto i) HWY_ATTR {
+        constexpr int kRow = i / (kHalf / 2) * kHalf + i % (kHalf / 2);
+        const Raw a = before[kRow].raw_;
+        const Raw b = before[kRow + kHalf / 2].raw_;
+        square[2 * i].raw_ = hn::InterleaveLower(Tag(), a, b);
+        square[2 * i + 1].raw_ = hn::InterleaveUpper(Tag(), a, b);
+      });
+    });
+    unroll<kHalf>([&](auto i) HWY_ATTR {
+      const Raw top = square[i].raw_;
+      square[i].raw_ = hn::ConcatLowerLower(Tag(), square[kHalf + i].raw_, top);
+      square[kHalf + i].raw_ = hn::ConcatUpperUpper(Tag(), square[kHalf + i].raw_, top);
+    });
+#elif HWY_TARGET != HWY_SCALAR
+    // Each round parts the even lanes from the odd ones, which rotates the bits of (row, lane) by
+    // one.
     unroll<std::countr_zero(uint64_t{kLanes})>([&](auto /*round*/) HWY_ATTR {
       const std::array<Vector, kLanes> before = square;
       unroll<kHalf>([&](auto i) HWY_ATTR {
@@ -231,6 +253,29 @@ class Vector {
 
  private:
   explicit Vector(Raw raw) : raw_(raw) {}
+
+  // Adding it rounds a small number to an integer, which is then the sum's lowest bits.
+  static constexpr T kRounds = T{1.5} / Limits::epsilon();
+  static constexpr T kBias = Limits::max_exponent - 1;
+
+  // 2^n, from kRounds + kBias + n.
+  static Vector power_of_two(const Vector& rounded) {
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded.raw_);
+    return Vector(hn::BitCast(Tag(), hn::ShiftLeft<Limits::digits - 1>(bits)));
+  }
+
+  // exp(x) / 2^n - 1, for the integer n that is nearest to x / log(2).
+  static Vector expm1_less_doublings(const Vector& x, const Vector& n) {
+    constexpr double kLog2Head = 0x1.62e4p-1;  // So short that its multiples are exact.
+    constexpr double kLog2Tail = 0x1.7f7d1cf79abcap-20;
+    const Vector r = mul_add(n, Vector(-kLog2Tail), mul_add(n, Vector(-kLog2Head), x));
+    return mul_add(r * r, polynomial(r, kExpSeries < sizeof(T) == 4 ? 6 : 12 >), r);
+  }
+
+  // NaN stays.
+  static Vector clamped(const Vector& x, T least, T most) {
+    return where(x < least, Vector(least), where(most < x, Vector(most), x));
+  }
 
   // Highway's sine and cosine hold up to 39000. The C library takes the other lanes.
   static Vector beyond_turns(const Vector& x, const Vector& near, T (*exact)(T)) {

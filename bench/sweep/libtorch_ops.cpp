@@ -80,11 +80,13 @@ class OneOp : public bench::Workload {
   explicit OneOp(const bench::Case& with) : inputs_(with.inputs), op_(op_of(with)) {
     for (const bench::Input& input : inputs_) {
       Tensor values = filled(input.stored_shape(), leaves_.size());
-      if (input.has_channels_last()) values = values.clone(at::MemoryFormat::ChannelsLast);
+      if (input.has_any_layout() && values.dim() == 4 && with.op != "attention")
+        values = values.clone(at::MemoryFormat::ChannelsLast);
       leaves_.push_back(values.requires_grad_(!input.is_constant()));
     }
     const Tensor result = forward();
-    seed_ = at::empty_like(result).copy_(filled(result.sizes(), 99));
+    seed_ = filled(result.sizes(), 99);
+    if (inputs_[0].has_any_layout()) seed_ = at::empty_like(result).copy_(seed_);
   }
 
   void step() override {

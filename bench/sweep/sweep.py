@@ -17,7 +17,8 @@ FLOOR = 0.8
 TOLERANCE = 1e-4
 SECONDS = 0.015
 ROOT = Path(__file__).resolve().parents[2]
-IMAGE = re.compile(r" \d+x\d+x\d+x\d+(?= |$)")
+INPUT = re.compile(r" [\dx]+[a-z]*")
+HAS_ANOTHER_LAYOUT = re.compile(r"\dt|\d+x\d+x\d+x\d+")
 
 
 class Side:
@@ -53,10 +54,10 @@ class Timing:
 
 
 def measure(case: str, sides: list[Side], rounds: int) -> dict[int, Timing]:
-    """The sides are Reel, libtorch, and libtorch again for images with their channels last."""
+    """The sides are Reel, libtorch, and libtorch again in the layouts that it would choose."""
     forms = [case, case]
-    if IMAGE.search(case) and not case.startswith("attention"):
-        forms.append(IMAGE.sub(r"\g<0>l", case))
+    if HAS_ANOTHER_LAYOUT.search(case):
+        forms.append(INPUT.sub(r"\g<0>l", case))
     ours, *theirs = (side.ask(f"make {form}") for side, form in zip(sides, forms, strict=False))
     for results in theirs:
         if not all(math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(ours, results, strict=True)):

@@ -114,7 +114,7 @@ class Head {
 
  private:
   int64_t head_ = -1;
-  int64_t stride_ = round_up(keys, 16) | 16;  // Odd, to spread over the cache.
+  int64_t stride_ = spread_stride(keys);
   ScratchArray<T> keys_across_, weights_;
   ScratchArray<bool> kept_;
 };

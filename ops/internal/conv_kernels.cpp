@@ -1,328 +1,72 @@
-// Convolutions as matrix products. The responses are cut into tiles, which may span images.
-// For each, the patches under it are copied into columns that stay in the cache.
+// Picks a way to convolve, by shape alone.
 
 #include <reel/ops/internal/conv_kernels.h>
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
-#include <reel/backend/cpu/gemm.h>
-#include <reel/backend/cpu/parallel.h>
-#include <reel/backend/cpu/simd.h>
-#include <reel/backend/internal/visit.h>
-#include <reel/backend/scratch.h>
-#include <reel/base/internal/integers.h>
+#include <reel/ops/internal/conv_methods.h>
 #include <reel/ops/internal/fold.h>
 
 namespace reel::detail {
 namespace {
 
-// Some lines of one group's responses, or a part of one line. A line is one row of one image.
-struct Tile {
-  int64_t group, first_line, lines, first_step, width;
-
-  int64_t positions() const { return lines * width; }
-};
-
-// How the work is cut, by shape alone. A bundle is a few whole images of one group, so no two
-// bundles touch the same pixel. It is one tile, or else one image in several.
-struct Tiling : ConvGeometry {
-  explicit Tiling(const ConvGeometry& geometry) : ConvGeometry(geometry) {
-    constexpr int64_t kCachedElements = 1 << 16;
-    const int64_t wanted = std::clamp<int64_t>(kCachedElements / (depth + outputs), 256, 2048);
-    const int64_t most_lines = std::max<int64_t>(1, wanted / across.steps);
-    images_per_bundle = std::clamp<int64_t>(most_lines / down.steps, 1, batch);
-    const int64_t lines = images_per_bundle * down.steps;
-    cuts = ceil_div(across.steps, wanted);
-    tile_width = ceil_div(across.steps, cuts);
-    cuts = ceil_div(across.steps, tile_width);
-    lines_per_tile = ceil_div(lines, ceil_div(lines, most_lines));
-    tiles_per_bundle = ceil_div(lines, lines_per_tile) * cuts;
-    bundles_per_group = ceil_div(batch, images_per_bundle);
-    row_stride = round_up(lines_per_tile * tile_width, 16) | 16;  // Odd, to spread over the cache.
-  }
-
-  int64_t tiles_per_group() const { return bundles_per_group * tiles_per_bundle; }
-  int64_t grain() const { return ceil_div(kGemmGrain, row_stride * depth * (outputs + 4)); }
-
-  Tile tile(int64_t index) const {
-    const int64_t first_image = index % tiles_per_group() / tiles_per_bundle * images_per_bundle;
-    const int64_t first =
-        first_image * down.steps + index % tiles_per_bundle / cuts * lines_per_tile;
-    const int64_t end = std::min(batch, first_image + images_per_bundle) * down.steps;
-    const int64_t first_step = index % cuts * tile_width;
-    return {index / tiles_per_group(), first, std::min(end - first, lines_per_tile), first_step,
-            std::min(tile_width, across.steps - first_step)};
-  }
-
-  // Calls `body(image, first row, end row, first column)` for the tile's share of each image.
-  template <class Body>
-  void for_each_image(const Tile& tile, const Body& body) const {
-    for (int64_t done = 0; done < tile.lines;) {
-      const int64_t row = (tile.first_line + done) % down.steps;
-      const int64_t count = std::min(tile.lines - done, down.steps - row);
-      body((tile.first_line + done) / down.steps, row, row + count, done * tile.width);
-      done += count;
-    }
-  }
-
-  int64_t taps = down.kernel * across.kernel;
-  int64_t depth = inputs * taps;
-  int64_t images_per_bundle, tiles_per_bundle, lines_per_tile, bundles_per_group;
-  int64_t cuts, tile_width;  // Of a line. If it is cut, a tile has one line.
-  int64_t row_stride;        // Of a tile's matrices.
-};
-
-// The steps among [begin, end) at which a tap is inside the image.
-std::pair<int64_t, int64_t> steps_inside(const Slide& slide, int64_t tap, int64_t begin,
-                                         int64_t end) {
-  const auto steps_before = [&](int64_t position) {
-    return ceil_div(std::max<int64_t>(position - slide.position(0, tap), 0), slide.stride);
-  };
-  return {std::max(begin, steps_before(0)), std::min(end, steps_before(slide.size))};
+bool is_empty(const ConvGeometry& g) {
+  return g.images().numel() == 0 || g.filters().numel() == 0 || g.responses().numel() == 0;
 }
 
-// Some lines of a tile's patches [depth, positions] that are not padding. In a line, cells are
-// contiguous and pixels are one stride apart.
-struct Lines {
-  int64_t pixel, cell, count, length;
-};
-
-// Calls `body(lines)` for each image, tap and channel.
+// Calls `body<Method>()`. A direct product would have this many columns.
 template <class Body>
-void for_each_patch_row(const Tiling& t, const Tile& tile, const Body& body) {
-  const int64_t plane = t.down.size * t.across.size;
-  t.for_each_image(tile, [&](int64_t image, int64_t first_row, int64_t end_row, int64_t column) {
-    for (int64_t tap = 0; tap < t.taps; ++tap) {
-      const int64_t tap_down = tap / t.across.kernel;
-      const int64_t tap_across = tap % t.across.kernel;
-      const auto [top, bottom] = steps_inside(t.down, tap_down, first_row, end_row);
-      const auto [left, right] =
-          steps_inside(t.across, tap_across, tile.first_step, tile.first_step + tile.width);
-      if (top >= bottom || left >= right) continue;
-      Lines lines{
-          (image * t.groups + tile.group) * t.inputs * plane +
-              t.down.position(top, tap_down) * t.across.size + t.across.position(left, tap_across),
-          tap * t.row_stride + column + (top - first_row) * tile.width + left - tile.first_step,
-          bottom - top, right - left};
-      for (int64_t channel = 0; channel < t.inputs; ++channel) {
-        body(lines);
-        lines.pixel += plane;
-        lines.cell += t.taps * t.row_stride;
-      }
-    }
-  });
-}
-
-// Where lines are as far apart in the image as in the patches, they can be taken as one, if the
-// cells of padding between them are zeros.
-bool joins_lines(const Tiling& t) {
-  return t.across.stride == 1 && t.down.stride * t.across.size == t.across.steps;
-}
-
-template <class T>
-void clear_between(const Tiling& t, const Lines& lines, T* cells) {
-  for (int64_t gap = lines.length; lines.count > 1 && gap < t.across.steps; ++gap) {
-    for (int64_t i = 0; i + 1 < lines.count; ++i) cells[lines.cell + i * t.across.steps + gap] = 0;
-  }
-}
-
-// Calls `body(pixel, cell, length)` for each line, or once for all.
-template <class Body>
-void for_each_line(const Tiling& t, const Lines& lines, const Body& body) {
-  const int64_t joined = joins_lines(t) ? lines.count : 1;
-  for (int64_t i = 0; i < lines.count; i += joined) {
-    body(lines.pixel + i * t.down.stride * t.across.size, lines.cell + i * t.across.steps,
-         (joined - 1) * t.across.steps + lines.length);
-  }
-}
-
-// One thread's matrices for a tile, and the copies between them and whole tensors.
-template <class T>
-class Workspace {
- public:
-  explicit Workspace(const Tiling& tiling)
-      : t_(tiling), patches_(t_.depth * t_.row_stride), responses_(t_.outputs * t_.row_stride) {}
-
-  T* patches() const { return patches_.data(); }
-  T* responses() const { return responses_.data(); }
-
-  Matrix<T> read_patches(const T* images, const Tile& tile) const {
-    if (t_.down.padding > 0 || t_.across.padding > 0) {
-      std::fill_n(patches(), t_.depth * t_.row_stride, 0);
-    }
-    simd::vectorize<T>([=, t = t_, cells = patches()]<class V>() {
-      for_each_patch_row(t, tile, [&](const Lines& lines) {
-        for_each_line(t, lines, [&](int64_t pixel, int64_t cell, int64_t count) {
-          if (t.across.stride == 1) {
-            return simd::for_each_vector<V>(
-                count, [&](auto at) { at.store(cells + cell, at.load(images + pixel)); });
-          }
-          for (int64_t i = 0; i < count; ++i) cells[cell + i] = images[pixel + i * t.across.stride];
-        });
-        if (joins_lines(t)) clear_between(t, lines, cells);
-      });
-    });
-    return {patches(), t_.row_stride, 1};
-  }
-
-  void add_patches(T* images, const Tile& tile) const {
-    simd::vectorize<T>([=, t = t_, cells = patches()]<class V>() {
-      for_each_patch_row(t, tile, [&](const Lines& lines) {
-        if (joins_lines(t)) clear_between(t, lines, cells);
-        for_each_line(t, lines, [&](int64_t pixel, int64_t cell, int64_t count) {
-          if (t.across.stride == 1) {
-            return simd::for_each_vector<V>(count, [&](auto at) {
-              at.store(images + pixel, at.load(images + pixel) + at.load(cells + cell));
-            });
-          }
-          for (int64_t i = 0; i < count; ++i)
-            images[pixel + i * t.across.stride] += cells[cell + i];
-        });
-      });
-    });
-  }
-
-  Matrix<T> read_responses(const T* all, const Tile& tile) const {
-    if (tile.first_line % t_.down.steps + tile.lines <= t_.down.steps) {
-      const int64_t image = tile.first_line / t_.down.steps;
-      return {all + offset_of(image, tile, tile.first_line % t_.down.steps), plane(), 1};
-    }
-    for_each_response(tile, [&](int64_t /*channel*/, int64_t whole, T* own, int64_t count) {
-      std::copy_n(all + whole, count, own);
-    });
-    return {responses(), t_.row_stride, 1};
-  }
-
-  void write_responses(T* all, const T* bias, const Tile& tile) const {
-    simd::vectorize<T>([&]<class V>() {
-      for_each_response(tile, [&](int64_t channel, int64_t whole, const T* own, int64_t count) {
-        const V offset = bias == nullptr ? 0 : bias[channel];
-        simd::for_each_vector<V>(count,
-                                 [&](auto at) { at.store(all + whole, at.load(own) + offset); });
-      });
-    });
-  }
-
- private:
-  int64_t plane() const { return t_.down.steps * t_.across.steps; }
-  int64_t offset_of(int64_t image, const Tile& tile, int64_t row) const {
-    return (image * t_.groups + tile.group) * t_.outputs * plane() + row * t_.across.steps +
-           tile.first_step;
-  }
-
-  template <class Body>
-  void for_each_response(const Tile& tile, const Body& body) const {
-    t_.for_each_image(tile, [&](int64_t image, int64_t first_row, int64_t end_row, int64_t column) {
-      for (int64_t i = 0; i < t_.outputs; ++i) {
-        body(tile.group * t_.outputs + i, offset_of(image, tile, first_row) + i * plane(),
-             responses() + i * t_.row_stride + column, (end_row - first_row) * tile.width);
-      }
-    });
-  }
-
-  const Tiling& t_;
-  ScratchArray<T> patches_, responses_;
-};
-
-template <class T>
-Matrix<T> filters_of(const Tiling& t, const T* filters, const Tile& tile) {
-  return {filters + tile.group * t.outputs * t.depth, t.depth, 1};
-}
-
-template <class T>
-void compute_responses(const Tiling& t, const T* images, const T* filters, const T* bias, T* out) {
-  parallel_for(t.groups * t.tiles_per_group(), t.grain(), [&](int64_t begin, int64_t end) {
-    const Workspace<T> space(t);
-    for (int64_t index = begin; index < end; ++index) {
-      const Tile tile = t.tile(index);
-      gemm<T>({t.outputs, tile.positions(), t.depth, filters_of(t, filters, tile),
-               space.read_patches(images, tile), space.responses(), t.row_stride});
-      space.write_responses(out, bias, tile);
-    }
-  });
-}
-
-template <class T>
-void add_to_images(const Tiling& t, const T* responses, const T* filters, T* out) {
-  const int64_t grain = ceil_div(t.grain(), t.tiles_per_bundle);
-  parallel_for(t.groups * t.bundles_per_group, grain, [&](int64_t begin, int64_t end) {
-    const Workspace<T> space(t);
-    for (int64_t index = begin * t.tiles_per_bundle; index < end * t.tiles_per_bundle; ++index) {
-      const Tile tile = t.tile(index);
-      gemm<T>({t.depth, tile.positions(), t.outputs, filters_of(t, filters, tile).transposed(),
-               space.read_responses(responses, tile), space.patches(), t.row_stride});
-      space.add_patches(out, tile);
-    }
-  });
-}
-
-// `out` is [parts, groups, outputs, depth]: each part sums its share of the tiles.
-template <class T>
-void compute_filters(const Tiling& t, const T* responses, const T* images, int64_t parts, T* out) {
-  const int64_t tiles = t.tiles_per_group();
-  parallel_for(
-      parts * t.groups, ceil_div(t.grain() * parts, tiles), [&](int64_t begin, int64_t end) {
-        const Workspace<T> space(t);
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t first = task / t.groups * tiles / parts;
-          for (int64_t i = first; i < (task / t.groups + 1) * tiles / parts; ++i) {
-            const Tile tile = t.tile(task % t.groups * tiles + i);
-            gemm<T>({t.outputs, t.depth, tile.positions(), space.read_responses(responses, tile),
-                     space.read_patches(images, tile).transposed(),
-                     out + task * t.outputs * t.depth, t.depth, nullptr, i > first});
-          }
-        }
-      });
-}
-
-bool is_empty(const ConvGeometry& geometry) {
-  return geometry.filters().numel() == 0 || geometry.responses().numel() == 0;
+auto with_method(const ConvGeometry& g, int64_t columns, const Body& body) {
+  if (DepthwiseConvolution::takes(g)) return body.template operator()<DepthwiseConvolution>();
+  // It has to pack the filters, which enough positions pay for.
+  bool suits = g.taps() > 1 && columns >= 8 && g.batch * g.positions() >= 128;
+  if (const char* e = getenv("DIRECT")) suits = *e == '1';
+  if (suits && DirectConvolution::takes(g)) return body.template operator()<DirectConvolution>();
+  return body.template operator()<ConvolutionByColumns>();
 }
 
 }  // namespace
 
-Tensor conv_responses(const ConvGeometry& geometry, const Tensor& images, const Tensor& filters,
+int64_t partial_sums_of(const Shape& shape, int64_t terms, int64_t room) {
+  const auto most = static_cast<uint64_t>(std::clamp<int64_t>(room / shape.numel(), 1, 16));
+  return std::min(terms, static_cast<int64_t>(std::bit_floor(most)));
+}
+
+Tensor sum_of_parts(const Tensor& parts, const Shape& shape) {
+  return parts.shape()[0] == 1 ? parts.reshape(shape)
+                               : fold(Fold::sum, parts, AxisSet().set(0), shape);
+}
+
+Tensor conv_responses(const ConvGeometry& g, const Tensor& images, const Tensor& filters,
                       const Tensor& bias) {
-  Tensor result = Tensor::empty(geometry.responses(), images.dtype(), images.device());
-  if (is_empty(geometry)) {
+  Tensor result = Tensor::empty(g.responses(), images.dtype(), images.device());
+  if (is_empty(g)) {
     bias.defined() ? result.copy_from(bias.reshape({bias.numel(), 1, 1})) : result.fill(0);
     return result;
   }
-  visit_real(result.dtype(), [&]<class T>() {
-    compute_responses(
-        Tiling(geometry), images.contiguous().data<T>(), filters.contiguous().data<T>(),
-        bias.defined() ? bias.contiguous().data<T>() : nullptr, result.mutable_data<T>());
+  with_method(g, g.outputs, [&]<class Method>() {
+    Method::responses(g, images.contiguous(), filters.contiguous(),
+                      bias.defined() ? bias.contiguous() : bias, result);
   });
   return result;
 }
 
-Tensor conv_images(const ConvGeometry& geometry, const Tensor& responses, const Tensor& filters) {
-  Tensor result = Tensor::zeros(geometry.images(), responses.dtype(), responses.device());
-  if (is_empty(geometry)) return result;
-  visit_real(result.dtype(), [&]<class T>() {
-    add_to_images(Tiling(geometry), responses.contiguous().data<T>(),
-                  filters.contiguous().data<T>(), result.mutable_data<T>());
+Tensor conv_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters) {
+  if (is_empty(g)) return Tensor::zeros(g.images(), responses.dtype(), responses.device());
+  Tensor result = Tensor::empty(g.images(), responses.dtype(), responses.device());
+  with_method(g, g.inputs, [&]<class Method>() {
+    Method::images(g, responses.contiguous(), filters.contiguous(), result);
   });
   return result;
 }
 
-Tensor conv_filters(const ConvGeometry& geometry, const Tensor& responses, const Tensor& images) {
-  const Shape shape = geometry.filters();
-  if (is_empty(geometry)) return Tensor::zeros(shape, images.dtype(), images.device());
-  const Tiling tiling(geometry);
-  // Large filters get one part, whose products are shared out from within.
-  constexpr int64_t kMostPartialSums = 1 << 21;
-  const auto room =
-      static_cast<uint64_t>(std::clamp<int64_t>(kMostPartialSums / shape.numel(), 1, 16));
-  const int64_t parts =
-      std::min(tiling.tiles_per_group(), static_cast<int64_t>(std::bit_floor(room)));
-  const Tensor sums = Tensor::empty({parts, shape.numel()}, images.dtype(), images.device());
-  visit_real(sums.dtype(), [&]<class T>() {
-    compute_filters(tiling, responses.contiguous().data<T>(), images.contiguous().data<T>(), parts,
-                    sums.mutable_data<T>());
+Tensor conv_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
+  if (is_empty(g)) return Tensor::zeros(g.filters(), images.dtype(), images.device());
+  return with_method(g, g.outputs, [&]<class Method>() {
+    return Method::filters(g, responses.contiguous(), images.contiguous());
   });
-  return parts == 1 ? sums.reshape(shape) : fold(Fold::sum, sums, AxisSet().set(0), shape);
 }
 
 }  // namespace reel::detail

@@ -15,6 +15,19 @@ struct ConvGeometry {
   Shape images() const { return {batch, groups * inputs, down.size, across.size}; }
   Shape filters() const { return {groups * outputs, inputs, down.kernel, across.kernel}; }
   Shape responses() const { return {batch, groups * outputs, down.steps, across.steps}; }
+
+  int64_t pixels() const { return down.size * across.size; }
+  int64_t positions() const { return down.steps * across.steps; }
+  int64_t taps() const { return down.kernel * across.kernel; }
+  /// The terms of one response.
+  int64_t depth() const { return inputs * taps(); }
+
+  int64_t start_of_pixels(int64_t image, int64_t group) const {
+    return (image * groups + group) * inputs * pixels();
+  }
+  int64_t start_of_responses(int64_t image, int64_t group) const {
+    return (image * groups + group) * outputs * positions();
+  }
 };
 
 /// The bias may be undefined.

@@ -73,11 +73,12 @@ void fold_column_blocks(const T* x, Extents size, T* out) {
         const int64_t rows = std::min(block_of(size), size.length - first);
         const T* corner = x + (task / strips / blocks * size.length + first) * size.inner + column;
         T* results = out + task / strips * size.inner + column;
-        // Eight rows at a time: few enough streams to prefetch, and an eighth of the stores.
-        for (int64_t row = 0; row < rows; row += 8) {
+        // Eight long rows are few enough streams to prefetch. Short ones are a single stream.
+        const int64_t at_once = size.inner <= 32 ? rows : 8;
+        for (int64_t row = 0; row < rows; row += at_once) {
           simd::for_each_vector<V>(std::min(kWidth, size.inner - column), [&](auto at) {
             V total = row == 0 ? V(Kind::kIdentity) : at.load(results);
-            for (int64_t i = row; i < std::min(row + 8, rows); ++i) {
+            for (int64_t i = row; i < std::min(row + at_once, rows); ++i) {
               total = Kind::combine(total, at.load(corner + i * size.inner));
             }
             at.store(results, total);
@@ -109,6 +110,13 @@ template <class Kind>
 Tensor fold_axes(const Tensor& x, AxisSet axes, const Shape& result) {
   if (x.numel() == 0) return Tensor::full(result, Kind::kIdentity, x.dtype(), x.device());
   if (x.numel() == result.numel()) return x.clone().reshape(result);
+  // A reduced axis can trade places with a kept one, which may put a transpose in memory order.
+  for (int axis = 1; axis < x.rank() && !x.is_contiguous(); ++axis) {
+    if (axes[axis - 1] == axes[axis]) continue;
+    const Tensor swapped = x.transpose(axis - 1, axis);
+    if (swapped.is_contiguous())
+      return fold_axes<Kind>(swapped, axes.flip(axis - 1).flip(axis), result);
+  }
   // One round for each group of neighbouring reduced axes, from the last.
   Tensor current = x.contiguous();
   int64_t inner = 1;

@@ -124,6 +124,11 @@ Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight
                           moments);
   Tensor y = Tensor::empty_like(x);
   moments = Tensor::empty({layout.sets(), 2}, DType::f64, x.device());
+  if (NormByColumns::takes(layout)) {
+    NormByColumns::normalize(layout, x.contiguous(), weight.contiguous(), bias.contiguous(), eps,
+                             moments, y);
+    return y;
+  }
   visit_real(x.dtype(), [&]<class T>() {
     const auto kernel =
         layout.kind == NormLayout::Kind::rows ? normalize_sets<T, true> : normalize_sets<T, false>;
@@ -138,6 +143,10 @@ NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const
   REEL_ON_GPU(x)
     return gpu::norm_gradients(layout, grad.contiguous(), x.contiguous(), weight.contiguous(), eps,
                                moments);
+  if (NormByColumns::takes(layout)) {
+    return NormByColumns::gradients(layout, grad.contiguous(), x.contiguous(), weight.contiguous(),
+                                    eps, moments);
+  }
   const bool is_by_rows = layout.kind == NormLayout::Kind::rows;
   const Shape partial{is_by_rows ? ceil_div(layout.samples, kRowsPerSum) : layout.samples,
                       weight.numel()};

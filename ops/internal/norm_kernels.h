@@ -42,4 +42,13 @@ struct NormGradients {
 NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
                              const Tensor& weight, double eps, const Tensor& moments);
 
+/// The same on a CPU, for contiguous tensors whose channels have short runs.
+struct NormByColumns {
+  static bool takes(const NormLayout& layout);
+  static void normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
+                        const Tensor& bias, double eps, const Tensor& moments, const Tensor& y);
+  static NormGradients gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
+                                 const Tensor& weight, double eps, const Tensor& moments);
+};
+
 }  // namespace reel::detail

@@ -35,10 +35,10 @@ void list_taps(const PoolGeometry& g, int64_t first, int64_t count, int32_t* off
 }
 
 template <class T>
-void find_maxima(const PoolGeometry& g, const T* x, int64_t planes, T* maxima, int64_t* winners) {
+void find_maxima(const PoolGeometry& g, const T* x, int64_t planes, T* maxima, int32_t* winners) {
   constexpr int64_t kBlock = 256;
-  const int64_t plane = g.down.size * g.across.size;
-  const int64_t outputs = g.down.steps() * g.across.steps();
+  const int64_t plane = g.pixels();
+  const int64_t outputs = g.outputs();
   const int64_t taps = most_taps(g.down) * most_taps(g.across);
   parallel_for(planes, grain_for(outputs * taps), [&](int64_t begin, int64_t end) {
     const ScratchArray<int32_t> table(taps * std::min(kBlock, outputs));
@@ -70,11 +70,29 @@ void find_maxima(const PoolGeometry& g, const T* x, int64_t planes, T* maxima, i
   });
 }
 
+template <class T>
+void add_to_winners(const PoolGeometry& g, const T* pooled, const int32_t* winners, int64_t planes,
+                    T* out) {
+  const int64_t pixels = g.pixels();
+  const int64_t outputs = g.outputs();
+  const int64_t at_once = 1 + 4096 / pixels;  // They stay in the cache after they are cleared.
+  parallel_for(planes, grain_for(pixels + 4 * outputs), [=](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += at_once) {
+      const int64_t last = std::min(first + at_once, end);
+      std::fill(out + first * pixels, out + last * pixels, 0);
+      for (int64_t plane = first; plane < last; ++plane) {
+        for (int64_t i = plane * outputs; i < (plane + 1) * outputs; ++i)
+          out[plane * pixels + winners[i]] += pooled[i];
+      }
+    }
+  });
+}
+
 // Calls `body(window of rows, its first pixel, its first output, a spare line)` for each line of
 // outputs.
 template <class T, class Body>
 void for_each_line(const PoolGeometry& g, int64_t planes, const Body& body) {
-  parallel_for(planes, grain_for(g.down.size * g.across.size), [&](int64_t begin, int64_t end) {
+  parallel_for(planes, grain_for(g.pixels()), [&](int64_t begin, int64_t end) {
     const ScratchArray<T> spare(g.across.size);
     simd::vectorize<T>([&]<class V>() {
       for (int64_t plane = begin; plane < end; ++plane) {
@@ -94,19 +112,37 @@ void for_each_line(const PoolGeometry& g, int64_t planes, const Body& body) {
 Tensor pool_maxima(const PoolGeometry& geometry, const Tensor& x, Tensor& winners) {
   REEL_ON_GPU(x) return gpu::pool_maxima(geometry, x.contiguous(), winners);
   Tensor maxima = empty_planes(x, geometry.down.steps(), geometry.across.steps());
-  winners = Tensor::empty({planes_of(x), geometry.down.steps() * geometry.across.steps()},
-                          DType::i64, x.device());
+  winners = Tensor::empty({planes_of(x), geometry.outputs()}, DType::i32, x.device());
+  if (PoolInLanes::takes(geometry, planes_of(x))) {
+    PoolInLanes::maxima(geometry, x.contiguous(), maxima, winners);
+    return maxima;
+  }
   visit_real(x.dtype(), [&]<class T>() {
     find_maxima(geometry, x.contiguous().data<T>(), planes_of(x), maxima.mutable_data<T>(),
-                winners.mutable_data<int64_t>());
+                winners.mutable_data<int32_t>());
   });
   return maxima;
+}
+
+Tensor spread_maxima(const PoolGeometry& geometry, const Tensor& pooled, const Tensor& winners) {
+  const Tensor packed = pooled.contiguous();
+  REEL_ON_GPU(pooled) return gpu::spread_maxima(geometry, packed, winners);
+  Tensor spread = empty_planes(pooled, geometry.down.size, geometry.across.size);
+  visit_real(pooled.dtype(), [&]<class T>() {
+    add_to_winners(geometry, packed.data<T>(), winners.data<int32_t>(), planes_of(pooled),
+                   spread.mutable_data<T>());
+  });
+  return spread;
 }
 
 Tensor pool_averages(const PoolGeometry& geometry, const Tensor& x) {
   REEL_ON_GPU(x) return gpu::pool_averages(geometry, x.contiguous());
   Tensor averages = empty_planes(x, geometry.down.steps(), geometry.across.steps());
   const Tensor packed = x.contiguous();
+  if (PoolInLanes::takes(geometry, planes_of(x))) {
+    PoolInLanes::averages(geometry, packed, averages);
+    return averages;
+  }
   const int64_t width = geometry.across.size;
   visit_real(x.dtype(), [&]<class T>() {
     const T* pixels = packed.data<T>();
@@ -135,8 +171,12 @@ Tensor spread_averages(const PoolGeometry& geometry, const Tensor& pooled) {
   REEL_ON_GPU(pooled) return gpu::spread_averages(geometry, pooled.contiguous());
   const int64_t width = geometry.across.size;
   Tensor spread = empty_planes(pooled, geometry.down.size, width);
-  spread.fill(0);
   const Tensor packed = pooled.contiguous();
+  if (PoolInLanes::takes(geometry, planes_of(pooled))) {
+    PoolInLanes::spread(geometry, packed, spread);
+    return spread;
+  }
+  spread.fill(0);
   visit_real(pooled.dtype(), [&]<class T>() {
     const T* averages = packed.data<T>();
     T* out = spread.mutable_data<T>();

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+
 #include <reel/autograd/variable.h>
 #include <reel/base/function_ref.h>
+#include <reel/base/internal/integers.h>
 #include <reel/ops/size2d.h>
 
 // What convolutions and pools share.
@@ -18,6 +21,11 @@ struct Slide {
   constexpr int64_t position(int64_t step, int64_t tap) const {
     return step * stride + tap * dilation - padding;
   }
+  /// The steps at which a tap reads before this position.
+  constexpr int64_t steps_before(int64_t end, int64_t tap) const {
+    return std::min(steps, ceil_div(std::max<int64_t>(end - position(0, tap), 0), stride));
+  }
+  constexpr int64_t padded_size() const { return size + 2 * padding; }
 };
 
 /// Throws unless both numbers are from `least` to 2^30.

@@ -1,12 +1,15 @@
 #include <reel/tensor/internal/layout.h>
 
+#include <reel/backend/cpu/matrix.h>
+#include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel::detail {
 namespace {
 
-// Calls `body(offset, done, length)` for each piece of a run in [position, position + count).
+// Calls `body(offset, done, runs, length)` for the runs in [position, position + count): a piece of
+// one, or whole ones that are neighbours along the axis before theirs.
 template <class Body>
 void for_each_run(const Layout& layout, int64_t position, int64_t count, const Body& body) {
   const int last = layout.rank - 1;
@@ -17,8 +20,15 @@ void for_each_run(const Layout& layout, int64_t position, int64_t count, const B
   }
   for (int64_t done = 0; done < count;) {
     const int64_t length = std::min(count - done, layout.run_length() - index[last]);
-    body(offset, done, length);
-    done += length;
+    int64_t runs = 1;
+    if (last > 0 && length == layout.run_length())
+      runs = std::min((count - done) / length, layout.sizes[last - 1] - index[last - 1]);
+    body(offset, done, runs, length);
+    done += runs * length;
+    if (runs > 1) {
+      index[last - 1] += runs - 1;
+      offset += (runs - 1) * layout.strides[last - 1];
+    }
     index[last] += length;
     offset += length * layout.run_stride();
     for (int axis = last; axis > 0 && index[axis] == layout.sizes[axis]; --axis) {
@@ -38,6 +48,37 @@ void copy_run(const T* from, int64_t from_stride, T* to, int64_t to_stride, int6
   } else {
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
   }
+}
+
+int64_t between_runs(const Layout& layout) {
+  return layout.rank > 1 ? layout.strides[layout.rank - 2] : 0;
+}
+
+// The common views of floats: transposes, and broadcasts or slices, whose runs may be short.
+template <class T>
+void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (from.row_stride == 1 && from.column_stride > 1) {
+      for (int64_t i = 0; i < runs; i += kRunsTogether) {
+        pack_transposed(from.from(i, 0).transposed(), length, std::min(kRunsTogether, runs - i),
+                        to + i * length, length);
+      }
+      return;
+    }
+    if (from.column_stride == 0 || (from.column_stride == 1 && length < 256)) {
+      return simd::vectorize<T>([=]<class V>() {
+        for (int64_t i = 0; i < runs; ++i) {
+          const T* run = from.at(i, 0);
+          const V first = *run;
+          simd::for_each_vector<V>(length, [&](auto at) {
+            at.store(to + i * length, from.column_stride == 0 ? first : at.load(run));
+          });
+        }
+      });
+    }
+  }
+  for (int64_t i = 0; i < runs; ++i)
+    copy_run(from.at(i, 0), from.column_stride, to + i * length, 1, length);
 }
 
 }  // namespace
@@ -62,20 +103,26 @@ Layout::Layout(const Shape& shape, std::span<const int64_t> steps) {
 void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,
             void* packed) {
   visit(dtype, [&]<class T>() {
-    for_each_run(layout, position, count, [&](int64_t offset, int64_t done, int64_t length) {
-      copy_run(static_cast<const T*>(view) + offset, layout.run_stride(),
-               static_cast<T*>(packed) + done, 1, length);
-    });
+    for_each_run(
+        layout, position, count, [&](int64_t offset, int64_t done, int64_t runs, int64_t length) {
+          gather_runs<T>(
+              {static_cast<const T*>(view) + offset, between_runs(layout), layout.run_stride()},
+              runs, length, static_cast<T*>(packed) + done);
+        });
   });
 }
 
 void scatter(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
              const void* packed) {
   visit(dtype, [&]<class T>() {
-    for_each_run(layout, position, count, [&](int64_t offset, int64_t done, int64_t length) {
-      copy_run(static_cast<const T*>(packed) + done, 1, static_cast<T*>(view) + offset,
-               layout.run_stride(), length);
-    });
+    for_each_run(layout, position, count,
+                 [&](int64_t offset, int64_t done, int64_t runs, int64_t length) {
+                   for (int64_t i = 0; i < runs; ++i) {
+                     copy_run(static_cast<const T*>(packed) + done + i * length, 1,
+                              static_cast<T*>(view) + offset + i * between_runs(layout),
+                              layout.run_stride(), length);
+                   }
+                 });
   });
 }
 

@@ -18,6 +18,10 @@ struct Layout {
   constexpr int64_t run_length() const { return sizes[rank - 1]; }
   constexpr int64_t run_stride() const { return strides[rank - 1]; }
   constexpr bool is_contiguous() const { return rank == 1 && strides[0] == 1; }
+  /// Whether neighbours in memory are in neighbouring runs.
+  constexpr bool is_transposed() const {
+    return rank > 1 && strides[rank - 2] == 1 && run_stride() > 1;
+  }
 
   constexpr int64_t offset_of(int64_t position) const {
     int64_t offset = 0;
@@ -32,6 +36,9 @@ struct Layout {
   std::array<int64_t, kMaxRank> sizes;
   Strides strides;
 };
+
+/// How many runs of a transposed view `gather` reads together, to use its cache lines whole.
+inline constexpr int64_t kRunsTogether = 32;
 
 /// Copies `count` elements, starting at row-major `position`, from a view into contiguous memory.
 void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,

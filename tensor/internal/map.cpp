@@ -1,5 +1,8 @@
 #include <reel/tensor/internal/map.h>
 
+#include <optional>
+
+#include <reel/backend/scratch.h>
 #include <reel/base/internal/integers.h>
 #include <reel/base/pool.h>
 #include <reel/tensor/internal/layout.h>
@@ -8,7 +11,7 @@ namespace reel::detail {
 namespace {
 
 // Small enough for the gathered blocks of all operands to stay in the first-level cache.
-constexpr int64_t kBlock = 512;
+constexpr int64_t kBlock = 1024;
 
 // Presents an operand to a kernel one block at a time, copying only what is not contiguous.
 class BlockReader {
@@ -17,6 +20,15 @@ class BlockReader {
     tensor_ = operand.tensor;
     number_ = operand.number;
     if (tensor_ != nullptr) layout_ = Layout(shape, broadcast_strides(*tensor_, shape, "map"));
+  }
+
+  /// The length of the blocks that it reads fastest.
+  int64_t best_block() const {
+    constexpr int64_t kLongest = 1 << 18;
+    if (tensor_ == nullptr || layout_.rank == 1) return kBlock;
+    const int64_t run = layout_.run_length();
+    if (layout_.is_transposed()) return std::clamp(kRunsTogether * run, kBlock, kLongest);
+    return run <= kBlock ? kBlock / run * run : kBlock;
   }
 
   /// Whether `read` takes any count, and not just a block's.
@@ -37,11 +49,18 @@ class BlockReader {
   /// Of a tensor of any dtype.
   const void* read_array(int64_t position, int64_t count) {
     if (layout_.run_stride() == 1 && is_within_run(position, count)) return address_of(position);
-    gather(tensor_->dtype(), tensor_->raw_data(), layout_, position, count, buffer_.data());
-    return buffer_.data();
+    // A row that is broadcast downwards gives the same block over and over.
+    if (layout_.rank == 2 && layout_.strides[0] == 0) position %= layout_.run_length();
+    if (position == held_position_ && count <= held_count_) return buffer();
+    if (count > kBlock && count > room_) long_buffer_.emplace(room_ = count);
+    held_position_ = position;
+    held_count_ = count;
+    gather(tensor_->dtype(), tensor_->raw_data(), layout_, position, count, buffer());
+    return buffer();
   }
 
  private:
+  void* buffer() { return long_buffer_ ? long_buffer_->data() : buffer_.data(); }
   bool is_within_run(int64_t position, int64_t count) const {
     return position % layout_.run_length() + count <= layout_.run_length();
   }
@@ -50,7 +69,9 @@ class BlockReader {
            static_cast<size_t>(layout_.offset_of(position)) * size_of(tensor_->dtype());
   }
 
-  alignas(kAlignment) std::array<std::byte, kBlock * sizeof(double)> buffer_;
+  alignas(kAlignment) std::array<double, kBlock> buffer_;
+  std::optional<ScratchArray<double>> long_buffer_;
+  int64_t room_ = 0, held_position_ = 0, held_count_ = 0;
   const Tensor* tensor_;
   double number_;
   Layout layout_;
@@ -61,20 +82,25 @@ class BlockReader {
 void map_in_blocks(MapKernel kernel, const Tensor& out, std::span<const Operand> operands) {
   const int64_t count = out.numel();
   auto* results = static_cast<std::byte*>(out.mutable_raw_data());
-  parallel_for(ceil_div(count, kBlock), kGrain / kBlock, [&](int64_t begin, int64_t end) {
-    const int64_t last = std::min(end * kBlock, count);
-    int64_t step = last;
+  if (count == 0) return;
+  int64_t block = 0;
+  for (const Operand& operand : operands) {
+    BlockReader reader;
+    reader.open(operand, out.shape());
+    if (!reader.needs_no_buffer()) block = std::max(block, reader.best_block());
+  }
+  const int64_t unit = block == 0 ? kBlock : block;
+  parallel_for(ceil_div(count, unit), grain_for(unit), [&](int64_t begin, int64_t end) {
+    const int64_t last = std::min(end * unit, count);
+    const int64_t step = block == 0 ? last : block;
     std::array<BlockReader, kMaxOperands> readers;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      readers[i].open(operands[i], out.shape());
-      if (!readers[i].needs_no_buffer()) step = kBlock;
-    }
-    for (int64_t position = begin * kBlock; position < last; position += step) {
+    for (size_t i = 0; i < operands.size(); ++i) readers[i].open(operands[i], out.shape());
+    for (int64_t position = begin * unit; position < last; position += step) {
       const int64_t length = std::min(step, last - position);
       std::array<Source, kMaxOperands> sources;
       for (size_t i = 0; i < operands.size(); ++i) sources[i] = readers[i].read(position, length);
-      void* block = results + static_cast<size_t>(position) * size_of(out.dtype());
-      kernel(out.dtype(), block, sources.data(), length);
+      kernel(out.dtype(), results + static_cast<size_t>(position) * size_of(out.dtype()),
+             sources.data(), length);
     }
   });
 }

@@ -1,10 +1,11 @@
 #include <reel/backend/cpu/parallel.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <future>
 #include <latch>
-#include <mutex>
-#include <set>
 #include <thread>
 
 #include <reel/backend/cpu/callers.h>
@@ -24,17 +25,15 @@ class Threads : public testing::Test {
 
   static void forget_other_callers() { std::this_thread::sleep_for(detail::Callers::kMemory); }
 
-  static size_t threads_used(int64_t count, int64_t grain) {
+  static int parts_made(int64_t count, int64_t grain) {
     std::vector<int> visits(static_cast<size_t>(count));
-    std::mutex mutex;
-    std::set<std::thread::id> threads;
+    std::atomic<int> parts = 0;
     detail::parallel_for(count, grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) ++visits[i];
-      const std::scoped_lock lock(mutex);
-      threads.insert(std::this_thread::get_id());
+      ++parts;
     });
     EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);
-    return threads.size();
+    return parts;
   }
 
  private:
@@ -42,14 +41,38 @@ class Threads : public testing::Test {
 };
 
 TEST_F(Threads, VisitEachItemOnceAndRespectTheGrain) {
-  EXPECT_EQ(threads_used(0, 10), 0);
-  EXPECT_EQ(threads_used(19, 10), 1);
-  EXPECT_EQ(threads_used(29, 10), 2);
-  EXPECT_EQ(threads_used(1000, 10), 3);
+  EXPECT_EQ(parts_made(0, 10), 0);
+  EXPECT_EQ(parts_made(19, 10), 1);
+  EXPECT_EQ(parts_made(29, 10), 2);
+  EXPECT_EQ(parts_made(1000, 10), 3);
+}
+
+TEST_F(Threads, RunAtOnceAlsoAfterTheyHaveSlept) {
+  for (int round = 0; round < 2; ++round) {
+    std::latch all_inside(3);
+    std::array<std::thread::id, 3> ids;
+    detail::parallel_for(3, 1, [&](int64_t begin, int64_t end) {
+      ids[begin] = std::this_thread::get_id();
+      all_inside.arrive_and_wait(end - begin);
+    });
+    EXPECT_EQ(ids[0], std::this_thread::get_id());
+    EXPECT_TRUE(ids[0] != ids[1] && ids[0] != ids[2] && ids[1] != ids[2]);
+    forget_other_callers();
+  }
+}
+
+// A forked child has the workers' state but not their threads.
+TEST_F(Threads, ThatNeverComeLeaveTheirPartsToTheCaller) {
+  ASSERT_EQ(parts_made(1000, 10), 3);
+  const pid_t child = fork();
+  if (child == 0) _exit(parts_made(1000, 10) == 3 && !HasFailure() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(Threads, DoNotNest) {
-  detail::parallel_for(3, 1, [](int64_t, int64_t) { EXPECT_EQ(threads_used(100, 1), 1); });
+  detail::parallel_for(3, 1, [](int64_t, int64_t) { EXPECT_EQ(parts_made(100, 1), 1); });
 }
 
 TEST_F(Threads, PassAWorkersExceptionToTheCaller) {
@@ -57,7 +80,7 @@ TEST_F(Threads, PassAWorkersExceptionToTheCaller) {
     if (end == 3) throw Error("from a worker");
   };
   EXPECT_ERROR(detail::parallel_for(3, 1, throw_in_last), "from a worker");
-  EXPECT_EQ(threads_used(1000, 10), 3);
+  EXPECT_EQ(parts_made(1000, 10), 3);
 }
 
 TEST_F(Threads, AreSharedAmongCallersUntilOneIsAlone) {
@@ -73,11 +96,11 @@ TEST_F(Threads, AreSharedAmongCallersUntilOneIsAlone) {
       });
     });
     is_inside.wait();
-    EXPECT_EQ(threads_used(1000, 10), share);
+    EXPECT_EQ(parts_made(1000, 10), share);
     may_leave.count_down();
     other.join();
     forget_other_callers();
-    EXPECT_EQ(threads_used(1000, 10), threads);
+    EXPECT_EQ(parts_made(1000, 10), threads);
   }
 }
 

@@ -79,6 +79,38 @@ TEST(LargeLayers, Convolutions) {
   expect_convolution({1, 2, 3, 4300}, {2, 1, 2, 2}, {.stride = 2, .padding = 1, .groups = 2});
 }
 
+TEST(LargeLayers, ConvolutionsWithManyChannels) {
+  expect_convolution({3, 9, 21, 20}, {19, 9, 3, 3}, {.padding = 1});
+  expect_convolution({37, 33, 4, 3}, {41, 33, 3, 3}, {.stride = 2, .padding = 2});
+  expect_convolution({2, 16, 19, 14}, {16, 8, 2, 2}, {.padding = 5, .dilation = 3, .groups = 2});
+  expect_convolution({4, 8, 31, 29}, {70, 8, 2, 2}, {.stride = 5});
+  expect_convolution({140, 8, 3, 3}, {8, 8, 3, 3}, {});
+}
+
+TEST(LargeLayers, DepthwiseConvolutions) {
+  expect_convolution({3, 7, 19, 18}, {7, 1, 3, 3}, {.padding = 1, .groups = 7});
+  expect_convolution({1, 35, 2, 3}, {35, 1, 4, 4},
+                     {.stride = 3, .padding = 4, .dilation = 2, .groups = 35});
+  expect_convolution({5, 1, 6, 5}, {1, 1, 2, 2}, {});
+}
+
+// Lanes and tiles that stick out hold zeros, whose products with an infinity must go nowhere.
+TEST(LargeLayers, AnInfinityInAConvolutionReachesOnlyItsOwnPatch) {
+  for (const int64_t groups : {1, 9}) {
+    const Variables x = {parameter(Tensor::ones({2, 9, 12, 12})),
+                         parameter(Tensor::ones({9, 9 / groups, 3, 3}))};
+    const Tensor seed = Tensor::ones({2, 9, 10, 10});
+    seed.slice(0, 0, 1).slice(1, 0, 1).slice(2, 4, 5).slice(3, 4, 5).fill(kInf);
+    for_each_instruction_set([&] {
+      for (const Variable& each :
+           grad({conv2d(x[0], x[1], {}, {.groups = groups})}, x, {.seeds = {seed}})) {
+        EXPECT_EQ(sum(each == kInf).item(), 81 / groups);
+        EXPECT_EQ(sum(isnan(each)).item(), 0);
+      }
+    });
+  }
+}
+
 size_t peak_bytes_of(const std::function<void()>& work) {
   const size_t before = memory_stats().in_use_bytes;
   reset_peak_memory();
@@ -116,10 +148,21 @@ TEST(LargeLayers, ManyPiecesCostLinearMemoryInARecordedPass) {
 
 TEST(LargeLayers, Pools) {
   const auto windows = [](const Variable& x) { return stack(taps_of(x, 3, 2, 1)); };
-  expect_like([](const Variables& x) { return max_pool2d(x[0], 3, {.stride = 2}); },
-              [&](const Variables& x) { return max(windows(x[0]), 0); }, {{3, 7, 41, 38}});
-  expect_like([](const Variables& x) { return avg_pool2d(x[0], 3, {.stride = 2}); },
-              [&](const Variables& x) { return mean(windows(x[0]), 0); }, {{3, 7, 41, 38}});
+  for (const Shape& shape : {Shape{3, 7, 41, 38}, {1, 3, 41, 38}, {5, 7, 3, 5}}) {
+    expect_like([](const Variables& x) { return max_pool2d(x[0], 3, {.stride = 2}); },
+                [&](const Variables& x) { return max(windows(x[0]), 0); }, {shape});
+    expect_like([](const Variables& x) { return avg_pool2d(x[0], 3, {.stride = 2}); },
+                [&](const Variables& x) { return mean(windows(x[0]), 0); }, {shape});
+  }
+}
+
+TEST(LargeLayers, SoftmaxAlongAnInnerAxis) {
+  const auto by_exp = [](const Variables& x) { return exp(x[0]) / sum(exp(x[0]), 1, true); };
+  for (const Shape& shape : {Shape{3, 41, 530}, {2, 5, 9}, {1, 1100, 9}}) {
+    expect_like([](const Variables& x) { return softmax(x[0], 1); }, by_exp, {shape});
+    expect_like([](const Variables& x) { return log_softmax(x[0], 1); },
+                [&](const Variables& x) { return log(by_exp(x)); }, {shape});
+  }
 }
 
 Variable standardized(const Variable& x, const Axes& axes) {
@@ -133,10 +176,12 @@ TEST(LargeLayers, Normalizations) {
   expect_like([](const Variables& x) { return layer_norm(x[0], x[1], x[2]); },
               [](const Variables& x) { return standardized(x[0], -1) * x[1] + x[2]; },
               {{3, 33, 300}, {300}, {300}});
-  expect_like(
-      [](const Variables& x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true}); },
-      [&](const Variables& x) { return affine(standardized(x[0], {0, 2}), x); },
-      {{3, 4, 2500}, {4}, {4}});
+  for (const Shape& shape : {Shape{3, 4, 2500}, {70, 43, 25}, {133, 1030, 1}}) {
+    expect_like(
+        [](const Variables& x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true}); },
+        [&](const Variables& x) { return affine(standardized(x[0], {0, 2}), x); },
+        {shape, {shape[1]}, {shape[1]}});
+  }
   expect_like([](const Variables& x) { return group_norm(x[0], 2, x[1], x[2]); },
               [&](const Variables& x) {
                 return affine(reshape(standardized(reshape(x[0], {5, 2, -1}), -1), x[0].shape()),
@@ -198,6 +243,28 @@ TEST(LargeLayers, PicksAndRunningSums) {
       [](const Variables& x) { return cumsum(x[0], 1); },
       [](const Variables& x) { return matmul(tril(Tensor::ones({30, 30}, x[0].dtype())), x[0]); },
       {{3, 30, 600}});
+}
+
+TEST(LargeLayers, TransposesOfEverySmallSizeAndAcrossBlocks) {
+  const auto expect_transposed = [](int64_t batch, int64_t rows, int64_t columns, DType dtype) {
+    const Variable x = iota({batch, rows, columns}).to(dtype).transpose(1, 2);
+    Values expected(batch * rows * columns);
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      const int64_t within = i % (rows * columns);
+      expected[i] = static_cast<double>(i - within + within % rows * columns + within / rows);
+    }
+    EXPECT_TRUE(near(clone(x), expected, 0)) << x.shape();
+    EXPECT_TRUE(near(x * 1, expected, 0)) << x.shape();
+  };
+  for_each_instruction_set([&] {
+    for (const DType dtype : {DType::f32, DType::f64}) {
+      for (const int64_t rows : {2, 3, 7, 8, 9, 16, 17, 35}) {
+        for (const int64_t columns : {2, 3, 7, 8, 9, 16, 17, 35})
+          expect_transposed(2, rows, columns, dtype);
+      }
+    }
+    expect_transposed(3, 301, 77, DType::f32);
+  });
 }
 
 TEST(LongSums, StayAccurateInF32) {

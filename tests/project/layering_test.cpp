@@ -31,9 +31,10 @@ std::string fault_in(const fs::path& file, const std::string& line) {
   if (!line.starts_with("#include <")) return "the full name, in angle brackets, is missing";
   const fs::path included = line.substr(10, line.find('>') - 10);
   if (*included.begin() != "reel") {
-    const bool is_light = !included.has_parent_path() && !included.has_extension() &&
-                          included != "iostream" && included != "filesystem" &&
-                          included != "algorithm";
+    const bool is_light =
+        (!included.has_parent_path() && !included.has_extension() && included != "iostream" &&
+         included != "filesystem" && included != "algorithm") ||
+        included == "sys/single_threaded.h";
     const bool is_bridge =
         file == "tensor/eigen.h" || file == "tensor/dlpack.h" || file == "dist/from_mpi.h";
     return is_light || is_bridge || !is_public(file) ? "" : "a public header includes a heavy one";

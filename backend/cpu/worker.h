@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include <reel/base/function_ref.h>
+#include <reel/base/pool.h>
+
+namespace reel::detail {
+
+/// A thread that helps whoever has hired it. A task is only offered to it, and its owner takes back
+/// one that it has not begun. So a worker without a core delays nobody, where a team of OpenMP
+/// waits for all its members: for milliseconds a kernel, on a busy machine.
+class alignas(kAlignment) Worker {
+ public:
+  using Task = FunctionRef<void(int64_t)>;
+
+  /// The most that a process has. They start when they are first hired, and never end.
+  static constexpr int kMost = 1023;
+
+  /// Null if it has another owner, or the system refuses a thread.
+  static Worker* hire(int index) noexcept;
+
+  /// `task(part)` must not throw, and the task must last until `finish`.
+  void offer(const Task& task, int64_t part) noexcept;
+  /// Returns when the part is done, by this thread if need be, and lets the worker go.
+  void finish() noexcept;
+
+  Worker* next = nullptr;  ///< For its owner's list.
+
+ private:
+  enum class State : uint8_t { free, hired, offered, busy };
+
+  bool start() noexcept;
+  bool change(State from, State to) noexcept;
+  [[noreturn]] void serve() noexcept;
+
+  std::atomic<State> state_ = State::free;
+  std::atomic<uint32_t> offers_ = 0;  // What it sleeps on.
+  bool has_thread_ = false;
+  const Task* task_ = nullptr;
+  int64_t part_ = 0;
+};
+
+}  // namespace reel::detail
