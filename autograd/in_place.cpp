@@ -57,7 +57,7 @@ void require_recordable(const char* op, const Variable& target, const VariableIm
         "broadcast, a stopped gradient or an op that is not a view; clone it first",
         op, describe(target));
   }
-  if (is_recorded && !root.origin && root.was_shared && root.value.is_shared()) {
+  if (is_recorded && !root.origin && root.was_shared && root.memory().is_shared()) {
     fail(
         "{}: cannot write a value that needs a gradient into a {} constant whose Tensor is also "
         "held elsewhere, where the gradient could not follow; hold it as a Variable alone, or "
@@ -75,14 +75,15 @@ Variable write_recorded(const Variable& target, FunctionRef<void(const Variable&
   auto& node = static_cast<Node&>(*Access::impl(result).origin);
   for (Edge& edge : node.edges()) {
     const Tensor& saved = edge.saved.value;
-    if (saved.defined() && saved.shares_storage_with(impl.value)) edge.saved.keep(saved.clone());
+    if (saved.defined() && saved.shares_storage_with(target.value()))
+      edge.saved.keep(saved.clone());
   }
   Ref<Vertex> new_origin = impl.base ? record_write_into(Access::variable(*impl.base), result)
                                      : Access::impl(result).origin;
 
   write();
-  impl.value.mark_changed();
-  node.output().version = impl.value.version();
+  target.value().mark_changed();
+  node.output().version = target.value().version();
   VariableImpl& root = impl.base ? *impl.base : impl;
   move_to(root, std::move(new_origin));
   root.writes.fetch_add(1, std::memory_order_release);
@@ -106,7 +107,7 @@ void link_if_view(const Variable& result, Inputs<> inputs, bool only_rearranges)
   } else {
     const bool is_stopped = parent.base && source.stop_gradient() && parent.origin;
     const bool is_plain = only_rearranges && parent.view != View::opaque && !is_stopped &&
-                          !broadcast_axis(view.value) && !broadcast_axis(parent.value);
+                          !broadcast_axis(view.value) && !broadcast_axis(source.value());
     view.view = is_plain ? View::plain : View::opaque;
   }
   view.base = parent.base ? parent.base : Ref<VariableImpl>::share(&parent);
@@ -155,7 +156,7 @@ void overwrite(const char* name, Inputs<> inputs, FunctionRef<void(const Variabl
   run_watched(name, inputs, [&] {
     if (records) return write_recorded(target, record_op, write);
     write();
-    impl.value.mark_changed();
+    target.value().mark_changed();
     return target.detach();
   });
 }

@@ -109,8 +109,13 @@ detail::AnyProperty* Variable::find_property(const std::string& key,
   return found.get();
 }
 
+const Tensor& Variable::caught_up_value() const {
+  if (!is_dense()) fail_other_form();
+  return detail::lagging_table(*this).caught_up();
+}
+
 void Variable::fail_other_form() const {
-  if (impl().value.defined()) {
+  if (impl().is_dense()) {
     fail("Variable::selected_rows: {} is dense; check is_sparse() first", describe(*this));
   }
   fail("Variable::value: {} is sparse; use selected_rows() or to_dense()", describe(*this));

@@ -62,12 +62,12 @@ class Variable {
 
   bool defined() const { return static_cast<bool>(impl_); }
   /// An undefined variable is neither.
-  bool is_dense() const { return impl_ && impl_->value.defined(); }
-  bool is_sparse() const { return impl_ && !impl_->value.defined(); }
-  /// Each throws for the other form.
+  bool is_dense() const { return impl_ && impl_->is_dense(); }
+  bool is_sparse() const { return impl_ && !impl_->is_dense(); }
+  /// Each throws for the other form. Across a step with `SparseUpdate::catch_up`, keep a copy of
+  /// the Tensor, and not this reference or a pointer to its elements.
   const Tensor& value() const {
-    if (!is_dense()) fail_other_form();
-    return impl_->value;
+    return impl_ && impl_->value.defined() ? impl_->value : caught_up_value();
   }
   const SelectedRows& selected_rows() const {
     if (!is_sparse()) fail_other_form();
@@ -168,6 +168,7 @@ class Variable {
     if (!impl_) fail_undefined();
     return *impl_;
   }
+  [[gnu::cold]] const Tensor& caught_up_value() const;
   [[noreturn]] static void fail_undefined();
   [[noreturn]] void fail_other_form() const;
 

@@ -56,9 +56,13 @@ struct VariableImpl final : Vertex {
       : Vertex(false), value(std::move(dense)), was_shared(value.is_shared()) {}
   explicit VariableImpl(SelectedRows&& sparse) : Vertex(false), rows(std::move(sparse)) {}
 
-  const Shape& shape() const { return value.defined() ? value.shape() : rows.shape(); }
-  DType dtype() const { return value.defined() ? value.dtype() : rows.dtype(); }
-  Device device() const { return value.defined() ? value.device() : rows.device(); }
+  bool is_dense() const { return value.defined() || !rows.defined(); }
+  /// Of a dense one, without catching up any rows.
+  const Tensor& memory() const { return value.defined() ? value : lagging_memory(); }
+
+  const Shape& shape() const { return is_dense() ? memory().shape() : rows.shape(); }
+  DType dtype() const { return is_dense() ? memory().dtype() : rows.dtype(); }
+  Device device() const { return is_dense() ? memory().device() : rows.device(); }
 
   /// Where this variable's gradient is summed.
   Vertex& vertex() {
@@ -68,7 +72,7 @@ struct VariableImpl final : Vertex {
   /// Where it was when it was last used: a view may since have fallen behind its base.
   Vertex& last_vertex() { return origin ? *origin : *this; }
 
-  Tensor value;  ///< Exactly one of these two is defined.
+  Tensor value;  ///< One of these two is defined, or neither in a `LaggingTable`.
   SelectedRows rows;
   Ref<Vertex> origin;      ///< Null for a leaf.
   Ref<VariableImpl> base;  ///< Of a view, unless a pass made it. It has no base itself.
@@ -80,6 +84,7 @@ struct VariableImpl final : Vertex {
 
  private:
   void catch_up_with_base();
+  [[gnu::cold, gnu::pure]] const Tensor& lagging_memory() const noexcept;
 };
 
 }  // namespace reel::detail

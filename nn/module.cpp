@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <reel/autograd/internal/lagging_table.h>
 #include <reel/autograd/internal/repeats.h>
 #include <reel/autograd/internal/spread.h>
 #include <reel/autograd/tracer.h>
@@ -79,7 +80,7 @@ void Module::to(Device device) {
     }
   }
   for (Move& move : moves) {
-    detail::Access::impl(move.variable).value = std::move(move.value);
+    detail::replace_value(move.variable, std::move(move.value));
     move.variable.set_grad(std::move(move.gradient));
   }
   note_device(device);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <reel/autograd/internal/lagging_table.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/spread.h>
 #include <reel/ops/conversions.h>
@@ -134,6 +135,10 @@ void require_weights(const EmbeddingBagOptions& options, const Variable& table,
 Variable combine_bags(const Variable& table, const Tensor& ids, int64_t count,
                       FunctionRef<int64_t(int64_t)> offset_of, const EmbeddingBagOptions& options) {
   const int64_t height = height_of(kBag, table);
+  if (may_lag(table)) {
+    return combine_bags(caught_up_at(table, ids_for(kBag, ids, height)), ids, count, offset_of,
+                        options);
+  }
   require_float(kBag, table.value());
   const bool is_weighted = options.weights.defined();
   if (is_weighted) require_weights(options, table, ids.shape());
@@ -173,9 +178,11 @@ Variable embedding(const Variable& table, const Tensor& ids, const EmbeddingOpti
   }
   Tensor rows = detail::ids_for(kOp, ids, height);
   if (!ids.device().is_cpu()) detail::require_same_device(kOp, table.value(), ids);
-  return run_op(detail::Lookup{kOp, std::move(rows), ids.shape(), options.sparse,
-                               detail::padding_row(kOp, options.padding_id, height)},
-                table);
+  detail::Lookup lookup{kOp, std::move(rows), ids.shape(), options.sparse,
+                        detail::padding_row(kOp, options.padding_id, height)};
+  if (!detail::may_lag(table)) return run_op(std::move(lookup), table);
+  const Variable current = detail::caught_up_at(table, lookup.ids);
+  return run_op(std::move(lookup), current);
 }
 
 Variable embedding_bag(const Variable& table, const Tensor& ids,

@@ -139,6 +139,7 @@ class FusedUpdater final : public Updater {
     if constexpr (requires { &Rule::no_decay; }) facts.no_decay = rule.no_decay;
     if constexpr (requires { &Rule::rests_at_zero; }) facts.rests_at_zero = rule.rests_at_zero;
     if constexpr (requires { &Rule::is_always_lazy; }) facts.is_always_lazy = rule.is_always_lazy;
+    facts.is_linear = kIsLinearRule<Rule>;
     return facts;
   }
 

@@ -13,7 +13,7 @@ namespace reel::optim {
 std::optional<double> clip_gradients(const std::vector<Variable>& params, const Clip& clip,
                                      SparseUpdate sparse = SparseUpdate::exact);
 
-/// Likewise. If it is exact, a sparse gradient turns dense.
+/// Likewise. Unless it is lazy, a sparse gradient turns dense.
 void regularize_gradients(const std::vector<Variable>& params, const Regularizer& regularizer,
                           SparseUpdate sparse = SparseUpdate::exact);
 

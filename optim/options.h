@@ -76,6 +76,9 @@ Regularizer regularizer_of(const Variable& param);
 enum class SparseUpdate {
   exact,  ///< What a gradient of zero would. They are not visited if that cannot change them.
   lazy,   ///< Nothing, so the cost does not grow with the table.
+  /// As `exact` to rounding, at about the cost of `lazy`: a row makes up the steps that it missed
+  /// when it is next read, updated or saved. Only for SGD and Momentum, with L2 decay or none.
+  catch_up,
 };
 
 /// What a step does when it finds a NaN or infinite gradient. Either way it changes nothing.

@@ -76,6 +76,11 @@ struct LarsMomentum {
 }  // namespace optim
 
 template <>
+inline constexpr bool detail::kIsLinearRule<optim::SGD> = true;
+template <>
+inline constexpr bool detail::kIsLinearRule<optim::Momentum> = true;
+
+template <>
 std::unique_ptr<detail::Updater> detail::make_updater(const optim::SGD& rule);
 template <>
 std::unique_ptr<detail::Updater> detail::make_updater(const optim::Momentum& rule);

@@ -102,7 +102,7 @@ class StepInBackward::Impl final : public detail::PassListener,
   void update_those_ready() {
     size_t kept = 0;
     for (Entry* entry : waiting_) {
-      if (entry->state.param().value().is_shared()) {
+      if (detail::memory_of(entry->state.param()).is_shared()) {
         waiting_[kept++] = entry;
         continue;
       }

@@ -91,6 +91,11 @@ struct GpuPass {
   bool is_rehearsal = false;  ///< Nothing is launched, but what would fail does.
 };
 
+/// Whether a rule has at most one slot, and its step is linear in that, the parameter and the
+/// gradient. It is not a member, which a user's rule could inherit while it replaces `update`.
+template <class Rule>
+inline constexpr bool kIsLinearRule = false;
+
 class Updater {
  public:
   /// As rule.h describes them. A slot that is not used has no name.
@@ -102,7 +107,7 @@ class Updater {
     bool needs_norms = false;
     bool has_kernel =
         false;  ///< For GPUs. Else it is traced, and its constants need its norms on the host.
-    bool rests_at_zero = false, is_always_lazy = false;
+    bool rests_at_zero = false, is_always_lazy = false, is_linear = false;
   };
 
   explicit Updater(Facts facts) : facts_(std::move(facts)) {}

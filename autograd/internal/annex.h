@@ -5,6 +5,7 @@
 #include <string>
 
 #include <reel/autograd/internal/hook_list.h>
+#include <reel/autograd/internal/lagging_table.h>
 #include <reel/autograd/internal/properties.h>
 #include <reel/autograd/node.h>
 
@@ -23,6 +24,7 @@ class Annex : public Attributes, public Pooled {
   Properties properties;
   bool holds_average = false;  ///< In place of its own value, for a while.
   std::shared_ptr<RemoteTable> remote_table;
+  std::unique_ptr<LaggingTable> lagging_table;
 
   /// Of a node, and set before anybody else can see it.
   std::shared_ptr<const Labels> labels;
@@ -85,7 +87,7 @@ std::string describe(const Variable& variable);
     };
     if (vertex.is_node) return is_like(static_cast<const Node&>(vertex));
     const auto& leaf = static_cast<const VariableImpl&>(vertex);
-    return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf.rows);
+    return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf);
   };
   if (!(gradient.is_dense() ? fits(gradient.value()) : fits(gradient.selected_rows()))) {
     fail_misfit(op, source, vertex, gradient);

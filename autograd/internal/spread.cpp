@@ -75,7 +75,7 @@ RemoteTable* remote_table(const Variable& x) {
 }
 
 void make_remote(Variable x, std::shared_ptr<RemoteTable> table) {
-  Access::impl(x).value = stand_in(x.shape(), x.dtype(), x.device());
+  replace_value(x, stand_in(x.shape(), x.dtype(), x.device()));
   x.attributes().is_distributed = true;
   annex_of(Access::impl(x)).remote_table = std::move(table);
 }

@@ -43,6 +43,7 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   std::vector<Entry> added;
   added.reserve(params.size());
   for (const Variable& param : params) {
+    if (groups_[group].catches_up()) require_closed_form(op, param, groups_[group].options);
     added.push_back({&annex_of(Access::vertex(param)), group, ParameterState(param, updater)});
   }
   if (team_) {
@@ -63,6 +64,7 @@ size_t OptimizerCore::add_group(const char* op, std::vector<Variable> params, co
   require_free(op);
   check(group.options.clip);
   check(group.options.regularizer);
+  if (group.catches_up()) require_rule_can_catch_up(op, *group.updater, team_ != nullptr);
   const auto* global = std::get_if<optim::ClipByGlobalNorm>(&group.options.clip);
   const auto earlier =
       global == nullptr ? global_limits_.end() : global_limits_.find(global->group);
@@ -155,7 +157,10 @@ void OptimizerCore::add_to_plan(StepPlan& plan, const char* op, Entry& entry, Va
     plan.use_own_clip(job);
     plan.use_own_regularizer(job);
   }
-  entry.state.prepare(plan.add(std::move(job), group.updater.get()), group.rate * annex.lr_scale);
+  const bool defers = group.catches_up() && can_defer(op, job, *group.updater);
+  job.is_lazy |= defers;
+  entry.state.prepare(plan.add(std::move(job), group.updater.get()), group.rate * annex.lr_scale,
+                      defers);
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries,

@@ -20,6 +20,8 @@ class Team;
 class OptimizerCore {
  public:
   struct Group {
+    bool catches_up() const { return options.sparse == optim::SparseUpdate::catch_up; }
+
     std::shared_ptr<const Updater> updater;
     optim::Options options;
     double rate = 0;  ///< Of the step in progress.

@@ -13,14 +13,14 @@ void require_updatable(const char* op, const Variable& param, size_t position) {
   if (!param.defined()) fail("{}: parameter {} is an undefined Variable", op, position);
   if (param.is_sparse()) fail("{}: parameter {} is sparse; only its gradient may be", op, position);
   require_local(op, param, "only a ShardedOptimizer takes it");
-  if (!param.is_leaf() || !is_floating(param.dtype()) || !param.value().is_contiguous()) {
+  if (!param.is_leaf() || !is_floating(param.dtype()) || !memory_of(param).is_contiguous()) {
     fail(
         "{}: parameter {} is {}, in {}{}; it must be a contiguous leaf of floats, as parameter() "
         "makes",
         op, position, describe(param), param.dtype(),
-        param.value().is_contiguous() ? "" : " and not contiguous");
+        memory_of(param).is_contiguous() ? "" : " and not contiguous");
   }
-  require_writable(param.value(), op);
+  require_writable(memory_of(param), op);
 }
 
 }  // namespace
@@ -55,7 +55,8 @@ void ParameterMemory::add(const char* op, const std::vector<Variable>& params) {
 
 const Variable* ParameterMemory::find(const Tensor& tensor) const {
   const auto next = by_end_address_.upper_bound(reinterpret_cast<uintptr_t>(tensor.raw_data()));
-  const bool overlaps = next != by_end_address_.end() && may_overlap(next->second.value(), tensor);
+  const bool overlaps =
+      next != by_end_address_.end() && may_overlap(memory_of(next->second), tensor);
   return overlaps ? &next->second : nullptr;
 }
 

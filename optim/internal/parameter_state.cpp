@@ -52,9 +52,9 @@ void ParameterState::follow_parameter() {
   device_ = param_.device();
 }
 
-void ParameterState::prepare(Update& update, double lr) {
+void ParameterState::prepare(Update& update, double lr, bool defers) {
   allocate();
-  const Tensor& value = part_.value();
+  const Tensor& value = defers ? memory_of(part_) : part_.value();
   update.parameter = const_cast<void*>(value.raw_data());
   if (is_half(value.dtype())) {
     update.half = std::exchange(update.parameter, data_[kMaster]);
@@ -62,11 +62,16 @@ void ParameterState::prepare(Update& update, double lr) {
   }
   std::copy_n(data_.begin(), kMaxSlots, update.slots.begin());
   update.step = {lr, updates_ + 1, widened(value.dtype()), decays_};
+  defers_ = defers;
+  if (!defers) return;
+  if (catch_up_ == nullptr) catch_up_ = std::make_unique<CatchUp>(param_);
+  catch_up_->prepare(update);
 }
 
 void ParameterState::count_update() {
   ++updates_;
-  param_.value().mark_changed();
+  memory_of(param_).mark_changed();
+  if (defers_) catch_up_->count_step();
 }
 
 void ParameterState::set_updates(int64_t updates) {
@@ -78,6 +83,7 @@ void ParameterState::set_updates(int64_t updates) {
 
 const Tensor& ParameterState::slot_memory(size_t slot) {
   allocate();
+  if (catch_up_ != nullptr) catch_up_->finish();
   return slots_[slot];
 }
 
@@ -100,6 +106,7 @@ Tensor ParameterState::slot(const std::string& name) {
 // Slots that never moved are left out, so frozen parameters cost nothing, and it does not matter
 // whether they are frozen in the program that loads them.
 void ParameterState::list_state(State& state) {
+  if (catch_up_ != nullptr) catch_up_->finish();
   state.add_whole("", [&] {
     const bool has_moved = state.add_count("updates", updates_) > 0;
     for (size_t i = 0; i < slots_.size(); ++i) {

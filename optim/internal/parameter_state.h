@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 
 #include <reel/autograd/internal/spread.h>
 #include <reel/autograd/state.h>
+#include <reel/optim/internal/catch_up.h>
 #include <reel/optim/updater.h>
 
 namespace reel::detail {
@@ -25,15 +27,16 @@ class ParameterState {
   bool is_confined() const { return static_cast<bool>(spread_); }
   void allocate();
 
-  /// Points an update at its arrays, for its next step at this rate.
-  void prepare(Update& update, double lr);
+  /// Points an update at its arrays, for its next step at this rate. One that `defers` is for
+  /// listed rows, and the others are to catch up later.
+  void prepare(Update& update, double lr, bool defers = false);
   void count_update();
   void take_back_update() { --updates_; }
   int64_t updates() const { return updates_; }
   /// With 0, the slots start anew.
   void set_updates(int64_t updates);
   /// Whether the parameter has left the device that the state is on, and the way to follow it.
-  bool is_left_behind() const { return device_ != param_.value().device(); }
+  bool is_left_behind() const { return device_ != memory_of(param_).device(); }
   void follow_parameter();
 
   /// Of its part, and not a copy.
@@ -53,10 +56,11 @@ class ParameterState {
   Device device_ = param_.device();
   int64_t updates_ = 0;
   bool decays_;
-  bool is_allocated_ = false;
+  bool is_allocated_ = false, defers_ = false;
   std::array<void*, kMaxSlots + 1> data_ = {};
   std::array<Tensor, kMaxSlots + 1> slots_;
   std::function<Spread(size_t)> spread_;
+  std::unique_ptr<CatchUp> catch_up_;  // After the slots, to which it writes when it dies.
 };
 
 }  // namespace reel::detail

@@ -97,8 +97,8 @@ Update& StepPlan::add(Job&& job, const Updater* updater) {
 
   Update& update = updates_.emplace_back(kBlank);
   update.updater = updater;
-  update.device = job.part->value().device();
-  update.size = job.part->value().numel();
+  update.device = memory_of(*job.part).device();
+  update.size = memory_of(*job.part).numel();
   fill_in(update.stages, *job.clip, *job.regularizer);
   update.stages.scales[0] = settings_.unscale;
   // A rule's norms show an infinity too, unless a stage hides it.

@@ -178,6 +178,8 @@ TEST(Servers, OptionsThatDifferAreRefusedOnAll) {
   EXPECT_ERROR(ShardedOptimizer(ranks(), params, SGD{}, {}, {differing(0, 1)}), "0 dedicated",
                "1 dedicated");
   EXPECT_ERROR(ShardedOptimizer(ranks(), params, SGD{}, {}, {rank_count()}), "one must train");
+  EXPECT_ERROR(ShardedOptimizer(ranks(), params, SGD{}, {.sparse = SparseUpdate::catch_up}),
+               "catch_up is for a plain Optimizer");
   ShardedOptimizer optimizer(ranks(), params, SGD{}, {.lr = differing(1.0, 2.0)},
                              {.slicing = {.min_block_size = 1}});
   EXPECT_ERROR(optimizer.minimize(sum(params[0])), "disagree", "step 1 with rates");

@@ -111,6 +111,22 @@ TEST(WarmStep, OfSparseLookupsAllocatesNothing) {
   EXPECT_EQ(allocations_in(20, step), 0);
 }
 
+// Its history fills on the way.
+TEST(WarmStep, OfRowsThatCatchUpAllocatesNothing) {
+  set_num_threads(1);
+  const Variable table = parameter(Tensor::randn({100, 16}));
+  const Tensor ids = argmax(Tensor::randn({8, 4, 100}), -1);
+  optim::Optimizer optimizer(
+      {table}, optim::Momentum{},
+      {.regularizer = optim::L2Decay{0.1}, .sparse = optim::SparseUpdate::catch_up});
+  const auto step = [&] {
+    optimizer.minimize(sum(embedding_bag(table, ids, {.sparse = true})) +
+                       sum(embedding(table, ids, {.sparse = true})));
+  };
+  EXPECT_GT(allocations_in(3, step), 0);
+  EXPECT_EQ(allocations_in(200, step), 0);
+}
+
 TEST(WarmStep, OfALongChainWithHooksAllocatesNothing) {
   Variable w = parameter(Tensor::ones({16}));
   w.register_hook(hooks::scale(0.5));

@@ -1,0 +1,61 @@
+#include <reel/autograd/internal/lagging_table.h>
+
+#include <reel/autograd/internal/annex.h>
+#include <reel/tensor/internal/indexing.h>
+
+namespace reel::detail {
+
+const Tensor& LaggingTable::caught_up() {
+  const std::scoped_lock lock(mutex_);
+  settle();
+  return shown_;
+}
+
+void LaggingTable::catch_up_rows(std::span<const int64_t> ids) {
+  const std::scoped_lock lock(mutex_);
+  if (arrears_ != nullptr) arrears_->settle_rows(ids);
+}
+
+void LaggingTable::fall_behind(Arrears& arrears) {
+  const std::scoped_lock lock(mutex_);
+  if (arrears_ != &arrears) settle();  // Another optimizer's steps came first.
+  arrears_ = &arrears;
+  shown_ = {};
+  if (memory_.is_shared()) settle();
+}
+
+void LaggingTable::settle() {
+  if (arrears_ != nullptr) arrears_->settle_all();
+  arrears_ = nullptr;
+  if (!shown_.defined()) shown_ = memory_;
+}
+
+const Tensor& VariableImpl::lagging_memory() const noexcept {
+  return find_annex(*this)->lagging_table->memory();
+}
+
+LaggingTable& lagging_table(const Variable& table) {
+  VariableImpl& impl = Access::impl(table);
+  std::unique_ptr<LaggingTable>& lagging = annex_of(impl).lagging_table;
+  if (lagging == nullptr) {
+    lagging = std::make_unique<LaggingTable>(impl.value);
+    impl.value = {};
+  }
+  return *lagging;
+}
+
+Variable caught_up_at(const Variable& table, const Tensor& ids) {
+  lagging_table(table).catch_up_rows(ids_of(ids.to(Device::cpu())));
+  return Access::result(memory_of(table), Ref<Vertex>::share(&Access::vertex(table)));
+}
+
+void replace_value(const Variable& x, Tensor value) {
+  VariableImpl& impl = Access::impl(x);
+  if (may_lag(x)) {
+    lagging_table(x).caught_up();  // The optimizer's slots lag too, and they stay.
+    find_annex(impl)->lagging_table.reset();
+  }
+  impl.value = std::move(value);
+}
+
+}  // namespace reel::detail

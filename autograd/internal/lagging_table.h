@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+
+#include <reel/autograd/variable.h>
+
+// How a table's rows can lag behind its optimizer without anybody seeing it.
+//
+// The table's tensor moves from its variable to the annex. So `Variable::value` leaves its fast
+// path, as it does for sparse variables, and catches all rows up before it shows them; other
+// variables pay nothing. Only lookups and the optimizer go around that. The tensor never moves
+// back, so readers on several threads change nothing in the variable.
+namespace reel::detail {
+
+/// The steps that a table's rows have missed. Making them up is not a write: the table's version
+/// rose with each step.
+class Arrears {
+ public:
+  /// The ids are in range, and may repeat.
+  virtual void settle_rows(std::span<const int64_t> ids) = 0;
+  virtual void settle_all() = 0;
+
+ protected:
+  virtual ~Arrears() = default;
+};
+
+/// Any number of threads may read it at once. A row is written only while it is behind, when nobody
+/// is reading it.
+class LaggingTable {
+ public:
+  explicit LaggingTable(Tensor memory) : memory_(std::move(memory)) {}
+
+  const Tensor& memory() const { return memory_; }
+  const Tensor& caught_up();
+  void catch_up_rows(std::span<const int64_t> ids);
+  /// The arrears must be settled before they die. If another handle or view could see the rows that
+  /// are behind, that happens at once.
+  void fall_behind(Arrears& arrears);
+
+ private:
+  void settle();
+
+  const Tensor memory_;
+  std::mutex mutex_;
+  Arrears* arrears_ = nullptr;
+  // Undefined while rows are behind, so that a reference that was kept from `value()` throws.
+  Tensor shown_;
+};
+
+/// Whether its rows have ever been left behind.
+inline bool may_lag(const Variable& x) { return x.is_dense() && !Access::impl(x).value.defined(); }
+
+/// A dense variable's tensor as it lies, with any rows that are behind.
+inline const Tensor& memory_of(const Variable& x) { return Access::impl(x).memory(); }
+
+/// Of a dense variable on the CPU. The first call moves its tensor, so no other thread may be using
+/// it.
+LaggingTable& lagging_table(const Variable& table);
+
+/// For an op that reads only the rows at these checked ids, of a table that may lag: a variable
+/// with the table's memory and its place on the tape.
+Variable caught_up_at(const Variable& table, const Tensor& ids);
+
+/// Gives a dense variable other memory.
+void replace_value(const Variable& x, Tensor value);
+
+}  // namespace reel::detail
