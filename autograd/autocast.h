@@ -44,7 +44,7 @@ Variable autocast(const Variable& x);
 
 namespace detail {
 
-inline bool holds_halves(const Variable& x) { return x.is_dense() && is_half(x.value().dtype()); }
+inline bool holds_halves(const Variable& x) { return x.is_dense() && is_half(x.dtype()); }
 
 inline bool awaits_autocast(const Variable& x) {
   return autocast_dtype() != DType::f32 && x.is_dense() && is_floating(x.dtype()) &&

@@ -207,7 +207,7 @@ template <size_t Count>
 void require_dense(const char* op, Inputs<Count> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     require_dense(op, *inputs[i], i);
-    if (i > 0 && inputs[i]->value().device() != inputs[0]->value().device())
+    if (i > 0 && inputs[i]->device() != inputs[0]->device())
       fail_devices(op, inputs[0]->value(), inputs[i]->value());
   }
 }

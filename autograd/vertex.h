@@ -56,13 +56,10 @@ struct VariableImpl final : Vertex {
       : Vertex(false), value(std::move(dense)), was_shared(value.is_shared()) {}
   explicit VariableImpl(SelectedRows&& sparse) : Vertex(false), rows(std::move(sparse)) {}
 
-  bool is_dense() const { return value.defined() || !rows.defined(); }
-  /// Of a dense one, without catching up any rows.
-  const Tensor& memory() const { return value.defined() ? value : lagging_memory(); }
-
-  const Shape& shape() const { return is_dense() ? memory().shape() : rows.shape(); }
-  DType dtype() const { return is_dense() ? memory().dtype() : rows.dtype(); }
-  Device device() const { return is_dense() ? memory().device() : rows.device(); }
+  bool is_dense() const { return value.defined() || may_lag; }
+  const Shape& shape() const { return value.defined() ? value.shape() : rows.shape(); }
+  DType dtype() const { return value.defined() ? value.dtype() : rows.dtype(); }
+  Device device() const { return value.defined() ? value.device() : rows.device(); }
 
   /// Where this variable's gradient is summed.
   Vertex& vertex() {
@@ -72,7 +69,7 @@ struct VariableImpl final : Vertex {
   /// Where it was when it was last used: a view may since have fallen behind its base.
   Vertex& last_vertex() { return origin ? *origin : *this; }
 
-  Tensor value;  ///< One of these two is defined, or neither in a `LaggingTable`.
+  Tensor value;  ///< Exactly one of these two is defined.
   SelectedRows rows;
   Ref<Vertex> origin;      ///< Null for a leaf.
   Ref<VariableImpl> base;  ///< Of a view, unless a pass made it. It has no base itself.
@@ -81,10 +78,11 @@ struct VariableImpl final : Vertex {
   View view = View::none;
   bool has_been_a_graph_leaf = false;
   bool was_shared = false;  ///< Whether its tensor had other handles or views when it was given.
+  /// Whether it is dense, but its tensor is in a `LaggingTable`. Then `rows` lists none.
+  bool may_lag = false;
 
  private:
   void catch_up_with_base();
-  [[gnu::cold, gnu::pure]] const Tensor& lagging_memory() const noexcept;
 };
 
 }  // namespace reel::detail

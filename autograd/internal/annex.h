@@ -87,9 +87,10 @@ std::string describe(const Variable& variable);
     };
     if (vertex.is_node) return is_like(static_cast<const Node&>(vertex));
     const auto& leaf = static_cast<const VariableImpl&>(vertex);
-    return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf);
+    return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf.rows);
   };
-  if (!(gradient.is_dense() ? fits(gradient.value()) : fits(gradient.selected_rows()))) {
+  const VariableImpl& impl = Access::impl(gradient);
+  if (!(impl.value.defined() ? fits(impl.value) : fits(impl.rows))) {
     fail_misfit(op, source, vertex, gradient);
   }
 }

@@ -30,17 +30,17 @@ void LaggingTable::settle() {
   if (!shown_.defined()) shown_ = memory_;
 }
 
-const Tensor& VariableImpl::lagging_memory() const noexcept {
-  return find_annex(*this)->lagging_table->memory();
-}
-
 LaggingTable& lagging_table(const Variable& table) {
   VariableImpl& impl = Access::impl(table);
   std::unique_ptr<LaggingTable>& lagging = annex_of(impl).lagging_table;
-  if (lagging == nullptr) {
-    lagging = std::make_unique<LaggingTable>(impl.value);
-    impl.value = {};
-  }
+  if (impl.may_lag) return *lagging;
+  // They answer for its shape, dtype and device, whose accessors so need no third case.
+  SelectedRows no_rows(table.shape()[0], Tensor::empty({0}, DType::i64, Device::cpu()),
+                       impl.value.slice(0, 0, 0).clone());
+  lagging = std::make_unique<LaggingTable>(impl.value);
+  impl.rows = std::move(no_rows);
+  impl.value = {};
+  impl.may_lag = true;
   return *lagging;
 }
 
@@ -54,6 +54,8 @@ void replace_value(const Variable& x, Tensor value) {
   if (may_lag(x)) {
     lagging_table(x).caught_up();  // The optimizer's slots lag too, and they stay.
     find_annex(impl)->lagging_table.reset();
+    impl.rows = {};
+    impl.may_lag = false;
   }
   impl.value = std::move(value);
 }

@@ -49,15 +49,16 @@ class LaggingTable {
   Tensor shown_;
 };
 
-/// Whether its rows have ever been left behind.
-inline bool may_lag(const Variable& x) { return x.is_dense() && !Access::impl(x).value.defined(); }
-
-/// A dense variable's tensor as it lies, with any rows that are behind.
-inline const Tensor& memory_of(const Variable& x) { return Access::impl(x).memory(); }
-
 /// Of a dense variable on the CPU. The first call moves its tensor, so no other thread may be using
 /// it.
 LaggingTable& lagging_table(const Variable& table);
+
+inline bool may_lag(const Variable& x) { return Access::impl(x).may_lag; }
+
+/// A dense variable's tensor as it lies, with any rows that are behind.
+inline const Tensor& memory_of(const Variable& x) {
+  return may_lag(x) ? lagging_table(x).memory() : x.value();
+}
 
 /// For an op that reads only the rows at these checked ids, of a table that may lag: a variable
 /// with the table's memory and its place on the tape.

@@ -12,11 +12,12 @@ StepHistory::StepHistory(int64_t wanted_steps)
 
 void StepHistory::add(const Drift& step) {
   const FlushDenormals flush;
-  const int64_t open_block = now_ / kBlock;
+  const int64_t steps = now_;
+  const int64_t open_block = steps / kBlock;
   for (int64_t block = 0; block < open_block; ++block)
     after_block_[block] = after_block_[block].then(step);
   after_block_[open_block] = {};
-  for (int64_t time = open_block * kBlock; time < now_; ++time)
+  for (int64_t time = open_block * kBlock; time < steps; ++time)
     to_end_of_block_[time] = to_end_of_block_[time].then(step);
   to_end_of_block_[now_++] = step;
 }

@@ -1,5 +1,5 @@
 #include <cmath>
-#include <optional>
+#include <memory>
 #include <thread>
 
 #include "support/rules.h"
@@ -11,7 +11,8 @@ namespace {
 using namespace optim;
 
 constexpr SparseUpdate kCatchUp = SparseUpdate::catch_up;
-const Options kDecaying{.lr = 0.1, .regularizer = L2Decay{0.05}};
+
+Options with_decay() { return {.lr = 0.1, .regularizer = L2Decay{0.05}}; }
 
 Options catching_up(Options options) {
   options.sparse = kCatchUp;
@@ -24,34 +25,35 @@ struct TableRun {
            DType dtype)
       : is_sparse(sparse),
         layer(shape[0], shape[1], {.sparse = sparse, .dtype = dtype}),
-        optimizer(rule.make({table}, sparse ? catching_up(options) : options)) {
+        optimizer(std::make_unique<Optimizer>(
+            rule.make({table}, sparse ? catching_up(options) : options))) {
     table.value().copy_from(generator.randn(shape, dtype));
   }
 
   // Low rows come up all the time, and high ones after hundreds of steps or never.
-  Tensor next_ids(int64_t count = 3) {
+  Tensor next_ids() {
     Ids list;
-    for (const double u : generator.rand({count}).to_vector<double>())
+    for (const double u : generator.rand({3}).to_vector<double>())
       list.push_back(static_cast<int64_t>(std::pow(table.shape()[0], u)) - 1);
-    return ids(list);
+    return Tensor::from(list, {3}, Device::cpu());
   }
-  Variable loss(int64_t count = 3) { return sum(tanh(layer(next_ids(count)))); }
+  Variable loss() { return sum(tanh(layer(next_ids()))); }
   void train(int steps = 5) {
     for (int step = 0; step < steps; ++step) optimizer->minimize(loss());
   }
-  Tensor velocity() const { return optimizer.value().slot(table, "velocity"); }
+  Tensor velocity() const { return optimizer->slot(table, "velocity"); }
 
   bool is_sparse;
   Generator generator{7};
   nn::Embedding layer;
   Variable table = layer.weight();
-  std::optional<Optimizer> optimizer;
+  std::unique_ptr<Optimizer> optimizer;
 };
 
 // That a script sees the same with `catch_up` as with dense gradients, and leaves the same table.
 void expect_as_dense(const std::function<Variable(TableRun&)>& script,
                      const NamedRule& rule = named("Momentum", Momentum{}),
-                     const Options& options = kDecaying, DType dtype = DType::f64,
+                     const Options& options = with_decay(), DType dtype = DType::f64,
                      double tolerance = 1e-11) {
   TableRun dense(/*sparse=*/false, rule, options, {300, 5}, dtype);
   TableRun sparse(/*sparse=*/true, rule, options, {300, 5}, dtype);
@@ -192,9 +194,9 @@ TEST(CatchUp, WritesAndChangesComeAfterTheMissedSteps) {
         run.layer.to(current_device());
       },
       [](TableRun& run) {
-        const Options options = run.optimizer->options();
-        run.optimizer.reset();
-        run.optimizer.emplace(Variables{run.table}, SGD{}, options);
+        Optimizer next({run.table}, SGD{}, run.optimizer->options());
+        run.train();
+        *run.optimizer = std::move(next);
       }};
   for (size_t i = 0; i < changes.size(); ++i) {
     SCOPED_TRACE(i);
@@ -206,7 +208,7 @@ TEST(CatchUp, WritesAndChangesComeAfterTheMissedSteps) {
 }
 
 TEST(CatchUp, AStepThatIsSkippedIsNotMadeUp) {
-  Options options = kDecaying;
+  Options options = with_decay();
   options.on_non_finite = OnNonFinite::skip;
   const auto script = [](TableRun& run) {
     run.train();
@@ -261,7 +263,7 @@ TEST(CatchUp, OptimizersMayShareATable) {
 }
 
 TEST(CatchUp, StepsRaiseTheVersionAndCatchingUpDoesNot) {
-  TableRun run(/*sparse=*/true, named("Momentum", Momentum{}), kDecaying, {300, 5}, DType::f32);
+  TableRun run(/*sparse=*/true, named("Momentum", Momentum{}), with_decay(), {300, 5}, DType::f32);
   const uint64_t version = run.table.value().version();
   run.train(3);
   const Variable looked_up = run.loss();
@@ -293,10 +295,10 @@ using CatchUpFiles = WithFiles;
 TEST_F(CatchUpFiles, CheckpointsHoldTheDenseResultAndReplaceMissedSteps) {
   const std::string path = write("");
   const NamedRule rule = named("Momentum", Momentum{});
-  TableRun sparse(/*sparse=*/true, rule, kDecaying, {300, 5}, DType::f64);
-  TableRun dense(/*sparse=*/false, rule, kDecaying, {300, 5}, DType::f64);
+  TableRun sparse(/*sparse=*/true, rule, with_decay(), {300, 5}, DType::f64);
+  TableRun dense(/*sparse=*/false, rule, with_decay(), {300, 5}, DType::f64);
   const auto checkpoint_of = [](TableRun& run) {
-    return io::Checkpoint().add("a", run.optimizer.value()).add("b", run.layer);
+    return io::Checkpoint().add("a", *run.optimizer).add("b", run.layer);
   };
   sparse.train();
   dense.train();
@@ -313,7 +315,7 @@ TEST_F(CatchUpFiles, CheckpointsHoldTheDenseResultAndReplaceMissedSteps) {
   for (const int steps_before_saving : {0, 5}) {
     expect_as_dense([&](TableRun& run) {
       io::Checkpoint of_optimizer;
-      of_optimizer.add("", run.optimizer.value());
+      of_optimizer.add("", *run.optimizer);
       run.train(steps_before_saving);
       of_optimizer.save(path);
       run.train();
@@ -337,7 +339,8 @@ TEST(CatchUp, HalvesTakeTheExactStep) {
 
 TEST(CatchUp, SameBitsOnAnyThreadCount) {
   expect_same_on_any_thread_count([] {
-    TableRun run(/*sparse=*/true, named("Momentum", Momentum{}), kDecaying, {2000, 67}, DType::f32);
+    TableRun run(/*sparse=*/true, named("Momentum", Momentum{}), with_decay(), {2000, 67},
+                 DType::f32);
     run.train(3);
     const Variable rows = run.layer(arange(0, 2000, 2));
     run.train(2);
