@@ -1,5 +1,6 @@
 #include <reel/optim/internal/catch_up.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -76,13 +77,6 @@ void drift_row(const Drift& drift, T* p, T* v, int64_t width) {
   });
 }
 
-void prefetch_row_of(const Update& update, int64_t row) {
-  const size_t bytes = update.width * size_of(update.step.dtype);
-  for (const void* array : {update.parameter, update.slots[0]}) {
-    if (array != nullptr) prefetch_row(static_cast<const std::byte*>(array) + row * bytes, bytes);
-  }
-}
-
 }  // namespace
 
 void require_rule_can_catch_up(const char* op, const Updater& updater, bool has_team) {
@@ -136,7 +130,7 @@ void CatchUp::finish() {
   if (may_lag(table_)) lagging_table(table_).caught_up();
 }
 
-// `for_each_row` gets a function that takes a row from its time to now.
+// `for_each_row` gets a function that takes a row from its time to now, and prefetches another.
 template <class ForEachRow>
 void CatchUp::advance(const ForEachRow& for_each_row) const {
   const FlushDenormals flush;
@@ -145,7 +139,9 @@ void CatchUp::advance(const ForEachRow& for_each_row) const {
       T* const table = static_cast<T*>(latest_.parameter);
       T* const velocity = static_cast<T*>(latest_.slots[0]);
       const int64_t width = latest_.width;
-      for_each_row([&](int64_t row, Time time) {
+      for_each_row([&](int64_t row, Time time, int64_t upcoming_row) {
+        prefetch_row(table + upcoming_row * width, width * sizeof(T));
+        if (velocity != nullptr) prefetch_row(velocity + upcoming_row * width, width * sizeof(T));
         drift_row<V>(history_.since(time), table + row * width,
                      velocity == nullptr ? nullptr : velocity + row * width, width);
       });
@@ -171,10 +167,8 @@ void CatchUp::settle_rows(std::span<const int64_t> ids) {
   }
   parallel_for(count, grain_for(latest_.width), [&](int64_t begin, int64_t end) {
     advance([&](const auto& advance_row) {
-      for (int64_t i = begin; i < end; ++i) {
-        if (i + kPrefetchDistance < end) prefetch_row_of(latest_, due[i + kPrefetchDistance].row);
-        advance_row(due[i].row, due[i].time);
-      }
+      for (int64_t i = begin; i < end; ++i)
+        advance_row(due[i].row, due[i].time, due[std::min(i + kPrefetchDistance, end - 1)].row);
     });
   });
 }
@@ -184,7 +178,8 @@ void CatchUp::settle_all() {
     advance([&](const auto& advance_row) {
       for (int64_t row = begin; row < end; ++row) {
         const Time time = std::exchange(row_times_[row], 0);
-        if (time != history_.now()) advance_row(row, time);
+        if (time != history_.now())
+          advance_row(row, time, std::min(row + kPrefetchDistance, end - 1));
       }
     });
   });
