@@ -1,4 +1,5 @@
-// Each rule's share of the memory bandwidth, and the memory that stepping inside backward saves.
+// Each rule's share of the memory bandwidth, the memory that stepping inside backward saves, and
+// what each kind of sparse update costs.
 
 #include <benchmark/benchmark.h>
 #include <reel/reel.h>
@@ -128,6 +129,92 @@ void add_memory(UpdateRule rule) {
   }
 }
 
+// Lookups in a table, backward and a step with L2 decay, which it times.
+class SparseTraining {
+ public:
+  template <class UpdateRule>
+  SparseTraining(const UpdateRule& rule, SparseUpdate mode, const bench::SparseSize& size)
+      : table_(parameter(Tensor::ones({size.height, size.width}))),
+        optimizer_({table_}, rule,
+                   {.lr = bench::kLearningRate, .regularizer = L2Decay{1e-4}, .sparse = mode}),
+        seeds_(size.lookups, Tensor::randn({size.ids, size.width})) {
+    for (int i = 0; i < size.lookups * size.batches; ++i)
+      ids_.push_back(Tensor::from(bench::zipf_ids(size.ids, size.height, i), {size.ids}));
+  }
+
+  // The mean of that many steps, and of the optimizer's part in them.
+  void time_steps(int count) {
+    double in_optimizer = 0;
+    const double in_all = seconds_for([&] {
+      for (int i = 0; i < count; ++i) {
+        look_up_and_run_backward();
+        in_optimizer += seconds_for([&] { optimizer_.step(); });
+        optimizer_.clear_grad();
+      }
+    });
+    steps_.push_back(in_all / count);
+    updates_.push_back(in_optimizer / count);
+  }
+  double step_seconds() const { return median(steps_); }
+  double update_seconds() const { return median(updates_); }
+  double seconds_to_read_all() const {
+    return seconds_for([&] { benchmark::DoNotOptimize(table_.value().raw_data()); });
+  }
+
+ private:
+  void look_up_and_run_backward() {
+    std::vector<Variable> rows(seeds_.size());
+    for (Variable& each : rows)
+      each = embedding(table_, ids_[next_++ % ids_.size()], {.sparse = true});
+    backward(rows, seeds_);
+  }
+
+  Variable table_;
+  Optimizer optimizer_;
+  std::vector<Variable> seeds_;
+  std::vector<Tensor> ids_;
+  size_t next_ = 0;
+  std::vector<double> steps_, updates_;
+};
+
+// The three take turns, so that all see the machine in the same state.
+template <class UpdateRule>
+void compare_sparse_updates(benchmark::State& state) {
+  set_num_threads(static_cast<int>(state.range(0)));
+  const bench::SparseSize size{.lookups = static_cast<int>(state.range(1)), .ids = state.range(2)};
+  SparseTraining catching_up(UpdateRule{}, SparseUpdate::catch_up, size);
+  SparseTraining lazy(UpdateRule{}, SparseUpdate::lazy, size);
+  SparseTraining exact(UpdateRule{}, SparseUpdate::exact, size);
+  for ([[maybe_unused]] const auto round : state) {
+    catching_up.time_steps(size.batches);
+    lazy.time_steps(size.batches);
+    exact.time_steps(1);
+    state.SetIterationTime(catching_up.step_seconds());
+  }
+  state.counters = {{"lazy_ms", 1e3 * lazy.step_seconds()},
+                    {"catch_up/lazy", catching_up.step_seconds() / lazy.step_seconds()},
+                    {"exact/lazy", exact.step_seconds() / lazy.step_seconds()},
+                    {"update:lazy_ms", 1e3 * lazy.update_seconds()},
+                    {"update:catch_up/lazy", catching_up.update_seconds() / lazy.update_seconds()},
+                    {"update:exact/lazy", exact.update_seconds() / lazy.update_seconds()},
+                    {"read_all_ms", 1e3 * catching_up.seconds_to_read_all()}};
+}
+
+template <class UpdateRule>
+void add_sparse_updates() {
+  if (bench::is_on_gpu()) return;  // There, catch_up is exact.
+  const bench::SparseSize usual;
+  benchmark::RegisterBenchmark((std::string("sparse/") + UpdateRule::name).c_str(),
+                               compare_sparse_updates<UpdateRule>)
+      ->ArgNames({"threads", "lookups", "ids"})
+      ->Args({2, usual.lookups, usual.ids})
+      ->Args({1, usual.lookups, usual.ids})
+      ->Args({1, 1, 256})
+      ->Iterations(kRounds)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond);
+}
+
 int run_all(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
@@ -148,6 +235,8 @@ int run_all(int argc, char** argv) {
   add_rule("Adam_bf16", Adam{}, 30, DType::bf16);
   add_memory(SGD{});
   add_memory(Adam{});
+  add_sparse_updates<SGD>();
+  add_sparse_updates<Momentum>();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return 0;
