@@ -56,6 +56,7 @@ struct VariableImpl final : Vertex {
       : Vertex(false), value(std::move(dense)), was_shared(value.is_shared()) {}
   explicit VariableImpl(SelectedRows&& sparse) : Vertex(false), rows(std::move(sparse)) {}
 
+  bool is_dense() const { return value.defined() || may_lag; }
   const Shape& shape() const { return value.defined() ? value.shape() : rows.shape(); }
   DType dtype() const { return value.defined() ? value.dtype() : rows.dtype(); }
   Device device() const { return value.defined() ? value.device() : rows.device(); }
@@ -77,6 +78,8 @@ struct VariableImpl final : Vertex {
   View view = View::none;
   bool has_been_a_graph_leaf = false;
   bool was_shared = false;  ///< Whether its tensor had other handles or views when it was given.
+  /// Whether it is dense, but its tensor is in a `LaggingTable`. Then `rows` lists none.
+  bool may_lag = false;
 
  private:
   void catch_up_with_base();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <reel/autograd/internal/hook_list.h>
+#include <reel/autograd/internal/lagging_table.h>
 #include <reel/autograd/internal/properties.h>
 #include <reel/autograd/node.h>
 
@@ -23,6 +24,7 @@ class Annex : public Attributes, public Pooled {
   Properties properties;
   bool holds_average = false;  ///< In place of its own value, for a while.
   std::shared_ptr<RemoteTable> remote_table;
+  std::unique_ptr<LaggingTable> lagging_table;
 
   /// Of a node, and set before anybody else can see it.
   std::shared_ptr<const Labels> labels;
@@ -87,7 +89,8 @@ std::string describe(const Variable& variable);
     const auto& leaf = static_cast<const VariableImpl&>(vertex);
     return leaf.value.defined() ? is_like(leaf.value) : is_like(leaf.rows);
   };
-  if (!(gradient.is_dense() ? fits(gradient.value()) : fits(gradient.selected_rows()))) {
+  const VariableImpl& impl = Access::impl(gradient);
+  if (!(impl.value.defined() ? fits(impl.value) : fits(impl.rows))) {
     fail_misfit(op, source, vertex, gradient);
   }
 }
