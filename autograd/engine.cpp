@@ -160,6 +160,7 @@ class Pass {
 
   // All of this step's contributions have arrived.
   void complete(uint32_t index) {
+    plan_.prefetch_after(index);
     Plan::Step& step = plan_.step(index);
     if (step.runs && !step.is_wanted && !plan_.is_watched() &&
         find_annex(*step.vertex) == nullptr) {

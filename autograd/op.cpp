@@ -49,6 +49,10 @@ void BackwardContext::send(int input, Variable gradient) {
   plan_.add(step, std::move(gradient));
 }
 
+void BackwardContext::send_fitting(int input, Variable&& gradient) {
+  plan_.add(plan_.step(targets_[input]), std::move(gradient));
+}
+
 const Tensor* BackwardContext::partial_sum(int input) {
   if (!needs_grad(input) || is_recording()) return nullptr;
   return plan_.step(targets_[input]).sum.exclusive_dense_sum();

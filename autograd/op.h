@@ -114,6 +114,15 @@ class BackwardContext {
     return widened_ != nullptr && detail::is_half(dtype) ? DType::f32 : dtype;
   }
 
+  /// For the library's smallest ops: the node, if this pass is not recorded, watched, widened or
+  /// recomputed, and else null. `send_fitting` is then `send` without its checks.
+  detail::Node* plain_node() const {
+    const bool is_plain = !is_recording() && detail::tracer.watchers == nullptr &&
+                          widened_ == nullptr && &holder_ == &node_;
+    return is_plain ? &node_ : nullptr;
+  }
+  void send_fitting(int input, Variable&& gradient);
+
   /// For the engine: runs the node's backward, showing it f16 and bf16 as f32.
   void run_widened();
 

@@ -5,7 +5,9 @@
 
 #include <reel/autograd/gradient_sum.h>
 #include <reel/autograd/op.h>
+#include <reel/backend/prefetch.h>
 #include <reel/backend/scratch.h>
+#include <reel/tensor/internal/access.h>
 
 namespace reel::detail {
 
@@ -54,6 +56,17 @@ class Plan {
 
   uint32_t size() const { return static_cast<uint32_t>(steps_.size()); }
   Step& step(uint32_t index) { return steps_[index]; }
+
+  /// Steps mostly run in the order in which they were found, and a long graph has left the cache.
+  /// So this asks for a later node, and for what the next one saved.
+  void prefetch_after(uint32_t index) const {
+    constexpr size_t kUsualBytes = 4 * kAlignment;
+    if (index + 4 >= size()) return;
+    prefetch_row(steps_[index + 4].vertex, kUsualBytes);
+    if (!steps_[index + 2].runs) return;
+    const Tensor& saved = static_cast<Node*>(steps_[index + 2].vertex)->output().value;
+    if (saved.defined()) prefetch_row(TensorAccess::header(saved), kUsualBytes);
+  }
 
   /// For each edge of a node's step, the step that it feeds, or kNone.
   std::span<uint32_t> targets(const Step& step) {

@@ -5,15 +5,13 @@
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/cuda/gpu.h>
+#include <reel/ops/internal/formula_plain.h>
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
-
-// In place of an input's index: that operand is a plain number.
-constexpr int kNumber = -1;
 
 template <size_t Count>
 [[gnu::always_inline]] inline void map(const Kernels& kernels, const Tensor& out,
@@ -53,6 +51,7 @@ struct Elementwise {
   const Formula& formula;
   double number = 0;
   const char* name = formula.name;
+  bool is_plain = false;
 
   Tensor forward(const Tensor& x) const {
     const auto operand = [&](int input) { return input == kNumber ? Operand(number) : x; };
@@ -102,6 +101,10 @@ struct Elementwise {
   }
 
   [[gnu::flatten]] void backward(BackwardContext& pass) const {
+    if (!is_plain || !run_plain_backward<A, B>(formula, number, pass)) backward_in_general(pass);
+  }
+
+  [[gnu::noinline]] void backward_in_general(BackwardContext& pass) const {
     const bool needs_b = needs_grad<B>(pass);
     Variable grad = pass.take_grad();
     if (needs_grad<A>(pass)) send(pass, A, formula.by_a, grad, /*is_last_use=*/!needs_b);
@@ -160,24 +163,40 @@ struct Elementwise {
   }
 };
 
+template <int A, int B, class... Variables>
+[[gnu::noinline]] Variable run_in_general(const Elementwise<A, B>& op, const Variables&... x) {
+  if (!(x.is_sparse() || ...)) return run_op(op, x...);
+  if constexpr (A == kNumber) {
+    return apply_to_rows(op.formula, op.number, x...);
+  } else if constexpr (B == kNumber) {
+    return apply_to_rows(op.formula, x..., op.number);
+  } else {
+    return apply_to_rows(op.formula, x...);
+  }
+}
+
+// Flattened, like `backward`: on small tensors the calls would cost as much as the kernel.
+template <int A, int B, class... Variables>
+[[gnu::flatten]] Variable run_elementwise(const Elementwise<A, B>& op, const Variables&... x) {
+  const std::array<const Variable*, sizeof...(x)> list{&x...};
+  return are_plain(std::span(list)) ? run_plain<A, B>(op, std::span(list))
+                                    : run_in_general(op, x...);
+}
+
 }  // namespace
 
 Variable zero_where(const Tensor& mask, const Variable& x) { return where(mask, 0, x); }
 
-// Flattened, like `backward`: on small tensors the calls would cost as much as the kernel.
-[[gnu::flatten]] Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
-  if (a.is_sparse() || b.is_sparse()) return apply_to_rows(formula, a, b);
-  return run_op(Elementwise<0, 1>{formula}, a, b);
+Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
+  return run_elementwise(Elementwise<0, 1>{formula}, a, b);
 }
 
-[[gnu::flatten]] Variable apply(const Formula& formula, const Variable& a, double b) {
-  if (a.is_sparse()) return apply_to_rows(formula, a, b);
-  return run_op(Elementwise<0, kNumber>{formula, b}, a);
+Variable apply(const Formula& formula, const Variable& a, double b) {
+  return run_elementwise(Elementwise<0, kNumber>{formula, b}, a);
 }
 
-[[gnu::flatten]] Variable apply(const Formula& formula, double a, const Variable& b) {
-  if (b.is_sparse()) return apply_to_rows(formula, a, b);
-  return run_op(Elementwise<kNumber, 0>{formula, a}, b);
+Variable apply(const Formula& formula, double a, const Variable& b) {
+  return run_elementwise(Elementwise<kNumber, 0>{formula, a}, b);
 }
 
 void apply_in_place(const Formula& formula, const Variable& a, const Variable& b) {

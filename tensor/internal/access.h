@@ -20,6 +20,8 @@ struct TensorAccess {
     return Tensor(Ref<TensorImpl>::share(tensor.impl().owner));
   }
 
+  static const void* header(const Tensor& tensor) { return tensor.impl_.get(); }
+
   static bool is_older_than(const Tensor& tensor, uint64_t epoch) {
     return tensor.impl().storage().epoch < epoch;
   }

@@ -70,16 +70,6 @@ void sum_range(T* out, std::span<const Tensor* const> terms, int64_t begin, int6
   });
 }
 
-// What nearly every sum in a graph of small ops is.
-template <class T>
-void add_two(T* out, const void* a, const void* b, int64_t count) {
-  simd::vectorize<T>([=]<class V>() {
-    simd::for_each_vector<V>(count, [&](auto at) {
-      at.store(out, at.load(static_cast<const T*>(a)) + at.load(static_cast<const T*>(b)));
-    });
-  });
-}
-
 // The work of summing groups of rows, as tiles: one group's rows, in one band of columns. They lie
 // on a line, each as long as its group, so threads that share the line out evenly get equal work,
 // and a group that holds most of the rows is split between them by columns.
@@ -168,6 +158,17 @@ void add_rows(T* total, int64_t width, std::span<const int64_t> ids, const RowSo
 
 }  // namespace
 
+void add_arrays(DType dtype, void* out, const void* a, const void* b, int64_t count) {
+  visit_real(dtype, [&]<class T>() {
+    simd::vectorize<T>([=]<class V>() {
+      simd::for_each_vector<V>(count, [&](auto at) {
+        at.store(static_cast<T*>(out),
+                 at.load(static_cast<const T*>(a)) + at.load(static_cast<const T*>(b)));
+      });
+    });
+  });
+}
+
 void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
   REEL_ON_GPU(out) return gpu::sum_into(out, terms);
   visit_real(out.dtype(), [&]<class T>() {
@@ -175,7 +176,7 @@ void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
     const int64_t count = out.numel();
     if (count < kGrain && terms.size() == 2 && is_readable<T>(*terms[0]) &&
         is_readable<T>(*terms[1])) {
-      return add_two(sums, terms[0]->raw_data(), terms[1]->raw_data(), count);
+      return add_arrays(dtype_of<T>(), sums, terms[0]->raw_data(), terms[1]->raw_data(), count);
     }
     if (count <= kSumBlock) return sum_range(sums, terms, 0, count);
     parallel_for(ceil_div(count, kSumBlock), grain_for(kSumBlock * (std::ssize(terms) - 1)),

@@ -15,6 +15,9 @@ namespace reel::detail {
 /// other.
 void sum_into(const Tensor& out, std::span<const Tensor* const> terms);
 
+/// out = a + b for f32 or f64 in the host's memory, on the calling thread. `out` may be either.
+void add_arrays(DType dtype, void* out, const void* a, const void* b, int64_t count);
+
 /// A row of contiguous numbers, and the id that it is summed under.
 struct RowRef {
   int64_t id;
