@@ -2,6 +2,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/node.h>
+#include <reel/backend/prefetch.h>
 
 namespace reel::detail {
 namespace {
@@ -47,6 +48,7 @@ bool is_plain_variable(const Vertex& vertex) {
 void Vertex::destroy(Vertex* vertex) noexcept {
   if (is_plain_variable(*vertex)) return delete static_cast<VariableImpl*>(vertex);
   if (!graveyard.is_being_emptied) return free_in_turn(vertex);
+  prefetch_row(vertex, kUsualBlockBytes);
   vertex->next_to_free = std::exchange(graveyard.waiting, vertex);
 }
 

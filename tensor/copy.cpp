@@ -2,6 +2,7 @@
 
 #include <reel/backend/cpu/half_arrays.h>
 #include <reel/backend/cpu/parallel.h>
+#include <reel/backend/scratch.h>
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/convert.h>
@@ -25,7 +26,7 @@ void convert_array(DType from_dtype, const void* from, DType to_dtype, void* to,
   });
 }
 
-constexpr int64_t kBlock = 1024;
+constexpr int64_t kBlock = 512;  // Its buffers come from the pools, which take no lock.
 
 // Each block is gathered, converted and scattered, skipping whichever steps it does not need.
 void copy(const Tensor& source, const detail::Strides& source_strides, const Tensor& target) {
@@ -37,16 +38,17 @@ void copy(const Tensor& source, const detail::Strides& source_strides, const Ten
   const auto* from = static_cast<const std::byte*>(source.raw_data());
   auto* to = static_cast<std::byte*>(target.mutable_raw_data());
 
-  detail::parallel_for(target.numel(), 4 * detail::kGrain, [&](int64_t begin, int64_t end) {
+  detail::parallel_for(target.numel(), 2 * detail::kGrain, [&](int64_t begin, int64_t end) {
     if (from_dtype == to_dtype && target.is_contiguous()) {
       return gather(to_dtype, from, from_layout, begin, end - begin,
                     to + begin * size_of(to_dtype));
     }
-    alignas(double) std::array<std::byte, kBlock * sizeof(double)> gathered;
-    alignas(double) std::array<std::byte, kBlock * sizeof(double)> converted;
-    for (int64_t position = begin; position < end; position += kBlock) {
-      const int64_t count = std::min(kBlock, end - position);
-      const std::byte* block = gathered.data();
+    const int64_t step = std::min(end - begin, best_block(from_layout, kBlock));
+    const detail::ScratchArray<double> gathered(step);
+    const detail::ScratchArray<double> converted(from_dtype == to_dtype ? 1 : step);
+    for (int64_t position = begin; position < end; position += step) {
+      const int64_t count = std::min(step, end - position);
+      const void* block = gathered.data();
       if (from_layout.is_contiguous()) {
         block = from + position * size_of(from_dtype);
       } else {

@@ -71,6 +71,7 @@ void Plan::discover(uint64_t oldest) {
     bool runs = false;
     for (const Edge& edge : node.edges()) {
       Vertex* input = edge.target.get();
+      if (input != nullptr) prefetch_row(input, kUsualBlockBytes);
       const bool flows = input != nullptr && input->trace_id >= oldest && input->wants_gradient();
       // Most results are used once and dropped. Then this edge is their only owner, no other edge
       // can reach them, and they need no entry in the index.

@@ -60,12 +60,11 @@ class Plan {
   /// Steps mostly run in the order in which they were found, and a long graph has left the cache.
   /// So this asks for a later node, and for what the next one saved.
   void prefetch_after(uint32_t index) const {
-    constexpr size_t kUsualBytes = 4 * kAlignment;
     if (index + 4 >= size()) return;
-    prefetch_row(steps_[index + 4].vertex, kUsualBytes);
+    prefetch_row(steps_[index + 4].vertex, kUsualBlockBytes);
     if (!steps_[index + 2].runs) return;
     const Tensor& saved = static_cast<Node*>(steps_[index + 2].vertex)->output().value;
-    if (saved.defined()) prefetch_row(TensorAccess::header(saved), kUsualBytes);
+    if (saved.defined()) prefetch_row(TensorAccess::header(saved), kUsualBlockBytes);
   }
 
   /// For each edge of a node's step, the step that it feeds, or kNone.

@@ -66,21 +66,33 @@ class ProductTile {
   /// Writes row i to `c(i)`, on top of what is there with `accumulate`, and else of the bias.
   template <class Row>
   void write(const Row& c, int64_t rows, int64_t columns, bool accumulate, const T* bias) const {
-    simd::unroll<Vectors>([&](auto j) {
-      const auto write_at = [&](auto at) {
-        simd::unroll<Rows>([&](auto i) {
-          if (i >= rows) return;
-          const T* start = accumulate ? c(i) : bias;
-          at.store(c(i), start == nullptr ? sums_[i][j] : sums_[i][j] + at.load(start));
-        });
-      };
-      const int64_t offset = j * V::kLanes;
-      if (offset + V::kLanes <= columns) return write_at(simd::Whole<V>{offset});
-      if (offset < columns) write_at(simd::Tail<V>{offset, columns - offset});
-    });
+    if (rows >= Rows && columns >= Vectors * V::kLanes) return write_whole(c, accumulate, bias);
+    // At an edge, by way of memory, so that this rare case needs little code.
+    std::array<T, Rows * Vectors * V::kLanes> spilled;
+    const auto spilled_row = [&](int64_t i) { return spilled.data() + i * Vectors * V::kLanes; };
+    write_whole(spilled_row, false, nullptr);
+    for (int i = 0; i < std::min<int64_t>(rows, Rows); ++i) {
+      const T* start = accumulate ? c(i) : bias;
+      simd::for_each_vector<V>(std::min(columns, Vectors * V::kLanes), [&](auto at) {
+        const V sum = V::load(spilled_row(i) + at.offset);
+        at.store(c(i), start == nullptr ? sum : sum + at.load(start));
+      });
+    }
   }
 
  private:
+  template <class Row>
+  void write_whole(const Row& c, bool accumulate, const T* bias) const {
+    simd::unroll<Rows>([&](auto i) {
+      T* row = c(i);
+      const T* start = accumulate ? row : bias;
+      simd::unroll<Vectors>([&](auto j) {
+        const simd::Whole<V> at{j * V::kLanes};
+        at.store(row, accumulate || bias != nullptr ? sums_[i][j] + at.load(start) : sums_[i][j]);
+      });
+    });
+  }
+
   std::array<std::array<V, Vectors>, Rows> sums_;
 };
 

@@ -62,6 +62,15 @@ void with_constant(int64_t count, const Body& body) {
   body.template operator()<Max>();
 }
 
+/// As `for_each_vector`, for a body that may be repeated, such as a copy: where it can, a last
+/// `Whole` overlaps its neighbour instead of a slower `Tail`.
+template <class V, class Body>
+void cover_with_vectors(int64_t count, const Body& body) {
+  if (count < V::kLanes) return count > 0 ? body(Tail<V>{0, count}) : void();
+  for (int64_t offset = 0; offset < count - V::kLanes; offset += V::kLanes) body(Whole<V>{offset});
+  body(Whole<V>{count - V::kLanes});
+}
+
 /// Combines `term(at)` over [0, count), lane by lane. Four chains hide the latency of `combine`.
 template <class V, class Term, class Combine>
 V fold_vectors(int64_t count, const V& identity, const Term& term, const Combine& combine) {

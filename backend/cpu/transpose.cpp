@@ -42,7 +42,9 @@ void transpose_squares(const Matrix<T>& x, int64_t rows, int64_t columns, T* to,
 template <class T>
 void pack_transposed(const Matrix<T>& matrix, int64_t rows, int64_t columns, T* to,
                      int64_t to_stride) {
-  simd::vectorize<T>([=, x = matrix]<class V>() {
+  // By reference: a copy would load in wide pieces what the caller has just stored, and stall.
+  simd::vectorize<T>([&]<class V>() {
+    const Matrix<T> x = matrix;
     const int64_t least = std::min(rows, columns);
     if (x.column_stride == 1 && least >= V::kLanes)
       return transpose_squares<V, true>(x, rows, columns, to, to_stride);

@@ -148,7 +148,7 @@ class Workspace {
       for_each_patch_row(t, tile, [&](const Lines& lines) {
         for_each_line(t, lines, [&](int64_t pixel, int64_t cell, int64_t count) {
           if (t.across.stride == 1) {
-            return simd::for_each_vector<V>(
+            return simd::cover_with_vectors<V>(
                 count, [&](auto at) { at.store(cells + cell, at.load(images + pixel)); });
           }
           for (int64_t i = 0; i < count; ++i) cells[cell + i] = images[pixel + i * t.across.stride];
@@ -191,8 +191,8 @@ class Workspace {
     simd::vectorize<T>([&]<class V>() {
       for_each_response(tile, [&](int64_t channel, int64_t whole, const T* own, int64_t count) {
         const V offset = bias == nullptr ? 0 : bias[channel];
-        simd::for_each_vector<V>(count,
-                                 [&](auto at) { at.store(all + whole, at.load(own) + offset); });
+        simd::cover_with_vectors<V>(count,
+                                    [&](auto at) { at.store(all + whole, at.load(own) + offset); });
       });
     });
   }

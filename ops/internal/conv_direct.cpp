@@ -96,8 +96,8 @@ class RowStack {
         for (int64_t y = top; y < bottom; ++y, to += stride) {
           const bool is_inside = y >= 0 && y < p.height;
           const T* from = image + (channel * p.height + (is_inside ? y : 0)) * p.width;
-          simd::for_each_vector<V>(p.width,
-                                   [&](auto at) { at.store(to, is_inside ? at.load(from) : V()); });
+          simd::cover_with_vectors<V>(
+              p.width, [&](auto at) { at.store(to, is_inside ? at.load(from) : V()); });
         }
       }
     });

@@ -23,8 +23,11 @@ class ColumnTiles {
   ScratchVector<T> spread(const auto& of_channel) const {
     ScratchVector<T> row(width_);
     parallel_for(layout_.channels, grain_for(8 + layout_.length), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        std::fill_n(&row[i * layout_.length], layout_.length, static_cast<T>(of_channel(i)));
+      const int64_t length = layout_.length;
+      for (int64_t i = begin; i < end; ++i) {
+        row[i * length] = static_cast<T>(of_channel(i));
+        if (length > 1) std::fill_n(&row[i * length + 1], length - 1, row[i * length]);
+      }
     });
     return row;
   }
@@ -93,17 +96,18 @@ class ColumnTiles {
     ScratchVector<double> means(layout_.channels * Count);
     const int64_t length = layout_.length;
     const auto count = static_cast<double>(layout_.samples * length);
-    parallel_for(
-        layout_.channels, grain_for(8 * blocks_ * length), [&](int64_t begin, int64_t end) {
-          for (int64_t i = begin * Count; i < end * Count; ++i) {
-            double total = 0;
-            for (int64_t block = 0; block < blocks_; ++block) {
-              const T* run = sums + (block * Count + i % Count) * width_ + i / Count * length;
-              for (int64_t j = 0; j < length; ++j) total += run[j];
-            }
-            means[i] = total / count;
-          }
-        });
+    parallel_for(layout_.channels, grain_for(8 * blocks_ * length),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t block = 0; block < blocks_ * Count; ++block) {
+                     const T* row = sums + block * width_;
+                     double* total = means.data() + block % Count;
+                     for (int64_t j = 0; j < length; ++j) {
+                       for (int64_t i = begin; i < end; ++i)
+                         total[i * Count] += row[i * length + j];
+                     }
+                   }
+                   for (int64_t i = begin * Count; i < end * Count; ++i) means[i] /= count;
+                 });
     return means;
   }
 

@@ -75,14 +75,17 @@ void add_to_winners(const PoolGeometry& g, const T* pooled, const int32_t* winne
                     T* out) {
   const int64_t pixels = g.pixels();
   const int64_t outputs = g.outputs();
-  const int64_t at_once = 1 + 4096 / pixels;  // They stay in the cache after they are cleared.
+  const int64_t at_once = 4 + 4096 / pixels;  // They stay in the cache after they are cleared.
   parallel_for(planes, grain_for(pixels + 4 * outputs), [=](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += at_once) {
       const int64_t last = std::min(first + at_once, end);
       std::fill(out + first * pixels, out + last * pixels, 0);
-      for (int64_t plane = first; plane < last; ++plane) {
-        for (int64_t i = plane * outputs; i < (plane + 1) * outputs; ++i)
-          out[plane * pixels + winners[i]] += pooled[i];
+      // Neighbours in one plane may share a winner, and would wait for each other.
+      for (int64_t output = 0; output < outputs; ++output) {
+        T* plane = out + first * pixels;
+        for (int64_t i = first * outputs + output; i < last * outputs;
+             i += outputs, plane += pixels)
+          plane[winners[i]] += pooled[i];
       }
     }
   });

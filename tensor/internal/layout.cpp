@@ -45,7 +45,10 @@ void copy_run(const T* from, int64_t from_stride, T* to, int64_t to_stride, int6
     std::copy_n(from, count, to);
   } else if (from_stride == 0 && to_stride == 1) {
     std::fill_n(to, count, *from);
+  } else if (from_stride == 2 && to_stride == 1) {  // With a constant, the compiler uses shuffles.
+    for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
   } else {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
   }
 }
@@ -70,7 +73,7 @@ void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
         for (int64_t i = 0; i < runs; ++i) {
           const T* run = from.at(i, 0);
           const V first = *run;
-          simd::for_each_vector<V>(length, [&](auto at) {
+          simd::cover_with_vectors<V>(length, [&](auto at) {
             at.store(to + i * length, from.column_stride == 0 ? first : at.load(run));
           });
         }

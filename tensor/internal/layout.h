@@ -40,6 +40,13 @@ struct Layout {
 /// How many runs of a transposed view `gather` reads together, to use its cache lines whole.
 inline constexpr int64_t kRunsTogether = 32;
 
+/// The count, near `usual`, with which `gather` reads this view fastest, block after block.
+constexpr int64_t best_block(const Layout& layout, int64_t usual) {
+  const int64_t run = layout.run_length();
+  if (layout.is_transposed()) return std::clamp<int64_t>(kRunsTogether * run, usual, 1 << 18);
+  return layout.rank > 1 && run > 0 && run <= usual ? usual / run * run : usual;
+}
+
 /// Copies `count` elements, starting at row-major `position`, from a view into contiguous memory.
 void gather(DType dtype, const void* view, const Layout& layout, int64_t position, int64_t count,
             void* packed);

@@ -22,14 +22,8 @@ class BlockReader {
     if (tensor_ != nullptr) layout_ = Layout(shape, broadcast_strides(*tensor_, shape, "map"));
   }
 
-  /// The length of the blocks that it reads fastest.
-  int64_t best_block() const {
-    constexpr int64_t kLongest = 1 << 18;
-    if (tensor_ == nullptr || layout_.rank == 1) return kBlock;
-    const int64_t run = layout_.run_length();
-    if (layout_.is_transposed()) return std::clamp(kRunsTogether * run, kBlock, kLongest);
-    return run <= kBlock ? kBlock / run * run : kBlock;
-  }
+  /// Of one that needs a buffer.
+  int64_t block() const { return best_block(layout_, kBlock); }
 
   /// Whether `read` takes any count, and not just a block's.
   bool needs_no_buffer() const {
@@ -87,7 +81,7 @@ void map_in_blocks(MapKernel kernel, const Tensor& out, std::span<const Operand>
   for (const Operand& operand : operands) {
     BlockReader reader;
     reader.open(operand, out.shape());
-    if (!reader.needs_no_buffer()) block = std::max(block, reader.best_block());
+    if (!reader.needs_no_buffer()) block = std::max(block, reader.block());
   }
   const int64_t unit = block == 0 ? kBlock : block;
   parallel_for(ceil_div(count, unit), grain_for(unit), [&](int64_t begin, int64_t end) {
