@@ -5,10 +5,20 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 find_package(benchmark REQUIRED)
 add_library(bench_workloads OBJECT workloads.cpp)
 target_compile_features(bench_workloads PUBLIC cxx_std_20)
-target_link_libraries(bench_workloads PUBLIC benchmark::benchmark)
+target_link_libraries(bench_workloads PUBLIC benchmark::benchmark Threads::Threads)
 
 add_executable(bench_reel reel_side.cpp)
 target_link_libraries(bench_reel PRIVATE reel::reel bench_workloads)
+
+add_executable(bench_start_up start_up.cpp)
+target_link_libraries(bench_start_up PRIVATE reel::reel)
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__GLIBC__ cstdlib REEL_HAS_GLIBC)
+if(REEL_HAS_GLIBC AND NOT REEL_SANITIZE)
+  add_executable(bench_warm_steps warm_steps.cpp)
+  target_link_libraries(bench_warm_steps PRIVATE reel::reel bench_workloads)
+endif()
 
 foreach(topic IN ITEMS accumulation optimizers)
   add_executable(bench_${topic} ${topic}.cpp)

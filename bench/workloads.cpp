@@ -2,8 +2,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <future>
 #include <numeric>
 #include <random>
 
@@ -79,6 +81,59 @@ std::vector<Entry> entries_of(const Library& library) {
   };
 }
 
+/// Two models that each take many steps, one after the other or on a thread each.
+class TwoModels : public Workload {
+ public:
+  TwoModels(Library::Made first, Library::Made second, std::launch policy)
+      : first_(std::move(first)), second_(std::move(second)), policy_(policy) {}
+
+  void step() override {
+    std::future<void> second = std::async(policy_, [&] { train(*second_); });
+    train(*first_);
+    second.get();
+  }
+
+  std::vector<double> results() override {
+    step();
+    return {first_->results().back(), second_->results().back()};
+  }
+
+ private:
+  static void train(Workload& model) {
+    for (int step = 0; step < 200; ++step) model.step();
+  }
+
+  Library::Made first_, second_;
+  std::launch policy_;
+};
+
+/// Pairs whose times are compared with each other. Each 1x size takes at least twice a 32 MiB
+/// cache.
+std::vector<Entry> paired_entries_of(const Library& library) {
+  std::vector<Entry> entries;
+  for (const int times : {1, 10}) {
+    const auto add = [&](const std::string& name, const auto& make, auto size) {
+      entries.push_back(
+          {name + "_" + std::to_string(times) + "x", [&make, size] { return make(size); }});
+    };
+    add("ops", library.chain, ChainSize{.links = 50'000 * times});
+    add("eager_contributions", library.fan_in, FanInSize{1024, false, 16384 * times});
+    add("sorted_contributions", library.fan_in, FanInSize{1024, true, 16384 * times});
+    // The table grows too, or ever more of the rows would be repeats.
+    add("rows", library.sparse_step,
+        SparseSize{.height = 100'000L * times, .ids = 16384L * times, .batches = 4});
+    add("parameters", library.optim, OptimSize{16384 * times, 256});
+  }
+  const auto two_mlps = [&](std::launch policy) {
+    return [&library, policy] {
+      return std::make_unique<TwoModels>(library.mlp({}), library.mlp({}), policy);
+    };
+  };
+  entries.push_back({"two_mlps_in_turn", two_mlps(std::launch::deferred)});
+  entries.push_back({"two_mlps_at_once", two_mlps(std::launch::async)});
+  return entries;
+}
+
 // Of this process, or 0 where the system does not tell.
 double peak_kib() {
   std::ifstream status("/proc/self/status");
@@ -93,6 +148,7 @@ double peak_kib() {
 void time(benchmark::State& state, const Library& library, const Entry& entry,
           Library::Made& kept) {
   library.set_threads(static_cast<int>(state.range(0)));
+  static const double kib_at_start = peak_kib();
   if (!kept) kept = entry.make();
   for (int warm_up = 0; warm_up < 3; ++warm_up) kept->step();
   if (library.time_on_gpu) {
@@ -100,6 +156,7 @@ void time(benchmark::State& state, const Library& library, const Entry& entry,
   } else {
     for ([[maybe_unused]] const auto iteration : state) kept->step();
     state.counters["peak_kib"] = peak_kib();
+    state.counters["kib_at_start"] = kib_at_start;
   }
   state.counters["flops"] = entry.flops;
   state.counters["bytes"] = entry.bytes;
@@ -223,7 +280,9 @@ int run(const Library& library, int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("library", library.name);
-  const std::vector<Entry> entries = entries_of(library);
+  std::vector<Entry> entries = entries_of(library);
+  if (!library.time_on_gpu)
+    std::ranges::move(paired_entries_of(library), std::back_inserter(entries));
   std::vector<Library::Made> kept(
       entries.size());  // Google Benchmark calls each one several times.
   for (size_t i = 0; i < entries.size(); ++i) {

@@ -1,0 +1,106 @@
+"""The workloads, their targets, and the tables that hold their times against them."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runs import Run, Timings, fastest, median, peak_mib, usual_ratio
+from tables import Row, Table, digits, duration, verdict
+
+# The least that libtorch's time over Reel's should be, on two threads.
+TARGETS = {
+    "chain": 40,
+    "fan_in_small": 15,
+    "fan_in_small_sorted": 15,
+    "fan_in_large": 1.5,
+    "fan_in_large_sorted": 2.5,
+    "sparse_step": 6,
+    "mlp": 1.5,
+    "cnn": 1.5,
+    "lstm": 14,
+    "gpt2": 1,
+    "optim_small": 8,
+    "optim_large": 1.1,
+}
+IN_NO_MORE_MEMORY = ("gpt2",)
+MOST_SLOWDOWN = 1.05  # From a second thread.
+PEAKS = ("peak_gemm", "peak_stream")
+
+
+def target_of(workload: str, threads: int) -> float:
+    return TARGETS.get(workload, 1) if threads == 2 else 1
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The best rates that either library reaches here, per second. A GPU's bytes are a copy's."""
+
+    flops: float
+    bytes: float
+
+    @staticmethod
+    def of(timings: Timings, threads: int) -> "Peak":
+        runs = [one for workload in PEAKS for side in timings[workload, threads] for one in side]
+        return Peak(
+            flops=max(one.flops / one.seconds for one in runs),
+            bytes=max(one.copy_bandwidth for one in runs)
+            or max(one.bytes / one.seconds for one in runs),
+        )
+
+    def share(self, runs: list[Run]) -> str:
+        flops, moved = runs[0].flops / median(runs), runs[0].bytes / median(runs)
+        if flops:
+            return f"{flops / self.flops:.0%} of {self.flops / 1e9:.0f} GFLOP/s"
+        if moved:
+            return f"{moved / self.bytes:.0%} of {self.bytes / 1e9:.0f} GB/s"
+        return "-"
+
+
+def summary(runs: list[Run]) -> str:
+    """The median, and the median distance from it as a share of it."""
+    middle = median(runs)
+    spread = statistics.median(abs(one.seconds - middle) for one in runs) / middle
+    return f"{duration(middle)} ± {spread:.0%}"
+
+
+def against_peer(workload: str, threads: int, ours: list[Run], theirs: list[Run]) -> Row:
+    usual, best = usual_ratio(theirs, ours), fastest(theirs) / fastest(ours)
+    target = target_of(workload, threads)
+    wanted, is_met = f"{target:g}x", usual >= target
+    if workload in IN_NO_MORE_MEMORY:
+        wanted += ", no more memory"
+        is_met = is_met and peak_mib(ours) <= peak_mib(theirs)
+    return summary(theirs), f"{digits(usual)}x", f"{digits(best)}x", wanted, verdict(is_met)
+
+
+def workload_table(
+    timings: Timings, workloads: Sequence[str], thread_counts: Sequence[int], has_peer: bool
+) -> Table:
+    def row(workload: str, threads: int) -> Row:
+        sides = timings[workload, threads]
+        return (
+            workload,
+            str(threads),
+            summary(sides[0]),
+            *(against_peer(workload, threads, *sides) if has_peer else ()),
+            " / ".join(f"{peak_mib(side):.0f}" for side in sides),
+            Peak.of(timings, threads).share(sides[0]),
+        )
+
+    peer = ("libtorch", "Ratio", "At best", "Target", "Met") if has_peer else ()
+    return Table(
+        ("Workload", "Threads", "Reel", *peer, "Peak MiB", "Reel's share of the machine"),
+        [row(workload, threads) for threads in thread_counts for workload in workloads],
+    )
+
+
+def second_thread_table(timings: Timings, workloads: Sequence[str]) -> Table:
+    def row(workload: str) -> Row:
+        two, one = timings[workload, 2][0], timings[workload, 1][0]
+        usual, best = usual_ratio(two, one), fastest(two) / fastest(one)
+        return workload, digits(usual), digits(best), verdict(usual <= MOST_SLOWDOWN)
+
+    return Table(
+        ("Workload", "Reel's time on 2 threads over 1", "At best", f"At most {MOST_SLOWDOWN}"),
+        [row(workload) for workload in workloads],
+    )
