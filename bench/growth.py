@@ -10,7 +10,7 @@ from runs import Command, Run, fastest, measure, results_of
 from tables import Row, Table, digits, duration, verdict
 
 THREADS = 2
-MOST_ROUNDS = 3  # The larger sizes take seconds to make.
+MOST_ROUNDS = 2  # The larger sizes take seconds to make.
 
 
 @dataclass(frozen=True)
