@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include <reel/ops/internal/conv_methods.h>
 #include <reel/ops/internal/fold.h>
@@ -16,14 +15,18 @@ bool is_empty(const ConvGeometry& g) {
   return g.images().numel() == 0 || g.filters().numel() == 0 || g.responses().numel() == 0;
 }
 
-// Calls `body<Method>()`. A direct product would have this many columns.
+// `columns` are the channels that a direct product would have in its lanes.
+bool suits_direct_products(const ConvGeometry& g, int64_t columns) {
+  const bool fills_lanes = columns >= 8 || (columns >= 3 && g.inputs * g.outputs >= 64);
+  const bool pays_for_packing_filters = g.batch * g.positions() >= 128;
+  return g.taps() > 1 && fills_lanes && pays_for_packing_filters && DirectConvolution::takes(g);
+}
+
+// Calls `body<Method>()`.
 template <class Body>
-auto with_method(const ConvGeometry& g, int64_t columns, const Body& body) {
+auto with_method(const ConvGeometry& g, bool is_direct, const Body& body) {
   if (DepthwiseConvolution::takes(g)) return body.template operator()<DepthwiseConvolution>();
-  // It has to pack the filters, which enough positions pay for.
-  bool suits = g.taps() > 1 && columns >= 8 && g.batch * g.positions() >= 128;
-  if (const char* e = getenv("DIRECT")) suits = *e == '1';
-  if (suits && DirectConvolution::takes(g)) return body.template operator()<DirectConvolution>();
+  if (is_direct) return body.template operator()<DirectConvolution>();
   return body.template operator()<ConvolutionByColumns>();
 }
 
@@ -46,7 +49,8 @@ Tensor conv_responses(const ConvGeometry& g, const Tensor& images, const Tensor&
     bias.defined() ? result.copy_from(bias.reshape({bias.numel(), 1, 1})) : result.fill(0);
     return result;
   }
-  with_method(g, g.outputs, [&]<class Method>() {
+  // Direct responses have to be transposed, which a few terms do not pay for.
+  with_method(g, g.depth() >= 32 && suits_direct_products(g, g.outputs), [&]<class Method>() {
     Method::responses(g, images.contiguous(), filters.contiguous(),
                       bias.defined() ? bias.contiguous() : bias, result);
   });
@@ -56,7 +60,7 @@ Tensor conv_responses(const ConvGeometry& g, const Tensor& images, const Tensor&
 Tensor conv_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters) {
   if (is_empty(g)) return Tensor::zeros(g.images(), responses.dtype(), responses.device());
   Tensor result = Tensor::empty(g.images(), responses.dtype(), responses.device());
-  with_method(g, g.inputs, [&]<class Method>() {
+  with_method(g, suits_direct_products(g, g.inputs), [&]<class Method>() {
     Method::images(g, responses.contiguous(), filters.contiguous(), result);
   });
   return result;
@@ -64,7 +68,7 @@ Tensor conv_images(const ConvGeometry& g, const Tensor& responses, const Tensor&
 
 Tensor conv_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
   if (is_empty(g)) return Tensor::zeros(g.filters(), images.dtype(), images.device());
-  return with_method(g, g.outputs, [&]<class Method>() {
+  return with_method(g, suits_direct_products(g, g.outputs), [&]<class Method>() {
     return Method::filters(g, responses.contiguous(), images.contiguous());
   });
 }

@@ -70,6 +70,27 @@ void sum_range(T* out, std::span<const Tensor* const> terms, int64_t begin, int6
   });
 }
 
+// Memory serves a few streams at once faster than one, so two long arrays are added in four places
+// in turn.
+template <class T>
+void add_long_arrays(T* out, const T* a, const T* b, int64_t count) {
+  constexpr int64_t kPlaces = 4;
+  constexpr int64_t kTurn = 2 * kAlignment / sizeof(T);
+  constexpr int64_t kAhead = 8 * kTurn;
+  const int64_t apart = std::max<int64_t>(count - kAhead, 0) / (kPlaces * kTurn) * kTurn;
+  simd::vectorize<T>([=]<class V>() {
+    for (int64_t first = 0; first < apart; first += kTurn) {
+      for (int64_t i = first; i < kPlaces * apart; i += apart) {
+        prefetch_row(b + i + kAhead, kTurn * sizeof(T));
+        simd::for_each_vector<V>(
+            kTurn, [&](auto at) { at.store(out + i, at.load(a + i) + at.load(b + i)); });
+      }
+    }
+  });
+  const int64_t done = kPlaces * apart;
+  add_arrays(dtype_of<T>(), out + done, a + done, b + done, count - done);
+}
+
 // The work of summing groups of rows, as tiles: one group's rows, in one band of columns. They lie
 // on a line, each as long as its group, so threads that share the line out evenly get equal work,
 // and a group that holds most of the rows is split between them by columns.
@@ -174,9 +195,16 @@ void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
   visit_real(out.dtype(), [&]<class T>() {
     T* sums = static_cast<T*>(out.mutable_raw_data());
     const int64_t count = out.numel();
-    if (count < kGrain && terms.size() == 2 && is_readable<T>(*terms[0]) &&
-        is_readable<T>(*terms[1])) {
-      return add_arrays(dtype_of<T>(), sums, terms[0]->raw_data(), terms[1]->raw_data(), count);
+    if (terms.size() == 2 && is_readable<T>(*terms[0]) && is_readable<T>(*terms[1])) {
+      const auto* a = static_cast<const T*>(terms[0]->raw_data());
+      const auto* b = static_cast<const T*>(terms[1]->raw_data());
+      if (count < 2 * kGrain) return add_arrays(dtype_of<T>(), sums, a, b, count);
+      return parallel_for(ceil_div(count, kSumBlock), grain_for(kSumBlock),
+                          [&](int64_t begin, int64_t end) {
+                            const int64_t first = begin * kSumBlock;
+                            add_long_arrays(sums + first, a + first, b + first,
+                                            std::min(end * kSumBlock, count) - first);
+                          });
     }
     if (count <= kSumBlock) return sum_range(sums, terms, 0, count);
     parallel_for(ceil_div(count, kSumBlock), grain_for(kSumBlock * (std::ssize(terms) - 1)),
