@@ -114,7 +114,7 @@ Variable GradientSum::finish_backlog() {
 
 const Tensor* GradientSum::exclusive_dense_sum() {
   if (!dense_.defined()) return nullptr;
-  add_waiting_terms();
+  if (backlog_) add_waiting_terms();
   return is_real(dense_.dtype()) && dense_.is_exclusive() ? &dense_.value() : nullptr;
 }
 

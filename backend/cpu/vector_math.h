@@ -49,7 +49,7 @@ V log1p(const V& x) {
 template <simd::AnyVector V>
 V erfc(const V& x) {
   constexpr bool kIsFloat = sizeof(typename V::Scalar) == 4;
-  const V size = where(28 < abs(x), V(28), abs(x));
+  const V size = at_most(abs(x), 28);
   const V reciprocal = 1 / (size + 3);
   const V u = (size - 3) * reciprocal;
   const V scaled = kIsFloat ? simd::polynomial(u, simd::kErfcOfFloats)

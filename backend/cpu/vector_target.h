@@ -39,6 +39,7 @@ class Vector {
   using Tag = hn::ScalableTag<T>;
   using Raw = hn::Vec<Tag>;
   using Limits = std::numeric_limits<T>;
+  static constexpr bool kIsX86 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
  public:
   using Scalar = T;
@@ -136,6 +137,14 @@ class Vector {
     return where((b < a) | isnan(b), b, a);
   }
 
+  /// NaN stays. x86 gives its second operand for one.
+  HWY_ATTR friend Vector at_most(const Vector& x, const Vector& limit) {
+    return kIsX86 ? Vector(hn::Min(limit.raw_, x.raw_)) : where(limit < x, limit, x);
+  }
+  HWY_ATTR friend Vector at_least(const Vector& x, const Vector& limit) {
+    return kIsX86 ? fast_max(limit, x) : where(x < limit, limit, x);
+  }
+
   /// 0 for 0 and for NaN.
   HWY_ATTR friend Vector sign(const Vector& x) {
     return where(0 < x, Vector(1), where(x < 0, Vector(-1), 0));
@@ -145,7 +154,8 @@ class Vector {
 
   // Highway's exp and tanh wait twice as long on their own results as these.
   HWY_ATTR friend Vector exp(const Vector& x) {
-    const Vector power = clamped(x, sizeof(T) == 4 ? -104 : -746, sizeof(T) == 4 ? 89 : 710);
+    const Vector power =
+        at_most(at_least(x, sizeof(T) == 4 ? -104 : -746), sizeof(T) == 4 ? 89 : 710);
     // 2^n in two factors, since it may be out of range where the result is not.
     const Vector n = mul_add(power, Vector(std::numbers::log2e), Vector(kRounds));
     const Vector half = mul_add(power, Vector(std::numbers::log2e / 2), Vector(kRounds + kBias));
@@ -154,8 +164,7 @@ class Vector {
   }
 
   HWY_ATTR friend Vector tanh(const Vector& x) {
-    const Vector size = abs(x);
-    const Vector power = where(20 < size, Vector(40), size + size);
+    const Vector power = at_most(abs(x + x), 40);
     const Vector n = mul_add(power, Vector(std::numbers::log2e), Vector(kRounds + kBias));
     const Vector scale = power_of_two(n);
     const Vector near = expm1_less_doublings(power, n - (kRounds + kBias));
@@ -270,11 +279,6 @@ class Vector {
     constexpr double kLog2Tail = 0x1.7f7d1cf79abcap-20;
     const Vector r = mul_add(n, Vector(-kLog2Tail), mul_add(n, Vector(-kLog2Head), x));
     return mul_add(r * r, polynomial(r, kExpSeries < sizeof(T) == 4 ? 6 : 12 >), r);
-  }
-
-  // NaN stays.
-  static Vector clamped(const Vector& x, T least, T most) {
-    return where(x < least, Vector(least), where(most < x, Vector(most), x));
   }
 
   // Highway's sine and cosine hold up to 39000. The C library takes the other lanes.

@@ -1,13 +1,10 @@
 #include <reel/backend/cpu/worker.h>
 
-#include <omp.h>
-#include <sched.h>
-
 #include <array>
 #include <chrono>
 #include <thread>
-#include <vector>
 
+#include <reel/backend/cpu/cores.h>
 #include <reel/backend/cpu/parallel.h>
 
 namespace reel::detail {
@@ -30,19 +27,6 @@ bool spin_for(const auto& condition) {
   return false;
 }
 
-// With OMP_PROC_BIND, OpenMP ties the first thread to one place, and a new thread inherits that.
-void use_all_places() {
-#ifdef __linux__
-  cpu_set_t cores{};
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    std::vector<int> ids(omp_get_place_num_procs(place));
-    omp_get_place_proc_ids(place, ids.data());
-    for (const int id : ids) CPU_SET(id, &cores);
-  }
-  if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof(cores), &cores);
-#endif
-}
-
 }  // namespace
 
 Worker* Worker::hire(int index) noexcept {
@@ -56,6 +40,7 @@ Worker* Worker::hire(int index) noexcept {
 void Worker::offer(const Task& task, int64_t part) noexcept {
   task_ = &task;
   part_ = part;
+  owners_core_.store(current_core(), std::memory_order_relaxed);
   state_.store(State::offered, std::memory_order_release);
   ++offers_;
   offers_.notify_one();
@@ -83,9 +68,17 @@ bool Worker::change(State from, State to) noexcept {
 
 void Worker::serve() noexcept {
   using Clock = std::chrono::steady_clock;
-  use_all_places();
+  use_all_openmp_places();
   const SerialScope starts_no_others;
+  Clock::time_point last_move;
   for (;;) {
+    // The system may wake it on its owner's core, and leave it there beside an idle one.
+    const int core = current_core();
+    if (core == owners_core_.load(std::memory_order_relaxed) &&
+        Clock::now() > last_move + kStaysAwake) {
+      leave_core(core);
+      last_move = Clock::now();
+    }
     const uint32_t seen = offers_;
     if (change(State::offered, State::busy)) {
       (*task_)(part_);

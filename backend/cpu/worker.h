@@ -37,6 +37,7 @@ class alignas(kAlignment) Worker {
 
   std::atomic<State> state_ = State::free;
   std::atomic<uint32_t> offers_ = 0;  // What it sleeps on.
+  std::atomic<int> owners_core_ = 0;
   bool has_thread_ = false;
   const Task* task_ = nullptr;
   int64_t part_ = 0;

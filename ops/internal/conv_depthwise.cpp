@@ -1,5 +1,7 @@
 // Convolutions with one channel in each group, which are no matrix products at all.
 
+#include <optional>
+
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/internal/conv_methods.h>
 #include <reel/ops/internal/plane_lanes.h>
@@ -7,52 +9,24 @@
 namespace reel::detail {
 namespace {
 
-// A block's pixels with their padding. A tap reads at a position where their offsets add up to.
-template <class V, class T = typename V::Scalar>
-class PaddedLanes {
- public:
-  explicit PaddedLanes(const ConvGeometry& g)
-      : positions(grid(g, g.down.steps, g.down.stride, g.across.steps, g.across.stride)),
-        taps(grid(g, g.down.kernel, g.down.dilation, g.across.kernel, g.across.dilation)),
-        pixels(g.down.padded_size() * g.across.padded_size()),
-        g_(g),
-        plain_(g.pixels()) {}
-
-  void read(const T* images, PlaneBlock block) const {
-    plain_.read(images, block);
-    for_each_pixel([](const T* plain, T* padded) { V::load(plain).store(padded); });
-  }
-  void write(T* images, PlaneBlock block) const {
-    for_each_pixel([](T* plain, const T* padded) { V::load(padded).store(plain); });
-    plain_.write(images, block);
-  }
-
-  const ScratchVector<int64_t> positions, taps;
-  const PlaneLanes<V> pixels;
-
- private:
-  [[gnu::noinline]] static ScratchVector<int64_t> grid(const ConvGeometry& g, int64_t rows,
-                                                       int64_t down, int64_t columns,
-                                                       int64_t across) {
-    ScratchVector<int64_t> offsets(rows * columns);
-    for (int64_t y = 0; y < rows; ++y) {
-      for (int64_t x = 0; x < columns; ++x)
-        offsets[y * columns + x] = (y * down * g.across.padded_size() + x * across) * V::kLanes;
+// A block's pixels. At a position, a tap reads where their two offsets add up to.
+template <class V>
+struct PaddedLanes {
+  [[gnu::noinline]] explicit PaddedLanes(const ConvGeometry& g)
+      : pixels(g.down.size, g.across.size, g.down.padding, g.across.padding) {
+    const int64_t row = g.across.padded_size();
+    for (int64_t y = 0; y < g.down.steps; ++y) {
+      for (int64_t x = 0; x < g.across.steps; ++x)
+        positions.push_back((y * g.down.stride * row + x * g.across.stride) * V::kLanes);
     }
-    return offsets;
-  }
-
-  void for_each_pixel(const auto& body) const {
-    const int64_t width = g_.across.size;
-    for (int64_t y = 0; y < g_.down.size; ++y) {
-      T* plain = plain_.at(y * width);
-      T* padded = pixels.at((y + g_.down.padding) * g_.across.padded_size() + g_.across.padding);
-      for (int64_t x = 0; x < width * V::kLanes; x += V::kLanes) body(plain + x, padded + x);
+    for (int64_t y = 0; y < g.down.kernel; ++y) {
+      for (int64_t x = 0; x < g.across.kernel; ++x)
+        taps.push_back((y * g.down.dilation * row + x * g.across.dilation) * V::kLanes);
     }
   }
 
-  const ConvGeometry& g_;
-  PlaneLanes<V> plain_;
+  PlaneLanes<V> pixels;
+  ScratchVector<int64_t> positions, taps;
 };
 
 // out[i] = start + the sum over k of x[results[i] + terms[k]] factors[k], where each is a vector.
@@ -87,12 +61,13 @@ void correlate(const T* x, std::span<const int64_t> results, std::span<const int
 template <class T>
 class RepeatedFilters {
  public:
-  RepeatedFilters(const ConvGeometry& g, const T* filters, const T* bias)
+  RepeatedFilters(const ConvGeometry& g, const T* filters, const T* bias, bool flips = false)
       : stride(g.groups + lane_count<T>()), channels_(g.groups), memory_((g.taps() + 1) * stride) {
     for (int64_t i = 0; i < stride; ++i) {
       const int64_t channel = i % channels_;
       for (int64_t tap = 0; tap < g.taps(); ++tap)
-        memory_.data()[tap * stride + i] = filters[channel * g.taps() + tap];
+        memory_.data()[tap * stride + i] =
+            filters[channel * g.taps() + (flips ? g.taps() - 1 - tap : tap)];
       memory_.data()[g.taps() * stride + i] = bias == nullptr ? 0 : bias[channel];
     }
   }
@@ -118,9 +93,9 @@ void respond_depthwise(const ConvGeometry& g, const T* images, const RepeatedFil
                        T* out) {
   for_depthwise<T>(g, [&]<class V>(const auto& for_each_block) {
     const PaddedLanes<V> x(g);
-    const PlaneLanes<V> y(g.positions());
+    const PlaneLanes<V> y(1, g.positions());
     for_each_block([&](PlaneBlock block) {
-      x.read(images, block);
+      x.pixels.read(images, block);
       correlate<V>(x.pixels.at(0), x.positions, x.taps, filters.row(0, block), filters.stride,
                    filters.row(g.taps(), block), y.at(0));
       y.write(out, block);
@@ -133,7 +108,7 @@ void sum_pixels_depthwise(const ConvGeometry& g, const T* responses,
                           const RepeatedFilters<T>& filters, T* out) {
   for_depthwise<T>(g, [&]<class V>(const auto& for_each_block) {
     const PaddedLanes<V> x(g);
-    const PlaneLanes<V> y(g.positions());
+    const PlaneLanes<V> y(1, g.positions());
     const int64_t width = g.across.steps;
     const int64_t step = g.across.stride * V::kLanes;
     for_each_block([&](PlaneBlock block) {
@@ -151,7 +126,7 @@ void sum_pixels_depthwise(const ConvGeometry& g, const T* responses,
           }
         }
       }
-      x.write(out, block);
+      x.pixels.write(out, block);
     });
   });
 }
@@ -161,17 +136,24 @@ template <class T>
 void sum_filters_depthwise(const ConvGeometry& g, const T* responses, const T* images, T* out) {
   for_depthwise<T>(g, [&]<class V>(const auto& for_each_block) {
     const PaddedLanes<V> x(g);
-    const PlaneLanes<V> y(g.positions());
-    const PlaneLanes<V> sums(g.taps());
+    const PlaneLanes<V> y(1, g.positions());
+    const PlaneLanes<V> sums(1, g.taps());
     const std::array<T, V::kLanes> zeros{};
     for_each_block([&](PlaneBlock block) {
-      x.read(images, block);
+      x.pixels.read(images, block);
       y.read(responses, block);
       correlate<V>(x.pixels.at(0), x.taps, x.positions, y.at(0), V::kLanes, zeros.data(),
                    sums.at(0));
       sums.write(out, block);
     });
   });
+}
+
+// The slide from responses back to pixels with the taps reversed, if there is one.
+std::optional<Slide> reversed(const Slide& slide) {
+  const int64_t padding = slide.reach() - 1 - slide.padding;
+  if (slide.stride != 1 || padding < 0) return std::nullopt;
+  return Slide{slide.steps, slide.kernel, 1, padding, slide.dilation, slide.size};
 }
 
 }  // namespace
@@ -193,7 +175,13 @@ void DepthwiseConvolution::responses(const ConvGeometry& g, const Tensor& images
 
 void DepthwiseConvolution::images(const ConvGeometry& g, const Tensor& responses,
                                   const Tensor& filters, const Tensor& out) {
+  const std::optional<Slide> down = reversed(g.down);
+  const std::optional<Slide> across = reversed(g.across);
   visit_real(out.dtype(), [&]<class T>() {
+    if (down && across) {  // Sums in registers are faster than sums in memory.
+      return respond_depthwise<T>({g.batch, g.groups, 1, 1, *down, *across}, responses.data<T>(),
+                                  {g, filters.data<T>(), nullptr, true}, out.mutable_data<T>());
+    }
     sum_pixels_depthwise<T>(g, responses.data<T>(), {g, filters.data<T>(), nullptr},
                             out.mutable_data<T>());
   });

@@ -119,6 +119,13 @@ Tensor fold_axes(const Tensor& x, AxisSet axes, const Shape& result) {
   }
   // One round for each group of neighbouring reduced axes, from the last.
   Tensor current = x.contiguous();
+  const int64_t row = x.numel() / x.shape()[0];
+  if (axes[0] && axes[x.rank() - 1] && x.shape()[0] > 1 && result.numel() > 1 &&
+      row < 256 * result.numel() && x.device().is_cpu()) {
+    // Columns fill the vectors better than short runs, so the first axis goes first.
+    const Tensor rest = fold_middle<Kind>(std::move(current), {1, x.shape()[0], row});
+    return fold_axes<Kind>(rest.reshape(resized(x.shape(), 0, 1)), axes, result);
+  }
   int64_t inner = 1;
   for (int axis = x.rank() - 1; axis >= 0;) {
     int64_t length = 1;

@@ -26,14 +26,15 @@ void normalize_sets(NormLayout layout, const T* x, const T* weight, const T* bia
                     double* moments, T* y) {
   const int64_t length = layout.length;
   const auto count = static_cast<double>(layout.runs_per_set() * length);
+  const int64_t joined = layout.group;  // The runs that lie side by side.
   parallel_for(layout.sets(), grain_of(layout, 1), [&](int64_t begin, int64_t end) {
     simd::vectorize<T>([=]<class V>() {
       for (int64_t set = begin; set < end; ++set) {
         const auto mean_of = [&](const auto& term) {
           double total = 0;
-          for (int64_t i = 0; i < layout.runs_per_set(); ++i) {
+          for (int64_t i = 0; i < layout.runs_per_set(); i += joined) {
             const T* run = x + layout.run_of(set, i) * length;
-            total += sum_over_row<V>(length, [&](auto at) { return term(at.load(run)); });
+            total += sum_over_row<V>(joined * length, [&](auto at) { return term(at.load(run)); });
           }
           return total / count;
         };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <reel/backend/cpu/matrix.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/scratch.h>
@@ -27,29 +26,70 @@ struct PlaneBlock {
   int64_t first, count;
 };
 
-/// The pixels of a block.
+/// The pixels of a block, with a margin of zeros.
 template <class V>
 class PlaneLanes {
   using T = typename V::Scalar;
+  using Square = std::array<V, V::kLanes>;
 
  public:
-  explicit PlaneLanes(int64_t pixels) : pixels_(pixels), memory_(pixels * V::kLanes) { clear(); }
+  [[gnu::noinline]] PlaneLanes(int64_t height, int64_t width, int64_t top = 0, int64_t left = 0)
+      : pixels_(height * width),
+        padded_((height + 2 * top) * (width + 2 * left)),
+        memory_((padded_ + 1) * V::kLanes),
+        places_(std::max(pixels_, V::kLanes), at(padded_)) {
+    std::fill(at(0), at(padded_ + 1), 0);
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = 0; x < width; ++x)
+        places_[y * width + x] = at((y + top) * (width + 2 * left) + left + x);
+    }
+  }
 
+  /// Counted with the margin.
   T* at(int64_t pixel) const { return memory_.data() + pixel * V::kLanes; }
-  void clear() const { std::fill_n(at(0), pixels_ * V::kLanes, 0); }
+  void clear() const { std::fill(at(0), at(padded_), 0); }
 
   void read(const T* planes, PlaneBlock block) const {
-    pack_transposed<T>({planes + block.first * pixels_, pixels_, 1}, block.count, pixels_, at(0),
-                       V::kLanes);
+    for_each_square(planes, block, [](auto at, const auto& rows, const auto& places) {
+      Square square;
+      simd::unroll<V::kLanes>([&](auto i) { square[i] = at.load(rows[i]); });
+      V::transpose(square);
+      simd::unroll<V::kLanes>([&](auto i) { square[i].store(places[i]); });
+    });
   }
+
   void write(T* planes, PlaneBlock block) const {
-    pack_transposed<T>({at(0), V::kLanes, 1}, pixels_, block.count, planes + block.first * pixels_,
-                       pixels_);
+    for_each_square(planes, block, [](auto at, const auto& rows, const auto& places) {
+      Square square;
+      simd::unroll<V::kLanes>([&](auto i) { square[i] = V::load(places[i]); });
+      V::transpose(square);
+      // From the last lane, so that the last plane's own numbers replace those of unused lanes.
+      constexpr int kLast = V::kLanes - 1;
+      simd::unroll<V::kLanes>([&](auto i) { at.store(rows[kLast - i], square[kLast - i]); });
+    });
   }
 
  private:
-  int64_t pixels_;
+  // Calls `body(at, each lane's plane, each pixel's place)`. Unused lanes repeat the last plane.
+  template <class Element, class Body>
+  void for_each_square(Element* planes, PlaneBlock block, const Body& body) const {
+    V::run([&]<class>() {
+      std::array<Element*, V::kLanes> rows;
+      simd::unroll<V::kLanes>([&](auto i) {
+        rows[i] = planes + (block.first + std::min<int64_t>(i, block.count - 1)) * pixels_;
+      });
+      T* const* all = places_.data();
+      simd::cover_with_vectors<V>(pixels_, [&](auto at) {
+        std::array<T*, V::kLanes> places;
+        simd::unroll<V::kLanes>([&](auto i) { places[i] = all[at.offset + i]; });
+        body(at, rows, places);
+      });
+    });
+  }
+
+  int64_t pixels_, padded_;
   ScratchArray<T> memory_;
+  ScratchVector<T*> places_;  // Those past a tiny plane's end share a spare vector.
 };
 
 /// Calls `body<V>(for_each_block)` once on each thread, where `for_each_block(f)` calls `f` with

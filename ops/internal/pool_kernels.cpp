@@ -75,17 +75,22 @@ void add_to_winners(const PoolGeometry& g, const T* pooled, const int32_t* winne
                     T* out) {
   const int64_t pixels = g.pixels();
   const int64_t outputs = g.outputs();
-  const int64_t at_once = 4 + 4096 / pixels;  // They stay in the cache after they are cleared.
+  const int64_t at_once = 1 + 4096 / pixels;  // They stay in the cache after they are cleared.
   parallel_for(planes, grain_for(pixels + 4 * outputs), [=](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += at_once) {
       const int64_t last = std::min(first + at_once, end);
       std::fill(out + first * pixels, out + last * pixels, 0);
-      // Neighbours in one plane may share a winner, and would wait for each other.
-      for (int64_t output = 0; output < outputs; ++output) {
-        T* plane = out + first * pixels;
-        for (int64_t i = first * outputs + output; i < last * outputs;
-             i += outputs, plane += pixels)
-          plane[winners[i]] += pooled[i];
+      for (int64_t plane = first; plane < last; ++plane) {
+        T* sums = out + plane * pixels;
+        int64_t i = plane * outputs;
+        // Some processors hold every load back until they know where the stores before it go.
+        for (; i + 8 <= (plane + 1) * outputs; i += 8) {
+          std::array<int64_t, 8> places;
+          simd::unroll<8>([&](auto k) { places[k] = winners[i + k]; });
+          __asm__ volatile("" ::: "memory");
+          simd::unroll<8>([&](auto k) { sums[places[k]] += pooled[i + k]; });
+        }
+        for (; i < (plane + 1) * outputs; ++i) sums[winners[i]] += pooled[i];
       }
     }
   });

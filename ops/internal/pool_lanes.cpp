@@ -34,25 +34,27 @@ void maxima_of_lanes(const PoolGeometry& g, const T* pixels, int64_t planes, T* 
     const int64_t width = g.across.size;
     const int64_t down = g.down.dilation * width;
     const int64_t across = g.across.dilation;
-    const PlaneLanes<V> x(g.pixels());
-    const PlaneLanes<V> y(outputs);
-    const PlaneLanes<V> places(outputs);
+    const PlaneLanes<V> x(1, g.pixels());
+    const PlaneLanes<V> y(1, outputs);
+    const PlaneLanes<V> places(1, outputs);
     for_each_block([&](PlaneBlock block) {
       x.read(pixels, block);
       for_each_window(g, [&](int64_t output, Windows::Window rows, Windows::Window columns) {
         const int64_t corner = rows.first * width + columns.first;
         V best = -INFINITY;
         V place = number[corner];
+        V last_nan = -1;  // Kept apart, to shorten the wait for `best`.
         for (int64_t row = corner; row < corner + rows.count * down; row += down) {
           for (int64_t pixel = row; pixel < row + columns.count * across; pixel += across) {
             const V value = V::load(x.at(pixel));
-            const auto wins = (best < value) | isnan(value);
-            best = where(wins, value, best);
-            place = where(wins, V(number[pixel]), place);
+            const V here = number[pixel];
+            place = where(best < value, here, place);
+            best = at_least(best, value);
+            last_nan = where(isnan(value), here, last_nan);
           }
         }
-        best.store(y.at(output));
-        place.store(places.at(output));
+        where(last_nan < 0, best, V(NAN)).store(y.at(output));
+        where(last_nan < 0, place, last_nan).store(places.at(output));
       });
       y.write(maxima, block);
       places.write(y.at(0), {0, block.count});
@@ -66,8 +68,8 @@ template <class T>
 void averages_of_lanes(const PoolGeometry& g, const T* pixels, int64_t planes, T* averages) {
   for_pool<T>(g, planes, [=, &g]<class V>(const auto& for_each_block) {
     const int64_t width = g.across.size;
-    const PlaneLanes<V> x(g.pixels());
-    const PlaneLanes<V> y(g.outputs());
+    const PlaneLanes<V> x(1, g.pixels());
+    const PlaneLanes<V> y(1, g.outputs());
     for_each_block([&](PlaneBlock block) {
       x.read(pixels, block);
       for_each_window(g, [&](int64_t output, Windows::Window rows, Windows::Window columns) {
@@ -89,8 +91,8 @@ template <class T>
 void spread_over_lanes(const PoolGeometry& g, const T* averages, int64_t planes, T* pixels) {
   for_pool<T>(g, planes, [=, &g]<class V>(const auto& for_each_block) {
     const int64_t width = g.across.size;
-    const PlaneLanes<V> x(g.pixels());
-    const PlaneLanes<V> y(g.outputs());
+    const PlaneLanes<V> x(1, g.pixels());
+    const PlaneLanes<V> y(1, g.outputs());
     for_each_block([&](PlaneBlock block) {
       y.read(averages, block);
       x.clear();

@@ -199,7 +199,7 @@ void SpanDriver::update() const {
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::update(updates_);
   }
-  share_out(kGrain / 2, [&](size_t begin, size_t end) {
+  share_out(kGrain, [&](size_t begin, size_t end) {
     const FlushDenormals flush;
     for (std::span rest = std::span(spans_).subspan(begin, end - begin); !rest.empty();) {
       const Update& first = *rest.front().update;

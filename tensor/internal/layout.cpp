@@ -70,12 +70,13 @@ void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
     }
     if (from.column_stride == 0 || (from.column_stride == 1 && length < 256)) {
       return simd::vectorize<T>([=]<class V>() {
-        for (int64_t i = 0; i < runs; ++i) {
-          const T* run = from.at(i, 0);
-          const V first = *run;
-          simd::cover_with_vectors<V>(length, [&](auto at) {
-            at.store(to + i * length, from.column_stride == 0 ? first : at.load(run));
-          });
+        for (int64_t i = 0; from.column_stride == 0 && i < runs; ++i) {
+          const V number = *from.at(i, 0);
+          simd::cover_with_vectors<V>(length, [&](auto at) { at.store(to + i * length, number); });
+        }
+        for (int64_t i = 0; from.column_stride == 1 && i < runs; ++i) {
+          simd::cover_with_vectors<V>(
+              length, [&](auto at) { at.store(to + i * length, at.load(from.at(i, 0))); });
         }
       });
     }

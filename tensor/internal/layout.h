@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
 #include <optional>
 #include <span>
 
@@ -44,7 +45,9 @@ inline constexpr int64_t kRunsTogether = 32;
 constexpr int64_t best_block(const Layout& layout, int64_t usual) {
   const int64_t run = layout.run_length();
   if (layout.is_transposed()) return std::clamp<int64_t>(kRunsTogether * run, usual, 1 << 18);
-  return layout.rank > 1 && run > 0 && run <= usual ? usual / run * run : usual;
+  if (layout.rank == 1 || run == 0 || run > usual) return usual;
+  const int64_t aligned = std::lcm(run, 16);  // Whole runs, and if possible whole vectors.
+  return usual - usual % (aligned <= usual ? aligned : run);
 }
 
 /// Copies `count` elements, starting at row-major `position`, from a view into contiguous memory.

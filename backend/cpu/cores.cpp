@@ -1,0 +1,44 @@
+#include <reel/backend/cpu/cores.h>
+
+#include <omp.h>
+#include <sched.h>
+
+#include <array>
+#include <span>
+
+namespace reel::detail {
+
+#ifdef __linux__
+
+int current_core() noexcept { return sched_getcpu(); }
+
+void leave_core(int core) noexcept {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+void use_all_openmp_places() noexcept {
+  cpu_set_t cores{};
+  std::array<int, CPU_SETSIZE> ids;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    const int count = omp_get_place_num_procs(place);
+    if (count > CPU_SETSIZE) return;
+    omp_get_place_proc_ids(place, ids.data());
+    for (const int id : std::span(ids).first(count)) CPU_SET(id, &cores);
+  }
+  if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof(cores), &cores);
+}
+
+#else
+
+int current_core() noexcept { return -1; }
+void leave_core(int /*core*/) noexcept {}
+void use_all_openmp_places() noexcept {}
+
+#endif
+
+}  // namespace reel::detail
