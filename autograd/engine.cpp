@@ -134,7 +134,7 @@ class Pass {
     for (uint32_t index = 0; index < root_steps_; ++index) {
       if (plan_.step(index).waiting_for == 0) push_ready(index);
     }
-    while (!ready_.empty()) complete(pop_ready());
+    while (next_.step != Plan::kNone || !ready_.empty()) complete(pop_ready());
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another.
     for (size_t i = 0; i < callbacks_.size(); ++i) std::exchange(callbacks_[i], nullptr)();
     for (const auto& listener : std::exchange(listeners_, {})) listener->on_end_of_pass();
@@ -143,17 +143,20 @@ class Pass {
   void push_ready(uint32_t index) {
     const Vertex& vertex = *plan_.step(index).vertex;
     // A leaf goes ahead of every node, so that its reduce hooks start as early as they can.
-    ready_.push_back({vertex.is_node ? vertex.trace_id : UINT64_MAX, index});
-    if (ready_.size() > 1) std::push_heap(ready_.begin(), ready_.end());
+    Ready fresh{vertex.is_node ? vertex.trace_id : UINT64_MAX, index};
+    if (next_.step == Plan::kNone && ready_.empty()) {
+      next_ = fresh;
+      return;
+    }
+    if (next_.step != Plan::kNone && next_ < fresh) std::swap(next_, fresh);
+    ready_.push_back(fresh);
+    std::push_heap(ready_.begin(), ready_.end());
   }
 
   uint32_t pop_ready() {
-    const uint32_t index = ready_.front().step;
-    if (ready_.size() > 2) {
-      std::pop_heap(ready_.begin(), ready_.end());
-    } else if (ready_.size() == 2) {
-      ready_.front() = ready_.back();  // A chain of ops never needs more.
-    }
+    if (next_.step != Plan::kNone) return std::exchange(next_.step, Plan::kNone);
+    std::pop_heap(ready_.begin(), ready_.end());
+    const uint32_t index = ready_.back().step;
     ready_.pop_back();
     return index;
   }
@@ -279,6 +282,7 @@ class Pass {
   uint32_t root_steps_ = 0;
   Plan plan_;
   Replays replays_;
+  Ready next_{0, Plan::kNone};  // Ahead of the whole heap. A chain of ops needs no more.
   ScratchVector<Ready> ready_;
   ScratchVector<Variable> results_;
   ScratchVector<std::function<void()>> callbacks_;

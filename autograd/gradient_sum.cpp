@@ -1,5 +1,8 @@
 #include <reel/autograd/gradient_sum.h>
 
+#include <algorithm>
+
+#include <reel/autograd/internal/outer_products.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/internal/visit.h>
@@ -61,6 +64,7 @@ Variable merge(ScratchVector<Variable>& parts) {
 struct GradientSum::Backlog : BacklogBase {
   DType dtype;  // Of the terms; the sum so far may be wider.
   ScratchVector<Variable> dense, sparse;
+  OuterProducts products = {};  // They arrived before any of `dense`.
 };
 
 void GradientSum::BacklogBase::destroy(BacklogBase* backlog) noexcept {
@@ -75,14 +79,18 @@ GradientSum::Backlog& GradientSum::backlog(DType dtype) {
 void GradientSum::add_another(Variable&& term, Batch batch) {
   const DType dtype = term.dtype();
   if (!term.is_dense()) return backlog(dtype).sparse.push_back(std::move(term));
-  if (batch == Batch::none && is_real(dtype)) return add_one(dense_, Variable(std::move(term)));
+  if (batch == Batch::none && is_real(dtype)) {
+    if (backlog_) add_waiting_terms();
+    return add_one(dense_, Variable(std::move(term)));
+  }
   ScratchVector<Variable>& waiting = backlog(dtype).dense;
   waiting.push_back(std::move(term));
   if (waiting.size() >= static_cast<size_t>(batch)) add_waiting_terms();
 }
 
 void GradientSum::add_waiting_terms() {
-  if (!backlog_) return;
+  if (!backlog_ || !dense_.defined()) return;
+  static_cast<Backlog&>(*backlog_).products.add_to(dense_.value());
   ScratchVector<Variable>& waiting = static_cast<Backlog&>(*backlog_).dense;
   if (waiting.empty()) return;
   ScratchVector<const Variable*> terms(1 + waiting.size(), &dense_);
@@ -116,6 +124,19 @@ const Tensor* GradientSum::exclusive_dense_sum() {
   if (!dense_.defined()) return nullptr;
   if (backlog_) add_waiting_terms();
   return is_real(dense_.dtype()) && dense_.is_exclusive() ? &dense_.value() : nullptr;
+}
+
+bool GradientSum::add_outer_product(const Tensor& column, const Tensor& row) {
+  constexpr int64_t kLeastSide = 32;  // Below it, the copies would outweigh the matrix.
+  if (!dense_.defined() || dense_.dtype() != row.dtype() || !dense_.is_exclusive() ||
+      !row.device().is_cpu() || !column.is_contiguous() || !row.is_contiguous() ||
+      std::min(column.numel(), row.numel()) < kLeastSide) {
+    return false;
+  }
+  Backlog& waiting = backlog(row.dtype());
+  if (!waiting.dense.empty() || waiting.products.is_full()) add_waiting_terms();
+  waiting.products.push(column, row);
+  return true;
 }
 
 void accumulate(Variable& total, Variable term) {

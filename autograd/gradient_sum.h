@@ -35,6 +35,10 @@ class GradientSum {
   /// The sum of the dense terms, if it is widened and may be added to in place; else null.
   const Tensor* exclusive_dense_sum();
 
+  /// Adds `column` times `row` to that sum, which is a matrix, if there is one and that pays. Both
+  /// have its dtype.
+  bool add_outer_product(const Tensor& column, const Tensor& row);
+
  private:
   struct Backlog;
   struct BacklogBase : RefCounted, Pooled {

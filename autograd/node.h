@@ -87,7 +87,7 @@ class Node : public Vertex {
   /// Points each edge at its input, and takes a trace id above theirs and this thread's last. So
   /// descending id is a valid backward order, even across threads, with no shared counter.
   template <size_t Count>
-  void connect(Edge* edges, Inputs<Count> inputs) {
+  [[gnu::always_inline]] void connect(Edge* edges, Inputs<Count> inputs) {
     edges_ = edges;
     edge_count_ = static_cast<uint32_t>(inputs.size());
     uint64_t latest = tracer.last_trace_id;
@@ -122,7 +122,7 @@ class Node : public Vertex {
 template <class Op, size_t InputCount>
 class OpNode final : public Node {
  public:
-  OpNode(Op&& op, Inputs<InputCount> inputs, const Variable& output)
+  [[gnu::always_inline]] OpNode(Op&& op, Inputs<InputCount> inputs, const Variable& output)
       : Node(op.name, output), op_(std::move(op)) {
     if constexpr (!kIsFixed) own_edges_.resize(inputs.size());
     connect(own_edges_.data(), inputs);

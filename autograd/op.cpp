@@ -53,6 +53,8 @@ void BackwardContext::send_fitting(int input, Variable&& gradient) {
   plan_.add(plan_.step(targets_[input]), std::move(gradient));
 }
 
+detail::GradientSum& BackwardContext::sum_for(int input) { return plan_.step(targets_[input]).sum; }
+
 const Tensor* BackwardContext::partial_sum(int input) {
   if (!needs_grad(input) || is_recording()) return nullptr;
   return plan_.step(targets_[input]).sum.exclusive_dense_sum();

@@ -29,6 +29,7 @@
 namespace reel {
 
 namespace detail {
+class GradientSum;
 class Plan;
 [[noreturn]] void fail_not_dense(const char* op, const Variable& x, size_t input);
 [[noreturn]] void fail_no_result(const char* op);
@@ -115,13 +116,14 @@ class BackwardContext {
   }
 
   /// For the library's smallest ops: the node, if this pass is not recorded, watched, widened or
-  /// recomputed, and else null. `send_fitting` is then `send` without its checks.
+  /// recomputed, and else null. They may then use the next two, which check nothing.
   detail::Node* plain_node() const {
     const bool is_plain = !is_recording() && detail::tracer.watchers == nullptr &&
                           widened_ == nullptr && &holder_ == &node_;
     return is_plain ? &node_ : nullptr;
   }
   void send_fitting(int input, Variable&& gradient);
+  detail::GradientSum& sum_for(int input);
 
   /// For the engine: runs the node's backward, showing it f16 and bf16 as f32.
   void run_widened();

@@ -1,5 +1,6 @@
 #include <reel/ops/matmul.h>
 
+#include <reel/autograd/gradient_sum.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/cpu/gemm.h>
 #include <reel/backend/cpu/parallel.h>
@@ -113,6 +114,8 @@ void send_product(BackwardContext& pass, int input, const Variable& a, bool tran
   if (is_recording() || tracer.watchers != nullptr) {
     return pass.send(input, reshape(matmul(transposes ? transposed(a) : a, b), shape));
   }
+  const bool is_outer = transposes && b.shape()[0] == 1 && pass.plain_node() != nullptr;
+  if (is_outer && pass.sum_for(input).add_outer_product(a.value(), b.value())) return;
   const Tensor* sum = b.shape()[0] <= kGemmDepth ? pass.partial_sum(input) : nullptr;
   Tensor fresh = sum == nullptr ? Tensor::empty(shape, a.dtype(), a.device()) : Tensor();
   REEL_ON_GPU(a) {

@@ -44,7 +44,7 @@ inline uint32_t Plan::Index::find_or_add(const Vertex* vertex, uint32_t step) {
   return step;
 }
 
-void Plan::Index::grow() {
+[[gnu::noinline]] void Plan::Index::grow() {
   for (const Entry& old : std::exchange(entries_, ScratchVector<Entry>(4 * entries_.size()))) {
     if (old.vertex != nullptr) entries_[slot_of(old.vertex)] = old;
   }
@@ -55,13 +55,16 @@ void Plan::cut(Vertex& vertex) { index_.find_or_add(&vertex, kNone); }
 inline uint32_t Plan::step_for(Vertex& vertex, bool may_be_seen_again) {
   const uint32_t fresh = size();
   const uint32_t index = may_be_seen_again ? index_.find_or_add(&vertex, fresh) : fresh;
-  if (index == fresh) steps_.emplace_back().vertex = &vertex;
+  if (index == fresh) {
+    prefetch_row(&vertex, kUsualBlockBytes);
+    steps_.emplace_back().vertex = &vertex;
+  }
   return index;
 }
 
 uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
 
-void Plan::discover(uint64_t oldest) {
+[[gnu::flatten]] void Plan::discover(uint64_t oldest) {
   // NOLINTNEXTLINE(modernize-loop-convert): the steps grow as it goes.
   for (size_t next = 0; next < steps_.size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
@@ -71,7 +74,7 @@ void Plan::discover(uint64_t oldest) {
     bool runs = false;
     for (const Edge& edge : node.edges()) {
       Vertex* input = edge.target.get();
-      if (input != nullptr) prefetch_row(input, kUsualBlockBytes);
+
       const bool flows = input != nullptr && input->trace_id >= oldest && input->wants_gradient();
       // Most results are used once and dropped. Then this edge is their only owner, no other edge
       // can reach them, and they need no entry in the index.

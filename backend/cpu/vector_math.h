@@ -46,17 +46,27 @@ V log1p(const V& x) {
   return where((sum == 1) | (x == INFINITY), x, log(sum) * (x / (sum - 1)));
 }
 
+/// factor exp(x^2) erfc(x) at x = size / unit, for sizes that are not negative.
+template <simd::AnyVector V>
+V scaled_erfc(const V& size, double unit, double factor) {
+  const V reciprocal = (unit * factor) / (size + 3 * unit);
+  const V u = mul_add(reciprocal, V(-6 / factor), V(1));
+  return reciprocal * (sizeof(typename V::Scalar) == 4 ? simd::polynomial(u, simd::kErfcOfFloats)
+                                                       : simd::polynomial(u, simd::kErfcOfDoubles));
+}
+
 template <simd::AnyVector V>
 V erfc(const V& x) {
-  constexpr bool kIsFloat = sizeof(typename V::Scalar) == 4;
   const V size = at_most(abs(x), 28);
-  const V reciprocal = 1 / (size + 3);
-  const V u = (size - 3) * reciprocal;
-  const V scaled = kIsFloat ? simd::polynomial(u, simd::kErfcOfFloats)
-                            : simd::polynomial(u, simd::kErfcOfDoubles);
-  const V lost = mul_add(size, size, -(size * size));
-  const V tail = scaled * reciprocal * (1 - lost) * exp(-(x * x));
+  const V square = size * size;
+  const V tail = scaled_erfc(size, 1, 1) * (1 - mul_add(size, size, -square)) * exp(-square);
   return where(x < 0, 2 - tail, tail);
+}
+
+template <simd::CpuVector V>
+V normal_below(const V& x) {
+  const V tail = scaled_erfc(abs(x), std::numbers::sqrt2, 0.5) * exp(-0.5 * x * x);
+  return where(x < 0, tail, 1 - tail);
 }
 
 template <simd::AnyVector V>

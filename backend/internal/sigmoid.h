@@ -8,6 +8,9 @@ namespace reel::simd {
 template <class V>
 concept AnyVector = requires { V::kLanes; };
 
+template <class V>
+concept CpuVector = AnyVector<V> && requires(const V& x) { x.sum_of_lanes(); };
+
 }  // namespace reel::simd
 
 namespace reel::detail {

@@ -12,11 +12,16 @@ using std::numbers::sqrt2;
 struct Gelu {
   static constexpr const char* name = "gelu";
   static constexpr Reads a_reads = kA;
-  REEL_HOST_DEVICE static auto below(const auto& a) { return 0.5 * erfc(a * (-1 / sqrt2)); }
+  REEL_HOST_DEVICE static auto below(const auto& a) {
+    if constexpr (requires { normal_below(a); }) {
+      return normal_below(a);
+    } else {
+      return 0.5 * erfc(a * (-1 / sqrt2));
+    }
+  }
   REEL_HOST_DEVICE static auto value(const auto& a) { return a * below(a); }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
-    const auto x = at.a * (-1 / sqrt2);  // So that a compiler sees the exp that erfc has too.
-    return grad * (below(at.a) - x * exp(-(x * x)) * inv_sqrtpi);
+    return grad * (below(at.a) + at.a * exp(-0.5 * at.a * at.a) * (inv_sqrtpi / sqrt2));
   }
 };
 

@@ -33,6 +33,9 @@ template <simd::AnyVector V>
 V erf(const V& x);
 template <simd::AnyVector V>
 V erfc(const V& x);
+/// The chance that a standard normal number is below x.
+template <simd::CpuVector V>
+V normal_below(const V& x);
 
 /// Where a derivative is taken: the operands (a function of one has only `a`) and the result.
 template <class Number>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reel/autograd/gradient_sum.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/internal/formula.h>
@@ -76,14 +77,14 @@ template <int A, int B>
   const auto send = [&](int input, MapKernel kernel, bool is_last_use) {
     if (kernel == nullptr)
       return pass.send_fitting(input, is_last_use ? pass.take_grad() : Variable(pass.grad()));
-    if (const Tensor* sum = pass.partial_sum(input)) {
-      alignas(kAlignment) std::array<double, kMostPlainElements> share;
-      kernel(dtype, share.data(), sources.data(), count);
-      return add_arrays(dtype, sum->mutable_raw_data(), sum->raw_data(), share.data(), count);
-    }
     if (is_last_use && pass.grad().is_exclusive()) {
       kernel(dtype, given.mutable_raw_data(), sources.data(), count);
       return pass.send_fitting(input, pass.take_grad());
+    }
+    if (const Tensor* sum = pass.sum_for(input).exclusive_dense_sum()) {
+      alignas(kAlignment) std::array<double, kMostPlainElements> share;
+      kernel(dtype, share.data(), sources.data(), count);
+      return add_arrays(dtype, sum->mutable_raw_data(), sum->raw_data(), share.data(), count);
     }
     Tensor fresh = Tensor::empty_like(given);
     kernel(dtype, fresh.mutable_raw_data(), sources.data(), count);

@@ -104,6 +104,30 @@ TEST(Matmul, ASharedOperandsGradientTakesNoMemoryForEachMemberOfTheBatch) {
   EXPECT_TRUE(near(w.grad(), Values(size_t{128} * 128, 512), 0));
 }
 
+TEST(Linear, SumsAWeightsGradientOverSingleSamplesAsALeftFold) {
+  SKIP_ON_A_GPU();
+  for_each_instruction_set([] {
+    for (const Accumulator accumulator : {Accumulator::eager, Accumulator::sorted}) {
+      Generator generator(1);
+      const Variable weight = parameter(generator.randn({43, 37}));
+      Variables roots;
+      Variables seeds;
+      Variables terms;
+      for (int step = 0; step < 45; ++step) {
+        const Variable x = generator.randn({1, 37});
+        const bool is_other_use = step == 3 || step == 4 || step == 41;
+        roots.push_back(is_other_use ? weight * 2 : linear(x, weight));
+        seeds.emplace_back(generator.randn(roots.back().shape()));
+        terms.push_back(is_other_use ? seeds.back() * 2 : transpose(seeds.back(), 0, 1) * x);
+      }
+      backward(roots, seeds, {.accumulator = accumulator});
+      Variable expected = terms.back();
+      for (int step = 43; step >= 0; --step) expected = expected + terms[step];
+      EXPECT_TRUE(same_bits(weight.grad(), expected));
+    }
+  });
+}
+
 TEST(Matmul, KeepsNaNInItsOwnRowAndColumn) {
   for_each_instruction_set([] {
     const Tensor a = Tensor::ones({2, 17});

@@ -4,52 +4,21 @@
 #include <gtest/gtest.h>
 #include <reel/reel.h>
 
-#include <atomic>
-#include <cerrno>
-#include <cstdlib>
-
-namespace {
-std::atomic<int> allocations = 0;
-}
-
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
-extern "C" {
-void* __libc_malloc(size_t);
-void* __libc_calloc(size_t, size_t);
-void* __libc_realloc(void*, size_t);
-void* __libc_memalign(size_t, size_t);
-
-void* malloc(size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
-void* calloc(size_t count, size_t bytes) noexcept {
-  return ++allocations, __libc_calloc(count, bytes);
-}
-void* realloc(void* old, size_t bytes) noexcept {
-  return ++allocations, __libc_realloc(old, bytes);
-}
-void* memalign(size_t alignment, size_t bytes) noexcept {
-  return ++allocations, __libc_memalign(alignment, bytes);
-}
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept { return memalign(alignment, bytes); }
-int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
-  *memory = memalign(alignment, bytes);
-  return *memory == nullptr ? ENOMEM : 0;
-}
-}
-// NOLINTEND(bugprone-reserved-identifier, readability-*)
+#include "../../bench/allocation_count.h"
 
 namespace {
 
 using namespace reel;
 
-int allocations_in(int steps, const std::function<void()>& step) {
-  const int before = allocations;
+int64_t allocations_in(int steps, const std::function<void()>& step) {
+  const int64_t before = allocation_count;
   for (int i = 0; i < steps; ++i) step();
-  return allocations - before;
+  return allocation_count - before;
 }
 
 TEST(WarmStep, OfAnMlpAllocatesNothing) {
-  set_num_threads(
-      1);  // With more, when two threads first need scratch at once is a matter of luck.
+  // With more, when two threads first need scratch at once is a matter of luck.
+  set_num_threads(1);
   const Tensor x = Tensor::randn({64, 784});
   const Tensor labels = argmax(x.slice(1, 0, 10), 1);
   nn::Sequential model(nn::Linear(784, 256), relu, nn::Linear(256, 128), relu, nn::Linear(128, 10));
