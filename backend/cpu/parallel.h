@@ -27,7 +27,8 @@ void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, 
 
 /// Cuts [0, count) into one range for each thread, of at least `grain` items, and calls
 /// `body(begin, end)` on each. The cuts depend on the thread count, so what an item computes must
-/// not depend on the range that it is in. Inside a parallel region it runs on the calling thread.
+/// not depend on the range that it is in. The ranges need not run at once. Inside another
+/// such loop, or an OpenMP region, it runs on the calling thread.
 template <class Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count >= 2 * grain) return run_on_threads(count, count / grain, body);

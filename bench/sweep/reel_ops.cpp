@@ -41,10 +41,8 @@ Op op_of(const bench::Case& with) {
       {"softmax", [=](const List& x) { return softmax(x[0], axis); }},
       {"cross_entropy", [=](const List& x) { return cross_entropy(x[0], classes); }},
       {"mse_loss", [](const List& x) { return mse_loss(x[0], x[1]); }},
-      {"attention",
-       [causal = with("causal") != 0](const List& x) {
-         return attention(x[0], x[1], x[2], {.causal = causal});
-       }},
+      {"attention", [causal = with("causal") != 0](
+                        const List& x) { return attention(x[0], x[1], x[2], {.causal = causal}); }},
       {"lstm_cell",
        [](const List& x) { return lstm_cell(x[0], {x[1], x[2]}, x[3], x[4], x[5]).h; }},
       {"gru_cell", [](const List& x) { return gru_cell(x[0], x[1], x[2], x[3], x[4], x[5]); }},
