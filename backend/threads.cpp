@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include <reel/backend/cpu/worker.h>
+#include <reel/backend/cpu/kernel_thread.h>
 #include <reel/backend/internal/cpu_quota.h>
 #include <reel/base/internal/fail.h>
 
@@ -21,7 +21,7 @@ std::atomic<int>& thread_count() {
 }  // namespace
 
 void set_num_threads(int count) {
-  constexpr int kMaxThreads = detail::Worker::kMost + 1;
+  constexpr int kMaxThreads = detail::KernelThread::kMost + 1;
   if (count < 1 || count > kMaxThreads) {
     detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count, kMaxThreads);
   }

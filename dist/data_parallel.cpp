@@ -5,6 +5,7 @@
 #include <map>
 
 #include <reel/autograd/engine.h>
+#include <reel/autograd/internal/primitives.h>
 #include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/dist/internal/agreement.h>
@@ -26,7 +27,7 @@ using Stamp = std::pair<const void*, uint64_t>;
 
 Stamp stamp_of(const Variable& gradient) {
   if (!gradient.defined()) return {};
-  const Tensor& values = gradient.is_dense() ? gradient.value() : gradient.selected_rows().values();
+  const Tensor& values = detail::stored_values(gradient);
   return {values.raw_data(), values.version()};
 }
 

@@ -72,7 +72,7 @@ Tensor copy_as(const Tensor& source, DType dtype) {
 // Between two devices. Both are contiguous, and alike.
 void transfer([[maybe_unused]] const Tensor& source, [[maybe_unused]] const Tensor& target) {
   if constexpr (detail::kHasCuda) {
-    const size_t bytes = source.numel() * size_of(source.dtype());
+    const size_t bytes = detail::bytes_of(source);
     const void* from = source.raw_data();
     void* to = target.mutable_raw_data();
     if (source.device().is_cpu()) return detail::gpu::upload(target.device(), from, to, bytes);

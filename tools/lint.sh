@@ -29,8 +29,8 @@ cmake -S . -B build/lint -G Ninja -DREEL_BUILD_TESTS=ON -DREEL_BUILD_BENCHMARKS=
   -DREEL_CUDA=SIMULATED -DREEL_LIBTORCH_DIR="${LIBTORCH:-}" > /dev/null
 skipped=()
 if [[ -z ${LIBTORCH:-} ]]; then
-  echo "lint: there is no libtorch, so clang-tidy leaves out bench/libtorch_side.cpp" >&2
-  skipped=(':!bench/libtorch_side.cpp')
+  echo "lint: there is no libtorch, so clang-tidy leaves out its side of the benchmarks" >&2
+  skipped=(':!bench/*libtorch_*.cpp')
 fi
 
 # Most of the time goes to reading the same headers, so CI reads the files of a folder together.

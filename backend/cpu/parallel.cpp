@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <reel/backend/cpu/callers.h>
-#include <reel/backend/cpu/worker.h>
+#include <reel/backend/cpu/kernel_thread.h>
 #include <reel/backend/threads.h>
 
 namespace reel::detail {
@@ -15,17 +15,17 @@ namespace reel::detail {
 constinit thread_local bool stays_on_this_thread = false;
 
 void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, int64_t)> body) {
-  const int threads = std::min(num_threads(), Worker::kMost + 1);
+  const int threads = std::min(num_threads(), KernelThread::kMost + 1);
   if (threads == 1 || stays_on_this_thread || omp_in_parallel() != 0) return body(0, count);
   const SerialScope for_inner_loops;
   static constinit Callers callers;
   const int64_t wanted = std::min<int64_t>(threads / callers.enter(), max_parts);
 
   // The same workers in the same order, as far as they are free, find their last data in the cache.
-  Worker* team = nullptr;
+  KernelThread* team = nullptr;
   int64_t parts = 1;
   for (int index = 0; index < threads - 1 && parts < wanted; ++index) {
-    Worker* worker = Worker::hire(index);
+    KernelThread* worker = KernelThread::hire(index);
     if (worker == nullptr) continue;
     worker->next = std::exchange(team, worker);
     ++parts;
@@ -41,8 +41,8 @@ void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, 
       if (!has_failed.exchange(true)) error = std::current_exception();
     }
   };
-  const Worker::Task task = run_part;
-  for (Worker* worker = team; worker != nullptr; worker = worker->next)
+  const KernelThread::Task task = run_part;
+  for (KernelThread* worker = team; worker != nullptr; worker = worker->next)
     worker->offer(task, --parts);
   run_part(0);
   while (team != nullptr) std::exchange(team, team->next)->finish();

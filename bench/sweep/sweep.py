@@ -60,7 +60,9 @@ def measure(case: str, sides: list[Side], rounds: int) -> dict[int, Timing]:
         forms.append(INPUT.sub(r"\g<0>l", case))
     ours, *theirs = (side.ask(f"make {form}") for side, form in zip(sides, forms, strict=False))
     for results in theirs:
-        if not all(math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(ours, results, strict=True)):
+        if not all(
+            math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(ours, results, strict=True)
+        ):
             sys.exit(f"{case}: the norms are {ours} in Reel and {results} in libtorch")
     times: dict[int, list[list[float]]] = {threads: [] for threads in THREADS}
     for _ in range(rounds):

@@ -6,6 +6,7 @@
 #include <reel/backend/cuda/runtime.h>
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/gpu_lanes.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -17,7 +18,7 @@ void check(ncclResult_t status, const char* call) {
 }
 
 template <class Plain>
-std::string bytes_of(const Plain& value) {
+std::string as_string(const Plain& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
@@ -26,7 +27,7 @@ std::string card_of(Device device) {
   if (device.is_cpu()) return "";
   cudaDeviceProp properties{};
   gpu::check(cudaGetDeviceProperties(&properties, device.index()), "cudaGetDeviceProperties");
-  return bytes_of(properties.uuid);
+  return as_string(properties.uuid);
 }
 
 class Nccl final : public GpuLanes {
@@ -49,9 +50,8 @@ class Nccl final : public GpuLanes {
       for (int peer = 0; peer < std::ssize(parcels); ++peer) {
         for (const Tensor& tensor : parcels[peer]) {
           if (tensor.device().is_cpu() || status != ncclSuccess) continue;
-          status =
-              call(const_cast<void*>(tensor.raw_data()), tensor.numel() * size_of(tensor.dtype()),
-                   ncclUint8, peer, communicator_, stream);
+          status = call(const_cast<void*>(tensor.raw_data()), bytes_of(tensor), ncclUint8, peer,
+                        communicator_, stream);
         }
       }
     };
@@ -77,7 +77,7 @@ std::unique_ptr<GpuLanes> GpuLanes::connect(Crew& crew, Device device) {
   if (cards.contains("") || std::ssize(cards) < crew.size()) return nullptr;
   ncclUniqueId id{};
   if (crew.rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
-  std::memcpy(&id, crew.broadcast(kCall, {as_bytes(bytes_of(id))}, 0).front().raw_data(),
+  std::memcpy(&id, crew.broadcast(kCall, {as_bytes(as_string(id))}, 0).front().raw_data(),
               sizeof id);
   return std::make_unique<Nccl>(crew, device, id);
 }

@@ -6,6 +6,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/settings.h>
 #include <reel/optim/internal/stages.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -72,7 +73,7 @@ class Digest {  // FNV-1a, which unlike std::hash is the same in every build.
 
 bool have_same_bytes(const Tensor& a, const Tensor& b) {
   return a.device().is_cpu() && b.device().is_cpu() && a.is_contiguous() && b.is_contiguous() &&
-         std::memcmp(a.raw_data(), b.raw_data(), a.numel() * size_of(a.dtype())) == 0;
+         std::memcmp(a.raw_data(), b.raw_data(), bytes_of(a)) == 0;
 }
 
 }  // namespace

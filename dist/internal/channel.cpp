@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 
 #include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -42,7 +44,7 @@ struct Channel::Mpi {
   };
 
   MPI_Request* add(Message message) {
-    requests.reserve(requests.size() + 1);
+    requests.reserve(std::bit_ceil(requests.size() + 1));
     messages.push_back(std::move(message));
     return &requests.emplace_back(MPI_REQUEST_NULL);
   }
@@ -50,7 +52,7 @@ struct Channel::Mpi {
   template <class Start>
   void add_in_parts(int peer, const Tensor& tensor, const char* call, const Start& start) {
     auto* data = static_cast<std::byte*>(const_cast<void*>(tensor.raw_data()));
-    const int64_t bytes = tensor.numel() * static_cast<int64_t>(size_of(tensor.dtype()));
+    const auto bytes = static_cast<int64_t>(bytes_of(tensor));
     for (int64_t at = 0; at < bytes; at += kLargestMessage) {
       const auto count = static_cast<int>(std::min(kLargestMessage, bytes - at));
       check(start(data + at, count, MPI_BYTE, peer, kTensorTag, communicator,

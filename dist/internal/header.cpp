@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include <reel/base/internal/integers.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -15,8 +16,6 @@ enum class Carriage : int64_t { undefined, stand_in, inside, on_the_cpu, on_the_
 
 size_t words_for(size_t bytes) { return ceil_div(static_cast<int64_t>(bytes), sizeof(int64_t)); }
 
-size_t bytes_in(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
-
 void append(std::vector<int64_t>& words, const void* data, size_t bytes) {
   const size_t end = words.size();
   words.resize(end + words_for(bytes));
@@ -26,7 +25,7 @@ void append(std::vector<int64_t>& words, const void* data, size_t bytes) {
 Carriage carriage_for(const Tensor& tensor, std::optional<Device> gpu, size_t words_so_far) {
   if (is_stand_in(tensor)) return Carriage::stand_in;
   if (tensor.numel() > 0 && tensor.device() == gpu) return Carriage::on_the_gpu;
-  const bool fits = bytes_in(tensor) <= kLargestInside && words_so_far < kMostWords;
+  const bool fits = bytes_of(tensor) <= kLargestInside && words_so_far < kMostWords;
   return fits ? Carriage::inside : Carriage::on_the_cpu;
 }
 
@@ -49,7 +48,7 @@ Words encode(const Header& header, const Parcel& parcel, std::optional<Device> g
     const Tensor packed =
         (carriage == Carriage::on_the_gpu ? tensor : tensor.to(Device::cpu())).contiguous();
     if (carriage == Carriage::inside) {
-      append(words, packed.raw_data(), bytes_in(packed));
+      append(words, packed.raw_data(), bytes_of(packed));
     } else {
       following.push_back(packed);
     }
@@ -82,8 +81,8 @@ Parcel parcel_in(const Words& words, std::optional<Device> gpu, Parcel& followin
     if (carriage != Carriage::inside) {
       following.push_back(tensor);
     } else if (tensor.numel() > 0) {
-      std::memcpy(tensor.mutable_raw_data(), rest.data(), bytes_in(tensor));
-      rest = rest.subspan(words_for(bytes_in(tensor)));
+      std::memcpy(tensor.mutable_raw_data(), rest.data(), bytes_of(tensor));
+      rest = rest.subspan(words_for(bytes_of(tensor)));
     }
   }
   return parcel;

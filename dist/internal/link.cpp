@@ -5,6 +5,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/integers.h>
 #include <reel/base/internal/text.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -137,7 +138,7 @@ void Link::transfer(const std::string& call, const std::vector<Parcel>& sent,
       if (tensor.device().is_cpu()) channel_->receive(peer, tensor);
     }
     for (const Tensor& tensor : sent[peer]) {
-      account_->bytes_sent += tensor.numel() * static_cast<int64_t>(size_of(tensor.dtype()));
+      account_->bytes_sent += static_cast<int64_t>(bytes_of(tensor));
       if (tensor.device().is_cpu()) channel_->send(peer, tensor);
     }
     has_any |= !sent[peer].empty() || !received[peer].empty();

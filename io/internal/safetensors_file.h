@@ -2,6 +2,7 @@
 
 #include <reel/autograd/internal/spread.h>
 #include <reel/io/internal/safetensors_header.h>
+#include <reel/tensor/internal/layout.h>
 
 // What safetensors.h and checkpoints share. Errors name `op`.
 namespace reel::detail {
@@ -25,7 +26,5 @@ void write_safetensors(const char* op, const std::string& path, const NamedTenso
 /// stand-ins.
 NamedTensors read_tensors(InputFile& file, const SafetensorsHeader& header,
                           const NameFilter& is_streamed = {}, const PieceSink& sink = {});
-
-inline size_t bytes_of(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
 
 }  // namespace reel::detail

@@ -8,6 +8,7 @@
 #include <reel/ops/formulas/gates.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/rows.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -69,7 +70,7 @@ struct Gates {
   static Tensor zeros_like(const Tensor& x) {
     REEL_ON_GPU(x) return Tensor::zeros(x.shape(), x.dtype(), x.device());
     Tensor zeros = Tensor::empty_like(x);
-    std::memset(zeros.mutable_raw_data(), 0, x.numel() * size_of(x.dtype()));
+    std::memset(zeros.mutable_raw_data(), 0, bytes_of(x));
     return zeros;
   }
 

@@ -62,6 +62,9 @@ void scatter(DType dtype, void* view, const Layout& layout, int64_t position, in
 /// The strides of `tensor` broadcast to `shape`. The error for a misfit names `op`.
 Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* op);
 
+/// Of its elements, without any gaps between them.
+inline size_t bytes_of(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
+
 /// The address just past a tensor's last element.
 inline uintptr_t end_address(const Tensor& tensor) {
   int64_t extent = tensor.numel();

@@ -11,7 +11,7 @@ namespace reel::detail {
 /// A thread that helps whoever has hired it. A task is only offered to it, and its owner takes back
 /// one that it has not begun. So a worker without a core delays nobody, where a team of OpenMP
 /// waits for all its members: for milliseconds a kernel, on a busy machine.
-class alignas(kAlignment) Worker {
+class alignas(kAlignment) KernelThread {
  public:
   using Task = FunctionRef<void(int64_t)>;
 
@@ -19,14 +19,14 @@ class alignas(kAlignment) Worker {
   static constexpr int kMost = 1023;
 
   /// Null if it has another owner, or the system refuses a thread.
-  static Worker* hire(int index) noexcept;
+  static KernelThread* hire(int index) noexcept;
 
   /// `task(part)` must not throw, and the task must last until `finish`.
   void offer(const Task& task, int64_t part) noexcept;
   /// Returns when the part is done, by this thread if need be, and lets the worker go.
   void finish() noexcept;
 
-  Worker* next = nullptr;  ///< For its owner's list.
+  KernelThread* next = nullptr;  ///< For its owner's list.
 
  private:
   enum class State : uint8_t { free, hired, offered, busy };

@@ -1,4 +1,4 @@
-#include <reel/backend/cpu/worker.h>
+#include <reel/backend/cpu/kernel_thread.h>
 
 #include <array>
 #include <chrono>
@@ -10,7 +10,7 @@
 namespace reel::detail {
 namespace {
 
-constinit std::array<Worker, Worker::kMost> workers;
+constinit std::array<KernelThread, KernelThread::kMost> workers;
 
 // Longer than most gaps between the kernels of a step, since waking takes tens of microseconds.
 constexpr std::chrono::milliseconds kStaysAwake{2};
@@ -29,15 +29,15 @@ bool spin_for(const auto& condition) {
 
 }  // namespace
 
-Worker* Worker::hire(int index) noexcept {
-  Worker& worker = workers[index];
+KernelThread* KernelThread::hire(int index) noexcept {
+  KernelThread& worker = workers[index];
   if (!worker.change(State::free, State::hired)) return nullptr;
   if (worker.has_thread_ || worker.start()) return &worker;
   worker.state_.store(State::free, std::memory_order_release);
   return nullptr;
 }
 
-void Worker::offer(const Task& task, int64_t part) noexcept {
+void KernelThread::offer(const Task& task, int64_t part) noexcept {
   task_ = &task;
   part_ = part;
   owners_core_.store(current_core(), std::memory_order_relaxed);
@@ -46,14 +46,14 @@ void Worker::offer(const Task& task, int64_t part) noexcept {
   offers_.notify_one();
 }
 
-void Worker::finish() noexcept {
+void KernelThread::finish() noexcept {
   if (change(State::offered, State::hired)) (*task_)(part_);
   while (!spin_for([&] { return state_.load(std::memory_order_acquire) == State::hired; })) {
   }
   state_.store(State::free, std::memory_order_release);
 }
 
-bool Worker::start() noexcept {
+bool KernelThread::start() noexcept {
   try {
     std::thread([this] { serve(); }).detach();
     has_thread_ = true;
@@ -62,11 +62,11 @@ bool Worker::start() noexcept {
   return has_thread_;
 }
 
-bool Worker::change(State from, State to) noexcept {
+bool KernelThread::change(State from, State to) noexcept {
   return state_.compare_exchange_strong(from, to, std::memory_order_acq_rel);
 }
 
-void Worker::serve() noexcept {
+void KernelThread::serve() noexcept {
   using Clock = std::chrono::steady_clock;
   use_all_openmp_places();
   const SerialScope starts_no_others;
