@@ -275,7 +275,7 @@ class Vector {
 
   // exp(x) / 2^n - 1, for the integer n that is nearest to x / log(2).
   static Vector expm1_less_doublings(const Vector& x, const Vector& n) {
-    constexpr double kLog2Head = 0x1.62e4p-1;  // So short that its multiples are exact.
+    constexpr double kLog2Head = 22713.0 / (1 << 15);  // So short that its multiples are exact.
     constexpr double kLog2Tail = 0x1.7f7d1cf79abcap-20;
     const Vector r = mul_add(n, Vector(-kLog2Tail), mul_add(n, Vector(-kLog2Head), x));
     return mul_add(r * r, polynomial(r, kExpSeries < sizeof(T) == 4 ? 6 : 12 >), r);

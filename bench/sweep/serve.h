@@ -13,8 +13,8 @@ namespace bench {
 /// "64x128", and then marks for how the op is to see it.
 struct Input {
   explicit Input(const std::string& text)
-      : marks(text.substr(std::min(text.size(), text.find_first_not_of("0123456789x")))) {
-    std::istringstream sizes(text.substr(0, text.size() - marks.size()));
+      : marks_(text.substr(std::min(text.size(), text.find_first_not_of("0123456789x")))) {
+    std::istringstream sizes(text.substr(0, text.size() - marks_.size()));
     for (std::string size; std::getline(sizes, size, 'x');) shape.push_back(std::stoll(size));
   }
 
@@ -37,9 +37,9 @@ struct Input {
   std::vector<int64_t> shape;
 
  private:
-  bool has(char mark) const { return marks.find(mark) != std::string::npos; }
+  bool has(char mark) const { return marks_.find(mark) != std::string::npos; }
 
-  std::string marks;
+  std::string marks_;
 };
 
 /// "conv2d 8x3x32x32 16x3x3x3 16 stride=2": an op's forward, and its backward from a given seed.

@@ -251,7 +251,8 @@ TEST(LargeLayers, TransposesOfEverySmallSizeAndAcrossBlocks) {
     Values expected(batch * rows * columns);
     for (int64_t i = 0; i < std::ssize(expected); ++i) {
       const int64_t within = i % (rows * columns);
-      expected[i] = static_cast<double>(i - within + within % rows * columns + within / rows);
+      const int64_t source = i - within + within % rows * columns + within / rows;
+      expected[i] = static_cast<double>(source);
     }
     EXPECT_TRUE(near(clone(x), expected, 0)) << x.shape();
     EXPECT_TRUE(near(x * 1, expected, 0)) << x.shape();
