@@ -5,7 +5,7 @@ foreach(example IN ITEMS quickstart gradient_penalty hooks_tour lion)
   target_link_libraries(${example} PRIVATE reel::reel)
 endforeach()
 
-if(REEL_SANITIZE) # No test runs the others there.
+if(REEL_SANITIZE AND NOT REEL_SANITIZE MATCHES fuzzer) # No test runs the others there.
   return()
 endif()
 

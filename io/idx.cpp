@@ -80,7 +80,7 @@ void decode_in_place(const Tensor& tensor, const ElementType& type) {
 
 Tensor read_idx(const std::string& path) {
   InputFile file("read_idx", path);
-  if (file.most_bytes() == 0) file.fail("is empty");
+  if (file.is_empty()) file.fail("is empty");
   const Word magic = read_header_word(file);
   const ElementType& type = element_type(file, magic);
   const Shape shape = read_shape(file, magic[3]);
@@ -90,10 +90,8 @@ Tensor read_idx(const std::string& path) {
     file.fail(fmt::format("is cut off: shape {} needs {} bytes after the header, and it holds {}",
                           shape, expected, held));
   };
-  const uint64_t room = file.most_bytes() - sizeof(Word) * (1 + shape.rank());
-  if (expected > room) fail_short(fmt::format("{}{}", file.is_gzip() ? "at most " : "", room));
+  if (const auto held = file.shortfall(expected)) fail_short(*held);
 
-  // Pages that are never written cost nothing, so memory follows the data and not the claim.
   Tensor tensor = Tensor::empty(shape, type.dtype, Device::cpu());
   const size_t got = file.read(tensor.mutable_raw_data(), expected);
   if (got < expected) fail_short(std::to_string(got));

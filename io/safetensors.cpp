@@ -68,12 +68,12 @@ NamedTensors read_tensors(InputFile& file, const SafetensorsHeader& header,
                           const NameFilter& is_streamed, const PieceSink& sink) {
   const std::vector<Stored> list = list_stored(file, header);
   const uint64_t expected = list.empty() ? 0 : list.back().entry->offsets[1];
-  const uint64_t room = file.most_bytes() - header.bytes;
+
   const auto fail_short = [&](const std::string& held) {
     file.fail(
         fmt::format("is cut off: its tensors need {} bytes, and it holds {}", expected, held));
   };
-  if (expected > room) fail_short(fmt::format("{}{}", file.is_gzip() ? "at most " : "", room));
+  if (const auto held = file.shortfall(expected)) fail_short(*held);
 
   uint64_t got = 0;
   const auto read_next = [&](const Shape& shape, DType dtype) {

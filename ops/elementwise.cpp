@@ -77,6 +77,13 @@ void in_place::clamp(const Variable& x, double min, double max) {
 void in_place::copy(const Variable& x, const Variable& source) {
   apply_in_place(kFormula<Copy>, x, source);
 }
-void in_place::fill(const Variable& x, double value) { apply_in_place(kFormula<Copy>, x, value); }
+void in_place::fill(const Variable& x, double value) {
+  static constexpr Formula kFill = [] {
+    Formula copy = kFormula<Copy>;
+    copy.name = "fill";
+    return copy;
+  }();
+  apply_in_place(kFill, x, value);
+}
 
 }  // namespace reel

@@ -108,6 +108,13 @@ Variable stack(const std::vector<Variable>& parts, int axis) {
       detail::fail("stack: part {} is {} and part 0 is {}; their shapes must be equal",
                    slices.size(), part.shape(), parts[0].shape());
     }
+    if (autocast_dtype() == DType::f32)
+      detail::require_same_dtype("stack", parts[0].value(), part.value());
+    const int rank = part.shape().rank() + 1;
+    if (axis < -rank || axis >= rank) {
+      detail::fail("stack: axis {} is out of range for parts of {}; it must be from {} to {}", axis,
+                   part.shape(), -rank, rank - 1);
+    }
     slices.push_back(unsqueeze(part, axis));
   }
   return concat(slices, axis);

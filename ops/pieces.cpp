@@ -26,6 +26,13 @@ int64_t size_along(const char* op, const Variable& x, int axis) {
   return x.shape()[x.shape().index_of(axis, op)];
 }
 
+// An empty or broadcast axis can ask for more pieces than any memory holds.
+std::vector<int64_t> equal_sizes(const char* op, int64_t count, int64_t size) {
+  if (count > 1 << 28) fail("{}: that would make {} pieces; it makes at most 2^28", op, count);
+  std::vector<int64_t> sizes(count, size);
+  return sizes;
+}
+
 }  // namespace
 
 Variable squeeze(const Variable& x, const Axes& axes) {
@@ -70,7 +77,7 @@ Variable select(const Variable& x, int axis, int64_t position) {
 
 std::vector<Variable> unbind(const Variable& x, int axis) {
   std::vector<Variable> pieces =
-      split(x, std::vector<int64_t>(size_along("unbind", x, axis), 1), axis);
+      split(x, equal_sizes("unbind", size_along("unbind", x, axis), 1), axis);
   for (Variable& piece : pieces) piece = squeeze(piece, axis);
   return pieces;
 }
@@ -78,7 +85,7 @@ std::vector<Variable> unbind(const Variable& x, int axis) {
 std::vector<Variable> split(const Variable& x, int64_t size, int axis) {
   const int64_t total = size_along("split", x, axis);
   if (size < (total == 0 ? 0 : 1)) fail("split: the size is {}; it must be positive", size);
-  std::vector<int64_t> sizes(total == 0 ? 1 : (total - 1) / size + 1, size);
+  std::vector<int64_t> sizes = equal_sizes("split", total == 0 ? 1 : (total - 1) / size + 1, size);
   sizes.back() = total - (std::ssize(sizes) - 1) * size;
   return split(x, sizes, axis);
 }
@@ -111,7 +118,7 @@ std::vector<Variable> split(const Variable& x, const std::vector<int64_t>& sizes
 std::vector<Variable> chunk(const Variable& x, int64_t count, int axis) {
   const int64_t total = size_along("chunk", x, axis);
   if (count < 1) fail("chunk: the count is {}; it must be positive", count);
-  return total == 0 ? split(x, std::vector<int64_t>(count), axis)
+  return total == 0 ? split(x, equal_sizes("chunk", count, 0), axis)
                     : split(x, (total - 1) / count + 1, axis);
 }
 

@@ -70,6 +70,10 @@ if(TARGET reel_dist)
   include(dist/dist.cmake)
 endif()
 
+if(NOT REEL_SANITIZE MATCHES thread) # It allows no replaced allocation functions.
+  include(reliability/reliability.cmake)
+endif()
+
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__GLIBC__ cstdlib REEL_HAS_GLIBC)
 if(REEL_HAS_GLIBC AND NOT REEL_SANITIZE)

@@ -74,7 +74,6 @@ uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
     bool runs = false;
     for (const Edge& edge : node.edges()) {
       Vertex* input = edge.target.get();
-
       const bool flows = input != nullptr && input->trace_id >= oldest && input->wants_gradient();
       // Most results are used once and dropped. Then this edge is their only owner, no other edge
       // can reach them, and they need no entry in the index.

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <span>
@@ -21,8 +22,9 @@ void leave_core(int core) noexcept {
     sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-void use_all_openmp_places() noexcept {
+void use_all_cores_of_process() noexcept {
   cpu_set_t cores{};
+  sched_getaffinity(getpid(), sizeof(cores), &cores);
   std::array<int, CPU_SETSIZE> ids;
   for (int place = 0; place < omp_get_num_places(); ++place) {
     const int count = omp_get_place_num_procs(place);
@@ -37,7 +39,7 @@ void use_all_openmp_places() noexcept {
 
 int current_core() noexcept { return -1; }
 void leave_core(int /*core*/) noexcept {}
-void use_all_openmp_places() noexcept {}
+void use_all_cores_of_process() noexcept {}
 
 #endif
 

@@ -9,8 +9,8 @@ int current_core() noexcept;
 /// Moves to another core that this thread may use, and stays free to come back.
 void leave_core(int core) noexcept;
 
-/// With OMP_PROC_BIND, OpenMP ties the first thread to one place, and a new thread inherits that.
-/// This lets it use them all.
-void use_all_openmp_places() noexcept;
+/// A new thread inherits its maker's cores, which may be just one. This gives it those of the first
+/// thread, and all of OpenMP's places, since OMP_PROC_BIND ties that thread to one of them.
+void use_all_cores_of_process() noexcept;
 
 }  // namespace reel::detail

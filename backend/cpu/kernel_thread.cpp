@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <reel/backend/cpu/cores.h>
+#include <reel/backend/cpu/float_mode.h>
 #include <reel/backend/cpu/parallel.h>
 
 namespace reel::detail {
@@ -40,6 +41,7 @@ KernelThread* KernelThread::hire(int index) noexcept {
 void KernelThread::offer(const Task& task, int64_t part) noexcept {
   task_ = &task;
   part_ = part;
+  float_mode_ = float_mode();
   owners_core_.store(current_core(), std::memory_order_relaxed);
   state_.store(State::offered, std::memory_order_release);
   ++offers_;
@@ -68,7 +70,7 @@ bool KernelThread::change(State from, State to) noexcept {
 
 void KernelThread::serve() noexcept {
   using Clock = std::chrono::steady_clock;
-  use_all_openmp_places();
+  use_all_cores_of_process();
   const SerialScope starts_no_others;
   Clock::time_point last_move;
   for (;;) {
@@ -81,6 +83,7 @@ void KernelThread::serve() noexcept {
     }
     const uint32_t seen = offers_;
     if (change(State::offered, State::busy)) {
+      set_float_mode(float_mode_);
       (*task_)(part_);
       state_.store(State::hired, std::memory_order_release);
     }

@@ -41,6 +41,7 @@ class alignas(kAlignment) KernelThread {
   bool has_thread_ = false;
   const Task* task_ = nullptr;
   int64_t part_ = 0;
+  uint64_t float_mode_ = 0;  // The owner's, or the bits would depend on who runs a part.
 };
 
 }  // namespace reel::detail

@@ -46,26 +46,29 @@ V log1p(const V& x) {
   return where((sum == 1) | (x == INFINITY), x, log(sum) * (x / (sum - 1)));
 }
 
-/// factor exp(x^2) erfc(x) at x = size / unit, for sizes that are not negative.
+/// (x + 3) exp(x^2) erfc(x), from (x - 3) / (x + 3).
 template <simd::AnyVector V>
-V scaled_erfc(const V& size, double unit, double factor) {
-  const V reciprocal = (unit * factor) / (size + 3 * unit);
-  const V u = mul_add(reciprocal, V(-6 / factor), V(1));
-  return reciprocal * (sizeof(typename V::Scalar) == 4 ? simd::polynomial(u, simd::kErfcOfFloats)
-                                                       : simd::polynomial(u, simd::kErfcOfDoubles));
+V smoothed_erfc(const V& u) {
+  return sizeof(typename V::Scalar) == 4 ? simd::polynomial(u, simd::kErfcOfFloats)
+                                         : simd::polynomial(u, simd::kErfcOfDoubles);
 }
 
 template <simd::AnyVector V>
 V erfc(const V& x) {
   const V size = at_most(abs(x), 28);
   const V square = size * size;
-  const V tail = scaled_erfc(size, 1, 1) * (1 - mul_add(size, size, -square)) * exp(-square);
-  return where(x < 0, 2 - tail, tail);
+  const V lost = mul_add(size, size, -square);
+  const V tail = smoothed_erfc((size - 3) / (size + 3)) / (size + 3) * (1 - lost) * exp(-square);
+  return where(x == 0, V(1), where(x < 0, 2 - tail, tail));
 }
 
+// erfc(-x / sqrt(2)) / 2. Rounding that argument would lose what erfc's extra steps keep.
 template <simd::CpuVector V>
 V normal_below(const V& x) {
-  const V tail = scaled_erfc(abs(x), std::numbers::sqrt2, 0.5) * exp(-0.5 * x * x);
+  using std::numbers::sqrt2;
+  const V half_reciprocal = (sqrt2 / 2) / (abs(x) + 3 * sqrt2);
+  const V tail =
+      smoothed_erfc(mul_add(half_reciprocal, V(-12), V(1))) * half_reciprocal * exp(-0.5 * x * x);
   return where(x < 0, tail, 1 - tail);
 }
 

@@ -33,6 +33,19 @@ std::array<std::string, 256> spellings_of_bytes() {
   return spellings;
 }
 
+// Any other character, as in an added token, stands for itself.
+std::string spelled_by(std::string_view spelling,
+                       const std::unordered_map<std::string_view, char>& bytes) {
+  std::string token;
+  while (!spelling.empty()) {
+    const auto found = bytes.find(spelling.substr(0, 2));
+    const bool is_pair = found != bytes.end();
+    token += is_pair ? found->second : spelling[0];
+    spelling.remove_prefix(is_pair ? found->first.size() : 1);
+  }
+  return token;
+}
+
 // Contractions; runs of letters, of digits or of other marks, each with one space before; spaces.
 std::vector<std::string_view> words_of(std::string_view text) {
   constexpr std::string_view kPattern =
@@ -70,18 +83,27 @@ Tokenizer::Tokenizer(const std::string& folder) {
   std::unordered_map<std::string, int64_t> ids;
   read_json(folder + "/vocab.json", [&](const nlohmann::json& json) { json.get_to(ids); });
   tokens_.resize(ids.size());
+  const std::array spellings = spellings_of_bytes();
+  std::unordered_map<std::string_view, char> bytes;
+  for (size_t byte = 0; byte < 256; ++byte) bytes[spellings[byte]] = static_cast<char>(byte);
+  std::vector<bool> is_taken(ids.size());
+  for (const auto& [spelling, id] : ids) {
+    if (id < 0 || id >= size() || is_taken[id]) {
+      throw Error(
+          fmt::format("'{}/vocab.json' gives '{}' the id {}; each must have its own, below {}",
+                      folder, spelling, id, size()));
+    }
+    is_taken[id] = true;
+    tokens_[id] = spelled_by(spelling, bytes);
+  }
   const auto id_of = [&](const std::string& spelling) {
     const auto found = ids.find(spelling);
-    if (found == ids.end() || found->second < 0 || found->second >= size()) {
-      throw Error(
-          fmt::format("'{}/vocab.json' has no id below {} for '{}'", folder, size(), spelling));
-    }
+    if (found == ids.end())
+      throw Error(fmt::format("'{}/vocab.json' has no id for '{}'", folder, spelling));
     return found->second;
   };
-  tokens_[end_of_text_ = id_of(std::string(kEndOfText))] = kEndOfText;
-  const std::array spellings = spellings_of_bytes();
-  for (size_t byte = 0; byte < 256; ++byte)
-    tokens_[of_bytes_[byte] = id_of(spellings[byte])].assign(1, static_cast<char>(byte));
+  end_of_text_ = id_of(std::string(kEndOfText));
+  for (size_t byte = 0; byte < 256; ++byte) of_bytes_[byte] = id_of(spellings[byte]);
 
   std::istringstream lines(read_lines(folder + "/merges.txt"));
   int64_t number = 0;
@@ -97,7 +119,6 @@ Tokenizer::Tokenizer(const std::string& folder) {
     }
     const int64_t result = id_of(left + right);
     merges_.try_emplace({id_of(left), id_of(right)}, Merge{number, result});
-    tokens_[result] = tokens_[id_of(left)] + tokens_[id_of(right)];
   }
   if (std::ssize(merges_) + 257 < size()) {
     throw Error(

@@ -1,5 +1,7 @@
 #include <reel/io/internal/input_file.h>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -40,7 +42,10 @@ InputFile::InputFile(const char* op, std::string path) : op_(op), path_(std::mov
 }
 
 size_t InputFile::read(void* to, size_t bytes) {
-  return is_gzip_ ? read_unpacked(static_cast<unsigned char*>(to), bytes) : read_stored(to, bytes);
+  const size_t got =
+      is_gzip_ ? read_unpacked(static_cast<unsigned char*>(to), bytes) : read_stored(to, bytes);
+  position_ += got;
+  return got;
 }
 
 size_t InputFile::read_stored(void* to, size_t bytes) {
@@ -79,9 +84,26 @@ size_t InputFile::read_unpacked(unsigned char* to, size_t bytes) {
   return done();
 }
 
-uint64_t InputFile::most_bytes() const {
+std::optional<std::string> InputFile::shortfall(uint64_t bytes) const {
   constexpr uint64_t kBestDeflateRatio = 1032;
-  return is_gzip_ ? size_ * kBestDeflateRatio : size_;
+  const uint64_t room = (is_gzip_ ? size_ * kBestDeflateRatio : size_) - position_;
+  if (bytes > room) return fmt::format("{}{}", is_gzip_ ? "at most " : "", room);
+  if (!is_gzip_ || bytes < uint64_t{64} << 20) return std::nullopt;
+  // A gzip file ends with its length, unless it is cut off or has several members. Then only
+  // unpacking it tells.
+  uint32_t length = 0;
+  const auto place = static_cast<off_t>(size_ - sizeof(length));
+  if (pread(fileno(file_.get()), &length, sizeof(length), place) > 0 &&
+      length == static_cast<uint32_t>(position_ + bytes)) {
+    return std::nullopt;
+  }
+  InputFile again(op_, path_);
+  std::vector<char> unkept(size_t{1} << 18);
+  while (again.position_ < position_ + bytes) {
+    if (again.read(unkept.data(), unkept.size()) == 0)
+      return std::to_string(again.position_ - position_);
+  }
+  return std::nullopt;
 }
 
 void InputFile::fail(const std::string& problem) const {

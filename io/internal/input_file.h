@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,9 +26,10 @@ class InputFile {
   /// gzip data; the checksum is verified when a read reaches the end.
   size_t read(void* to, size_t bytes);
 
-  /// No more than this can be read, so a header that claims more can be refused without trying.
-  uint64_t most_bytes() const;
-  bool is_gzip() const { return is_gzip_; }
+  bool is_empty() const { return size_ == 0; }
+  /// If fewer than `bytes` are left to read, how many, in words. So a header's false claim can be
+  /// refused before it costs memory. Of gzip data, a claim below 64 MiB is not looked into.
+  std::optional<std::string> shortfall(uint64_t bytes) const;
 
   /// "op: 'path' " followed by the problem.
   [[noreturn]] void fail(const std::string& problem) const;
@@ -44,7 +46,7 @@ class InputFile {
   const char* op_;
   std::string path_;
   std::unique_ptr<std::FILE, Close> file_;
-  uint64_t size_ = 0;
+  uint64_t size_ = 0, position_ = 0;
   bool is_gzip_ = false;
   bool is_between_members_ = false;
   std::vector<unsigned char> packed_;

@@ -150,7 +150,7 @@ class HeaderParser final : public Json::json_sax_t {
 };
 
 uint64_t read_length(InputFile& file) {
-  if (file.most_bytes() == 0) file.fail("is empty");
+  if (file.is_empty()) file.fail("is empty");
   std::array<char, 8> start{};
   if (file.read(start.data(), start.size()) != start.size()) {
     file.fail("is too short to be a safetensors file");
@@ -198,7 +198,7 @@ std::string json_list(const std::vector<int64_t>& numbers) { return Json(numbers
 
 SafetensorsHeader read_header(InputFile& file) {
   const uint64_t length = read_length(file);
-  SafetensorsHeader header{.bytes = sizeof(length) + length};
+  SafetensorsHeader header;
   HeaderParser parser(file, header);
   Json::sax_parse(read_json(file, length), &parser);
   return header;

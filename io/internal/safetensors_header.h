@@ -19,7 +19,6 @@ struct SafetensorsHeader {
 
   std::vector<Entry> entries;
   io::Metadata metadata;
-  uint64_t bytes = 0;  ///< Of the file that it was read from.
 };
 
 /// Every entry has all its fields, a name of its own, two offsets and no negative number.

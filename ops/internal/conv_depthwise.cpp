@@ -159,7 +159,8 @@ std::optional<Slide> reversed(const Slide& slide) {
 }  // namespace
 
 bool DepthwiseConvolution::takes(const ConvGeometry& g) {
-  return g.inputs == 1 && g.outputs == 1 &&
+  // Each image has a filters' gradient of its own, which must not dwarf it.
+  return g.inputs == 1 && g.outputs == 1 && g.taps() / 4 <= g.pixels() &&
          suits_lanes(g.batch * g.groups, static_cast<double>(g.down.padded_size()) *
                                              static_cast<double>(g.across.padded_size()));
 }

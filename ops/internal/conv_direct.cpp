@@ -76,10 +76,10 @@ class RowStack {
   };
 
   RowStack(Planes planes, int64_t margin, int64_t padded_width, int64_t most_rows)
-      : planes_(planes),
-        margin_(margin),
-        row_stride(padded_width),
+      : row_stride(padded_width),
         channel_stride(spread_stride(most_rows * padded_width)),
+        planes_(planes),
+        margin_(margin),
         memory_(planes.channels * channel_stride) {
     if (padded_width > planes.width) std::fill_n(data(), planes.channels * channel_stride, 0);
   }
@@ -104,14 +104,11 @@ class RowStack {
     return start;
   }
 
- private:
-  Planes planes_;
-  int64_t margin_, rows_ = 0;
-
- public:
   const int64_t row_stride, channel_stride;
 
  private:
+  Planes planes_;
+  int64_t margin_, rows_ = 0;
   ScratchArray<T> memory_;
 };
 

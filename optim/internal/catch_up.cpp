@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <reel/autograd/internal/annex.h>
-#include <reel/backend/cpu/flush_denormals.h>
+#include <reel/backend/cpu/float_mode.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>

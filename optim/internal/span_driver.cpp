@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include <reel/backend/cpu/flush_denormals.h>
+#include <reel/backend/cpu/float_mode.h>
 #include <reel/backend/cpu/half_arrays.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/internal/visit.h>

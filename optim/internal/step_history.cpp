@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <reel/backend/cpu/flush_denormals.h>
+#include <reel/backend/cpu/float_mode.h>
 
 namespace reel::detail {
 

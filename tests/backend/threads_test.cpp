@@ -9,6 +9,7 @@
 #include <thread>
 
 #include <reel/backend/cpu/callers.h>
+#include <reel/backend/cpu/float_mode.h>
 
 #include "support/support.h"
 
@@ -59,6 +60,23 @@ TEST_F(Threads, RunAtOnceAlsoAfterTheyHaveSlept) {
     EXPECT_TRUE(ids[0] != ids[1] && ids[0] != ids[2] && ids[1] != ids[2]);
     forget_other_callers();
   }
+}
+
+TEST_F(Threads, RoundAsTheirCallerDoes) {
+  const auto modes = [] {
+    std::latch all_inside(3);
+    std::array<uint64_t, 3> seen{};
+    detail::parallel_for(3, 1, [&](int64_t begin, int64_t end) {
+      seen[begin] = detail::float_mode() & detail::kFlushesDenormals;
+      all_inside.arrive_and_wait(end - begin);
+    });
+    return seen[0] + seen[1] + seen[2];
+  };
+  {
+    const detail::FlushDenormals flush;
+    EXPECT_EQ(modes(), 3 * detail::kFlushesDenormals);
+  }
+  EXPECT_EQ(modes(), 0);
 }
 
 // A forked child has the workers' state but not their threads.

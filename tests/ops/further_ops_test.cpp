@@ -34,6 +34,29 @@ TEST(SpecialFunctions, AreWithinAFewEpsilons) {
   });
 }
 
+TEST(Gelu, KeepsItsDigitsInTheLeftTail) {
+  for_each_instruction_set([&] {
+    for (const auto& [dtype, epsilon] : {std::pair(DType::f32, 0x1p-23), {DType::f64, 0x1p-52}}) {
+      EXPECT_EQ(erfc(tensor({0}, dtype)).item(), 1);
+      const Variable x = cast(Generator(1).rand({2001}, DType::f64) * 18 - 12, dtype);
+      const Values results = values_of(gelu(x));
+      const double* result = results.data();
+      for (const long double each : values_of(x)) {
+        const long double exact = each * erfcl(-each / sqrtl(2)) / 2;
+        ASSERT_LE(fabsl(*result++ / exact - 1), (5 + (each < 0 ? each * each : 0)) * epsilon)
+            << each;
+      }
+    }
+  });
+}
+
+TEST(Pieces, AreRefusedBeyondAnyMemory) {
+  const Variable endless = expand(tensor({1}), {int64_t{1} << 40});
+  EXPECT_ERROR(unbind(endless), "unbind", "1099511627776 pieces");
+  EXPECT_ERROR(split(endless, 2), "split", "at most 2^28");
+  EXPECT_ERROR(chunk(Tensor::zeros({0}), INT64_MAX), "chunk", "at most 2^28");
+}
+
 TEST(Comparisons, TakeEveryDtypeExactly) {
   for (const DType dtype :
        {DType::u8, DType::i32, DType::i64, DType::f16, DType::bf16, DType::f32, DType::f64}) {

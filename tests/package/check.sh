@@ -1,16 +1,27 @@
 #!/usr/bin/env bash
 # Builds and runs the quickstart outside the checkout, as a user's project would.
-#   check.sh installed BUILD_DIR [CMAKE_ARGS...]   through cmake --install and find_package
+#   check.sh installed BUILD_DIR [CMAKE_ARGS...]   from a CPack archive, by find_package and pkg-config
 #   check.sh fetched [CMAKE_ARGS...]               through FetchContent, from the last commit
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+check_pkg_config() {
+  local module=reel program=$root/examples/quickstart.cpp
+  if [[ -e $1/reel-dist.pc ]]; then module=reel-dist program=$root/tests/package/consumer/ranks.cpp; fi
+  # xargs reads the backslashes that pkg-config puts before spaces.
+  PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$module" |
+    xargs "${CXX:-c++}" "$program" -o "$scratch/by_pkg_config"
+  LD_LIBRARY_PATH=$1/..${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/by_pkg_config"
+}
+
 case $1 in
   installed)
-    cmake --install "$2" --prefix "$scratch/first" > /dev/null
-    mv "$scratch/first" "$scratch/moved prefix"
+    cpack --config "$2/CPackConfig.cmake" -B "$scratch" > /dev/null
+    mkdir "$scratch/moved prefix"
+    tar -xf "$scratch"/reel-*.tar.gz -C "$scratch/moved prefix" --strip-components 1
+    check_pkg_config "$(dirname "$(find "$scratch/moved prefix" -name reel.pc)")"
     source=("-DCMAKE_PREFIX_PATH=$scratch/moved prefix")
     shift 2
     ;;

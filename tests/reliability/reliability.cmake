@@ -1,0 +1,19 @@
+add_library(test_parsers STATIC reliability/parsers.cpp)
+target_compile_definitions(test_parsers PRIVATE REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(test_parsers PRIVATE -O0)
+target_link_libraries(test_parsers PUBLIC reel::reel PRIVATE ZLIB::ZLIB)
+if(TARGET gpt2_parts)
+  target_link_libraries(test_parsers PRIVATE gpt2_parts)
+  target_compile_definitions(test_parsers PRIVATE REEL_HAS_TOKENIZER)
+endif()
+
+if(REEL_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer reliability/fuzzer.cpp)
+  target_link_libraries(fuzzer PRIVATE test_parsers -fsanitize=fuzzer)
+endif()
+
+# A program of their own, because one of them replaces the allocation functions.
+file(GLOB trial_sources CONFIGURE_DEPENDS reliability/*_trial.cpp)
+add_test_program(trials ${trial_sources})
+target_link_libraries(trials PRIVATE test_parsers)
+add_test(NAME Trials COMMAND trials --gtest_brief=1)
