@@ -8,8 +8,8 @@ include(FindPackageHandleStandardArgs)
 function(reel_find_cblas)
   if(NOT BLA_VENDOR AND "$ENV{BLA_VENDOR}" STREQUAL "")
     set(BLA_VENDOR OpenBLAS)
-    # Debian prefers OpenBLAS's pthread build where both are installed, and that build's threads
-    # compete with OpenMP's. So look for the OpenMP build in its own folder.
+    # Debian prefers OpenBLAS's pthread build where both are installed, and that build has one thread
+    # count for the whole process. So look for the OpenMP build in its own folder.
     find_library(REEL_OPENBLAS_OPENMP openblas PATH_SUFFIXES openblas-openmp)
     mark_as_advanced(REEL_OPENBLAS_OPENMP)
   endif()
