@@ -26,10 +26,10 @@ Config read_config(const std::string& path) {
                               value.dump()));
     }
     const auto size = [&](const char* key, int64_t most) {
-      const auto value = json.at(key).get<int64_t>();
+      const auto value = whole_number(json.at(key));
       if (value < 1 || value > most)
-        throw Error(
-            fmt::format("'{}' sets {} to {}; it must be from 1 to {}", path, key, value, most));
+        throw Error(fmt::format("'{}' sets {} to {}; it must be from 1 to {}", path, key,
+                                json[key].dump(), most));
       return value;
     };
     config = {size("vocab_size", 1 << 20),   size("n_positions", 1 << 20),

@@ -14,3 +14,8 @@ void read_json(const std::string& path, const Use& use) {
     throw reel::Error(std::string("cannot use '").append(path).append("': ").append(error.what()));
   }
 }
+
+/// -1 for what is not a whole number, which `get` would cut down to one.
+inline int64_t whole_number(const nlohmann::json& json) {
+  return json.is_number_integer() ? json.get<int64_t>() : -1;
+}

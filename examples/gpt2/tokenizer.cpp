@@ -81,7 +81,10 @@ std::vector<std::string_view> words_of(std::string_view text) {
 
 Tokenizer::Tokenizer(const std::string& folder) {
   std::unordered_map<std::string, int64_t> ids;
-  read_json(folder + "/vocab.json", [&](const nlohmann::json& json) { json.get_to(ids); });
+  read_json(folder + "/vocab.json", [&](const nlohmann::json& json) {
+    for (const auto& [spelling, id] : json.get_ref<const nlohmann::json::object_t&>())
+      ids[spelling] = whole_number(id);
+  });
   tokens_.resize(ids.size());
   const std::array spellings = spellings_of_bytes();
   std::unordered_map<std::string_view, char> bytes;
@@ -89,9 +92,9 @@ Tokenizer::Tokenizer(const std::string& folder) {
   std::vector<bool> is_taken(ids.size());
   for (const auto& [spelling, id] : ids) {
     if (id < 0 || id >= size() || is_taken[id]) {
-      throw Error(
-          fmt::format("'{}/vocab.json' gives '{}' the id {}; each must have its own, below {}",
-                      folder, spelling, id, size()));
+      throw Error(fmt::format(
+          "'{}/vocab.json' has a wrong id for '{}'; each must have its own whole number below {}",
+          folder, spelling, size()));
     }
     is_taken[id] = true;
     tokens_[id] = spelled_by(spelling, bytes);

@@ -15,7 +15,7 @@ namespace reel::detail {
 namespace {
 
 struct Sum {
-  static constexpr Fold kKind = Fold::sum;
+  [[maybe_unused]] static constexpr Fold kKind = Fold::sum;
   static constexpr double kIdentity = 0;
   static auto combine(const auto& a, const auto& b) { return a + b; }
   template <class V>
@@ -25,7 +25,7 @@ struct Sum {
 };
 
 struct Max {
-  static constexpr Fold kKind = Fold::max;
+  [[maybe_unused]] static constexpr Fold kKind = Fold::max;
   static constexpr double kIdentity = -INFINITY;
   static auto combine(const auto& a, const auto& b) { return maximum(a, b); }
   template <class V>

@@ -25,9 +25,11 @@ grep -q '^the tape and the text, the tape and the text,' written
 fails_with 'at most 16' --model "$model" --text text
 printf 'caf\xe9 au lait' > latin
 fails_with 'not UTF-8 after "caf"' --model "$model" --text latin --length 2
-cp -r "$model" shared_id
-sed -i -E 's/("t": ?)[0-9]+/\10/' shared_id/vocab.json
-fails_with 'each must have its own' --model shared_id
+cp -r "$model" wrong_id
+for id in 0 1e30 84.5; do
+  sed -E "s/(\"t\": ?)[0-9]+/\\1$id/" "$model/vocab.json" > wrong_id/vocab.json
+  fails_with 'each must have its own' --model wrong_id
+done
 head -n 20 "$model/merges.txt" > crlf/merges.txt
 fails_with 'cut off' --model crlf
 sed -i 's/gelu_new/relu/' tuned/config.json
