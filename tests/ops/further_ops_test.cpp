@@ -2,6 +2,7 @@
 // refusals.
 
 #include <cmath>
+#include <numbers>
 
 #include "support/support.h"
 
@@ -42,7 +43,7 @@ TEST(Gelu, KeepsItsDigitsInTheLeftTail) {
       const Values results = values_of(gelu(x));
       const double* result = results.data();
       for (const long double each : values_of(x)) {
-        const long double exact = each * erfcl(-each / sqrtl(2)) / 2;
+        const long double exact = each * erfcl(-each / std::numbers::sqrt2_v<long double>) / 2;
         ASSERT_LE(fabsl(*result++ / exact - 1), (5 + (each < 0 ? each * each : 0)) * epsilon)
             << each;
       }

@@ -37,6 +37,7 @@ struct Call {
 
 #define CALL(name, ...) \
   {#name, [](Arguments& a) { return results_of_call([&] { return reel::name(__VA_ARGS__); }); }}
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define BINARY(sign) CALL(operator sign, a.x(), a.x()), CALL(operator sign, a.x(), a.number())
 
 const std::vector<Call>& calls() {
