@@ -35,10 +35,10 @@ class RefCounted {
  private:
   // Returns the count before. Programs of tiny ops, which feel locked instructions most, start no
   // threads.
-  uint32_t add(uint32_t change, std::memory_order order) const noexcept {
-    if (may_have_threads()) return count_.fetch_add(change, order);
+  uint32_t add(int change, std::memory_order order) const noexcept {
+    if (may_have_threads()) return count_.fetch_add(static_cast<uint32_t>(change), order);
     const uint32_t before = count_.load(std::memory_order_relaxed);
-    count_.store(before + change, std::memory_order_relaxed);
+    count_.store(before + static_cast<uint32_t>(change), std::memory_order_relaxed);
     return before;
   }
 
