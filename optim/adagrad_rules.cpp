@@ -3,8 +3,7 @@
 #include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/built_in_rule.h>
 
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 using detail::require_decay_rate;
 using detail::require_non_negative;
@@ -56,31 +55,6 @@ void Ftrl::check() const {
   }
 }
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adagrad& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::DecayedAdagrad& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adadelta& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::RMSProp& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Ftrl& rule) {
-  return make_built_in_updater(rule);
-}
-
-}  // namespace reel
+REEL_ADAGRAD_RULES(REEL_DEFINE_UPDATER)

@@ -3,8 +3,7 @@
 #include <reel/optim/updater.h>
 
 // Rules that divide by the root of a sum, or a running mean, of each element's squared gradients.
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 /// s += g^2; p -= lr g / (sqrt(s) + epsilon)
 struct Adagrad {
@@ -126,17 +125,7 @@ struct Ftrl {
   }
 };
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adagrad& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::DecayedAdagrad& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adadelta& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::RMSProp& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Ftrl& rule);
-
-}  // namespace reel
+#define REEL_ADAGRAD_RULES(X) X(Adagrad) X(DecayedAdagrad) X(Adadelta) X(RMSProp) X(Ftrl)
+REEL_ADAGRAD_RULES(REEL_DECLARE_UPDATER)

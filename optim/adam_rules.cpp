@@ -5,8 +5,7 @@
 #include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/built_in_rule.h>
 
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 using detail::require_decay_rate;
 using detail::require_non_negative;
@@ -66,26 +65,6 @@ Lamb::Constants Lamb::constants(const Step& step) const {
   return Constants{adam, step.decays ? weight_decay : 0, step.lr}.with_norms(step.norms);
 }
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adam& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::AdamW& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adamax& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Lamb& rule) {
-  return make_built_in_updater(rule);
-}
-
-}  // namespace reel
+REEL_ADAM_RULES(REEL_DEFINE_UPDATER)

@@ -3,8 +3,7 @@
 #include <reel/optim/updater.h>
 
 // Rules with a running mean of the gradient and of its size, corrected for their start at zero.
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 /// Kingma and Ba's rule, with epsilon added after the bias correction as in PyTorch and Paddle.
 struct Adam {
@@ -124,15 +123,7 @@ struct Lamb {
   }
 };
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adam& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::AdamW& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Adamax& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Lamb& rule);
-
-}  // namespace reel
+#define REEL_ADAM_RULES(X) X(Adam) X(AdamW) X(Adamax) X(Lamb)
+REEL_ADAM_RULES(REEL_DECLARE_UPDATER)

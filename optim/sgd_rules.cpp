@@ -3,8 +3,7 @@
 #include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/built_in_rule.h>
 
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 using detail::require_decay_rate;
 using detail::require_non_negative;
@@ -23,21 +22,6 @@ LarsMomentum::Constants LarsMomentum::constants(const Step& step) const {
       .with_norms(step.norms);
 }
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::SGD& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Momentum& rule) {
-  return make_built_in_updater(rule);
-}
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::LarsMomentum& rule) {
-  return make_built_in_updater(rule);
-}
-
-}  // namespace reel
+REEL_SGD_RULES(REEL_DEFINE_UPDATER)

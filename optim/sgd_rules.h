@@ -3,8 +3,7 @@
 #include <reel/optim/updater.h>
 
 // Rules that step along the gradient, or along a running sum of gradients.
-namespace reel {
-namespace optim {
+namespace reel::optim {
 
 /// p -= lr g
 struct SGD {
@@ -73,18 +72,7 @@ struct LarsMomentum {
   }
 };
 
-}  // namespace optim
+}  // namespace reel::optim
 
-template <>
-inline constexpr bool detail::kIsLinearRule<optim::SGD> = true;
-template <>
-inline constexpr bool detail::kIsLinearRule<optim::Momentum> = true;
-
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::SGD& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::Momentum& rule);
-template <>
-std::unique_ptr<detail::Updater> detail::make_updater(const optim::LarsMomentum& rule);
-
-}  // namespace reel
+#define REEL_SGD_RULES(X) X(SGD) X(Momentum) X(LarsMomentum)
+REEL_SGD_RULES(REEL_DECLARE_UPDATER)

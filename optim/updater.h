@@ -134,3 +134,10 @@ template <optim::Rule Rule>
 std::unique_ptr<Updater> make_updater(const Rule& rule);
 
 }  // namespace reel::detail
+
+// Each family's header lists its rules once, in a macro that applies `X` to each. The declarations,
+// the CPU's loops and the GPU's kernels are all made from that list.
+#define REEL_DECLARE_UPDATER(Rule)                                   \
+  template <>                                                        \
+  std::unique_ptr<reel::detail::Updater> reel::detail::make_updater( \
+      const reel::optim::Rule& rule);

@@ -68,39 +68,12 @@ void FormulaKernels<Function>::of_integers([[maybe_unused]] const Tensor& out,
     map_integers<ValueOf<Function>>(out, {a, out.shape()}, {b, out.shape()});
 }
 
-using namespace formulas;
-
-template struct FormulaKernels<Add>;
-template struct FormulaKernels<Sub>;
-template struct FormulaKernels<Mul>;
-template struct FormulaKernels<Div>;
-template struct FormulaKernels<Pow>;
-template struct FormulaKernels<Neg>;
-template struct FormulaKernels<Abs>;
-template struct FormulaKernels<Exp>;
-template struct FormulaKernels<Log>;
-template struct FormulaKernels<Sqrt>;
-template struct FormulaKernels<Tanh>;
-template struct FormulaKernels<Sigmoid>;
-template struct FormulaKernels<Relu>;
-template struct FormulaKernels<ClampBelow>;
-template struct FormulaKernels<ClampAbove>;
-template struct FormulaKernels<Extreme<false>>;
-template struct FormulaKernels<Extreme<true>>;
-template struct FormulaKernels<Copy>;
-template struct FormulaKernels<Gelu>;
-template struct FormulaKernels<GeluTanh>;
-template struct FormulaKernels<Silu>;
-template struct FormulaKernels<LeakyRelu>;
-template struct FormulaKernels<Softplus>;
-template struct FormulaKernels<Sin>;
-template struct FormulaKernels<Cos>;
-template struct FormulaKernels<Erf>;
-template struct FormulaKernels<Erfc>;
-template struct FormulaKernels<Log1p>;
-template struct FormulaKernels<Expm1>;
-template struct FormulaKernels<Rsqrt>;
-template struct FormulaKernels<BinaryCrossEntropy>;
-template struct FormulaKernels<Huber>;
+#define REEL_FORMULA_KERNELS(Formula) template struct FormulaKernels<formulas::Formula>;
+REEL_ARITHMETIC_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_CURVE_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_BOUND_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_ACTIVATION_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_SPECIAL_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_LOSS_FORMULAS(REEL_FORMULA_KERNELS)
 
 }  // namespace reel::detail::gpu

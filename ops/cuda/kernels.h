@@ -14,7 +14,7 @@
 namespace reel::detail::gpu {
 
 /// Of an element-wise function. The operands are those of a `MapKernel`, and may be f16 or bf16.
-/// formulas.cu lists the functions.
+/// Each file of ops/formulas/ ends with a list of the functions.
 template <class Function>
 struct FormulaKernels {
   static void value(const Tensor& out, std::span<const Operand> operands);

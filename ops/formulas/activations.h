@@ -75,3 +75,6 @@ struct Softplus {
 };
 
 }  // namespace reel::detail::formulas
+
+// Those that get GPU kernels.
+#define REEL_ACTIVATION_FORMULAS(X) X(Gelu) X(GeluTanh) X(Silu) X(LeakyRelu) X(Softplus)

@@ -173,3 +173,8 @@ struct Copy {
 };
 
 }  // namespace reel::detail::formulas
+
+// Those that get GPU kernels.
+#define REEL_ARITHMETIC_FORMULAS(X) X(Add) X(Sub) X(Mul) X(Div) X(Pow) X(Neg) X(Abs) X(Copy)
+#define REEL_CURVE_FORMULAS(X) X(Exp) X(Log) X(Sqrt) X(Tanh) X(Sigmoid) X(Relu)
+#define REEL_BOUND_FORMULAS(X) X(ClampBelow) X(ClampAbove) X(Extreme<false>) X(Extreme<true>)

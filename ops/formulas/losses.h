@@ -29,3 +29,6 @@ struct Huber {
 };
 
 }  // namespace reel::detail::formulas
+
+// Those that get GPU kernels.
+#define REEL_LOSS_FORMULAS(X) X(BinaryCrossEntropy) X(Huber)

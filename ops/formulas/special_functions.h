@@ -68,3 +68,6 @@ struct Rsqrt {
 };
 
 }  // namespace reel::detail::formulas
+
+// Those that get GPU kernels.
+#define REEL_SPECIAL_FORMULAS(X) X(Sin) X(Cos) X(Erf) X(Erfc) X(Log1p) X(Expm1) X(Rsqrt)

@@ -12,7 +12,7 @@
 // The GPU's side of a step.
 namespace reel::detail::gpu {
 
-/// Of one of the library's rules. rules.cu lists them.
+/// Of one of the library's rules.
 template <class Rule>
 struct RuleKernels {
   static void launch(const GpuPass& pass, const Rule& rule);

@@ -76,17 +76,9 @@ void RuleKernels<Rule>::launch(const GpuPass& pass, const Rule& rule) {
   sweep(pass, Source{typename Source::Options(rule), input<Constants>(table)});
 }
 
-template struct RuleKernels<optim::SGD>;
-template struct RuleKernels<optim::Momentum>;
-template struct RuleKernels<optim::LarsMomentum>;
-template struct RuleKernels<optim::Adagrad>;
-template struct RuleKernels<optim::DecayedAdagrad>;
-template struct RuleKernels<optim::Adadelta>;
-template struct RuleKernels<optim::RMSProp>;
-template struct RuleKernels<optim::Ftrl>;
-template struct RuleKernels<optim::Adam>;
-template struct RuleKernels<optim::AdamW>;
-template struct RuleKernels<optim::Adamax>;
-template struct RuleKernels<optim::Lamb>;
+#define REEL_RULE_KERNELS(Rule) template struct RuleKernels<optim::Rule>;
+REEL_SGD_RULES(REEL_RULE_KERNELS)
+REEL_ADAGRAD_RULES(REEL_RULE_KERNELS)
+REEL_ADAM_RULES(REEL_RULE_KERNELS)
 
 }  // namespace reel::detail::gpu

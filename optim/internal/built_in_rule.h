@@ -20,11 +20,6 @@ struct WidestVectors {
   }
 };
 
-template <class Rule>
-std::unique_ptr<Updater> make_built_in_updater(const Rule& rule) {
-  return std::make_unique<FusedUpdater<Rule, WidestVectors>>(rule);
-}
-
 /// An epsilon that is not flushed to zero, which would make 0 / 0 of an element with no gradient.
 inline double usable_epsilon(double epsilon, DType dtype) {
   return std::max(epsilon, dtype == DType::f32 ? 0x1p-126 : 0x1p-1022);
@@ -37,3 +32,10 @@ inline double usable_root_epsilon(double epsilon, DType dtype) {
 }
 
 }  // namespace reel::detail
+
+#define REEL_DEFINE_UPDATER(Rule)                                            \
+  template <>                                                                \
+  std::unique_ptr<reel::detail::Updater> reel::detail::make_updater(         \
+      const reel::optim::Rule& rule) {                                       \
+    return std::make_unique<FusedUpdater<optim::Rule, WidestVectors>>(rule); \
+  }
