@@ -21,9 +21,9 @@ std::atomic<int>& thread_count() {
 }  // namespace
 
 void set_num_threads(int count) {
-  constexpr int kMaxThreads = detail::KernelThread::kMost + 1;
-  if (count < 1 || count > kMaxThreads) {
-    detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count, kMaxThreads);
+  if (count < 1 || count > detail::kMostCpuThreads) {
+    detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count,
+                 detail::kMostCpuThreads);
   }
   thread_count().store(count, std::memory_order_relaxed);
 }

@@ -11,7 +11,7 @@
 namespace reel::detail {
 namespace {
 
-constinit std::array<KernelThread, KernelThread::kMost> workers;
+constinit std::array<KernelThread, kMostCpuThreads - 1> workers;
 
 // Longer than most gaps between the kernels of a step, since waking takes tens of microseconds.
 constexpr std::chrono::milliseconds kStaysAwake{2};

@@ -8,6 +8,9 @@
 
 namespace reel::detail {
 
+/// The most that a kernel runs on: its caller, and all of the process's workers.
+inline constexpr int kMostCpuThreads = 1024;
+
 /// A thread that helps whoever has hired it. A task is only offered to it, and its owner takes back
 /// one that it has not begun. So a worker without a core delays nobody, where a team of OpenMP
 /// waits for all its members: for milliseconds a kernel, on a busy machine.
@@ -15,10 +18,8 @@ class alignas(kAlignment) KernelThread {
  public:
   using Task = FunctionRef<void(int64_t)>;
 
-  /// The most that a process has. They start when they are first hired, and never end.
-  static constexpr int kMost = 1023;
-
-  /// Null if it has another owner, or the system refuses a thread.
+  /// Null if it has another owner, or the system refuses a thread. Each starts when it is first
+  /// hired, and never ends.
   static KernelThread* hire(int index) noexcept;
 
   /// `task(part)` must not throw, and the task must last until `finish`.

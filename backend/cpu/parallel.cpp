@@ -15,7 +15,7 @@ namespace reel::detail {
 constinit thread_local bool stays_on_this_thread = false;
 
 void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, int64_t)> body) {
-  const int threads = std::min(num_threads(), KernelThread::kMost + 1);
+  const int threads = num_threads();
   if (threads == 1 || stays_on_this_thread || omp_in_parallel() != 0) return body(0, count);
   const SerialScope for_inner_loops;
   static constinit Callers callers;

@@ -10,6 +10,8 @@
 #include <sstream>
 #include <vector>
 
+#include <reel/backend/cpu/kernel_thread.h>
+
 namespace reel::detail {
 namespace {
 
@@ -117,7 +119,8 @@ std::optional<int> cpu_quota(const std::string& root) {
 int default_thread_count(int openmp_count, const char* omp_num_threads, std::optional<int> quota) {
   const bool was_chosen =
       omp_num_threads != nullptr && std::strtol(omp_num_threads, nullptr, 10) > 0;
-  return was_chosen ? openmp_count : std::min(openmp_count, quota.value_or(kNoQuota));
+  return std::min(
+      {openmp_count, was_chosen ? kNoQuota : quota.value_or(kNoQuota), kMostCpuThreads});
 }
 
 }  // namespace reel::detail

@@ -11,6 +11,7 @@ namespace reel::detail {
 std::optional<int> cpu_quota(const std::string& root = "");
 
 /// OpenMP's count, cut to the quota unless it came from OMP_NUM_THREADS, whose text may be null.
+/// It is never more than `set_num_threads` takes.
 int default_thread_count(int openmp_count, const char* omp_num_threads, std::optional<int> quota);
 
 }  // namespace reel::detail

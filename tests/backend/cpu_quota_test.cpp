@@ -121,5 +121,10 @@ TEST(DefaultThreadCount, KeepsToTheQuotaUnlessTheEnvironmentGivesACount) {
     EXPECT_EQ(default_thread_count(64, ignored_by_openmp, 4), 4);
 }
 
+TEST(DefaultThreadCount, IsOneThatCanBeSetAgain) {
+  EXPECT_EQ(detail::default_thread_count(5000, "5000", 4), 1024);
+  EXPECT_EQ(detail::default_thread_count(5000, nullptr, std::nullopt), 1024);
+}
+
 }  // namespace
 }  // namespace reel::test
