@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <reel/base/internal/integers.h>
+
 namespace reel::detail {
 
 /// A read-only matrix with any strides, counted in elements.
@@ -22,7 +24,7 @@ struct Matrix {
 
 /// A stride for rows of this length that is an odd number of cache lines, so that a column's
 /// elements do not evict each other.
-constexpr int64_t spread_stride(int64_t length) { return (length + 15) / 16 * 16 | 16; }
+constexpr int64_t spread_stride(int64_t length) { return round_up(length, 16) | 16; }
 
 /// Writes the transpose of x [rows, columns] as row-major memory, on the calling thread.
 template <class T>

@@ -46,6 +46,12 @@ auto vectorize(const Kernel& kernel) {
   }
 }
 
+/// Of the active instruction set's vector of T.
+template <class T>
+int64_t lane_count() {
+  return vectorize<T>([]<class V>() { return V::kLanes; });
+}
+
 /// Compiles a plain loop for each instruction set, for the compiler to vectorize: one that mixes
 /// element types, which a `Vector` does not.
 template <class Loop>

@@ -108,8 +108,6 @@ class Vector {
   REEL_LANEWISE(Mask<T>, operator==, Eq)
   REEL_LANEWISE(Mask<T>, operator<, Lt)
   REEL_LANEWISE(Mask<T>, operator<=, Le)
-  /// One instruction; which operand a NaN lane yields depends on the processor.
-  REEL_LANEWISE(Vector, fast_max, Max)
 #undef REEL_LANEWISE
 
   HWY_ATTR friend Vector operator-(const Vector& x) { return Vector(hn::Neg(x.raw_)); }
@@ -142,7 +140,7 @@ class Vector {
     return kIsX86 ? Vector(hn::Min(limit.raw_, x.raw_)) : where(limit < x, limit, x);
   }
   HWY_ATTR friend Vector at_least(const Vector& x, const Vector& limit) {
-    return kIsX86 ? fast_max(limit, x) : where(x < limit, limit, x);
+    return kIsX86 ? Vector(hn::Max(limit.raw_, x.raw_)) : where(x < limit, limit, x);
   }
 
   /// 0 for 0 and for NaN.
@@ -180,7 +178,7 @@ class Vector {
 
   HWY_ATTR friend Vector expm1(const Vector& x) {
     // This far out it equals exp(x), or -1, once rounded.
-    const Vector in_range(hn::Min(fast_max(x, -40).raw_, Vector(40).raw_));
+    const Vector in_range(hn::Min(hn::Max(x.raw_, Vector(-40).raw_), Vector(40).raw_));
     const Vector near(hn::Expm1(Tag(), in_range.raw_));
     return hn::AllTrue(Tag(), (x <= 40).raw) ? near : where(x <= 40, near, exp(x));
   }

@@ -62,7 +62,9 @@ template <class T>
 class RepeatedFilters {
  public:
   RepeatedFilters(const ConvGeometry& g, const T* filters, const T* bias, bool flips = false)
-      : stride(g.groups + lane_count<T>()), channels_(g.groups), memory_((g.taps() + 1) * stride) {
+      : stride(g.groups + simd::lane_count<T>()),
+        channels_(g.groups),
+        memory_((g.taps() + 1) * stride) {
     for (int64_t i = 0; i < stride; ++i) {
       const int64_t channel = i % channels_;
       for (int64_t tap = 0; tap < g.taps(); ++tap)

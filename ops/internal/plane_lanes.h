@@ -16,11 +16,6 @@ constexpr bool suits_lanes(int64_t planes, double pixels) {
   return planes >= 4 && pixels <= 1 << 15;
 }
 
-template <class T>
-int64_t lane_count() {
-  return simd::vectorize<T>([]<class V>() { return V::kLanes; });
-}
-
 /// Neighbouring planes, at most one for each lane.
 struct PlaneBlock {
   int64_t first, count;
@@ -96,7 +91,7 @@ class PlaneLanes {
 /// that thread's blocks. A plane costs as much as `work` elements.
 template <class T, class Body>
 void with_planes_in_lanes(int64_t planes, int64_t work, const Body& body) {
-  const int64_t lanes = lane_count<T>();
+  const int64_t lanes = simd::lane_count<T>();
   parallel_for(ceil_div(planes, lanes), grain_for(lanes * work), [&](int64_t begin, int64_t end) {
     simd::vectorize<T>([=]<class V>() {
       body.template operator()<V>([&](const auto& on_block) {
