@@ -88,10 +88,12 @@ void GradientSum::add_another(Variable&& term, Batch batch) {
   if (waiting.size() >= static_cast<size_t>(batch)) add_waiting_terms();
 }
 
+// There is a backlog. Callers test for it, which saves most sums a call.
 void GradientSum::add_waiting_terms() {
-  if (!backlog_ || !dense_.defined()) return;
-  static_cast<Backlog&>(*backlog_).products.add_to(dense_.value());
-  ScratchVector<Variable>& waiting = static_cast<Backlog&>(*backlog_).dense;
+  if (!dense_.defined()) return;
+  auto& rest = static_cast<Backlog&>(*backlog_);
+  rest.products.add_to(dense_.value());
+  ScratchVector<Variable>& waiting = rest.dense;
   if (waiting.empty()) return;
   ScratchVector<const Variable*> terms(1 + waiting.size(), &dense_);
   ScratchVector<const Tensor*> values(1 + waiting.size(), &dense_.value());
