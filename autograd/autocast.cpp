@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/tensor/internal/checks.h>
@@ -72,7 +73,6 @@ Variable autocast(const Variable& x) {
 
 DType detail::result_dtype(const char* op, Precision precision,
                            std::span<const Variable* const> inputs) {
-  const bool is_casting = autocast_dtype() != DType::f32;
   const Tensor* first = nullptr;
   bool is_mixed = false;
   for (const Variable* input : inputs) {
@@ -80,15 +80,16 @@ DType detail::result_dtype(const char* op, Precision precision,
     if (!is_floating(values.dtype())) continue;
     if (first == nullptr) first = &values;
     if (values.dtype() == first->dtype()) continue;
-    const bool may_mix =
-        is_casting || (precision == Precision::first && values.dtype() == DType::f32);
-    if (!may_mix || widened(values.dtype()) != widened(first->dtype())) {
+    const bool is_wide_parameter =
+        precision == Precision::first && is_half(first->dtype()) && values.dtype() == DType::f32;
+    if (!is_wide_parameter && !autocast_mixes(first->dtype(), values.dtype())) {
       require_same_dtype(op, *first, values);
     }
     is_mixed = true;
   }
   if (first == nullptr) return inputs[0]->dtype();
-  if (!is_casting || first->dtype() == DType::f64 || precision == Precision::first) {
+  if (autocast_dtype() == DType::f32 || first->dtype() == DType::f64 ||
+      precision == Precision::first) {
     return first->dtype();
   }
   if (precision == Precision::low) return autocast_dtype();

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/op.h>
 #include <reel/ops/conversions.h>
 #include <reel/ops/views.h>
@@ -35,8 +36,8 @@ Variable compose(const char* op, Precision precision, const Function& function,
 
 /// For an op that only moves elements: x as f32, if `Autocast` lets it mix with `other` that way.
 inline Variable promoted(const Variable& x, const Variable& other) {
-  const bool is_mixed = autocast_dtype() != DType::f32 && holds_halves(x) && other.defined() &&
-                        is_floating(other.dtype()) && other.dtype() != x.dtype();
+  const bool is_mixed = holds_halves(x) && other.defined() && other.dtype() != x.dtype() &&
+                        autocast_mixes(x.dtype(), other.dtype());
   return is_mixed ? widen(x) : x;
 }
 

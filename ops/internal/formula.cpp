@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/cuda/gpu.h>
@@ -79,9 +80,7 @@ struct Elementwise {
   }
 
   void forward_in_place(const Tensor& a, const Tensor& b) const {
-    const bool may_mix =
-        autocast_dtype() != DType::f32 && is_floating(a.dtype()) && is_floating(b.dtype());
-    if (!may_mix || widened(a.dtype()) != widened(b.dtype())) require_same_dtype(name, a, b);
+    if (!autocast_mixes(a.dtype(), b.dtype())) require_same_dtype(name, a, b);
     if (broadcast(a.shape(), b.shape(), name) != a.shape()) {
       fail("{}: cannot write in place to {}; the other operand, {}, must broadcast to that shape",
            name, a.shape(), b.shape());

@@ -64,6 +64,15 @@ TEST(Autocast, LetsGoOfParametersThatDie) {
   EXPECT_LT(memory_stats().in_use_bytes - before, 1 << 19);
 }
 
+TEST(Autocast, NamesTheDtypesThatWereGivenWhenTheyCannotMix) {
+  const Variable narrow = tensor({1}, DType::bf16);
+  const Variable wide = tensor({1}, DType::f64);
+  const Autocast scope;
+  EXPECT_ERROR(concat({narrow, wide}), "bf16 [1] and f64 [1]");
+  EXPECT_ERROR(where(wide > 0, narrow, wide), "bf16 [1] and f64 [1]");
+  EXPECT_ERROR(scatter_add(narrow, 0, ids({0}), wide), "bf16 [1] and f64 [1]");
+}
+
 TEST(Autocast, LeavesBackwardAloneAndReturnsForARecompute) {
   const Variable w = parameter(Generator(1).randn({4, 4}));
   const auto block = [&](const Variable& x) { return tanh(linear(x, w)); };
