@@ -222,7 +222,7 @@ Matrix<T> filters_of(const Tiling& t, const T* filters, const Tile& tile) {
 }
 
 template <class T>
-void compute_responses(const Tiling& t, const T* images, const T* filters, const T* bias, T* out) {
+void respond_by_columns(const Tiling& t, const T* images, const T* filters, const T* bias, T* out) {
   parallel_for(t.groups * t.tiles_per_group(), t.grain(), [&](int64_t begin, int64_t end) {
     const Workspace<T> space(t);
     for (int64_t index = begin; index < end; ++index) {
@@ -235,7 +235,7 @@ void compute_responses(const Tiling& t, const T* images, const T* filters, const
 }
 
 template <class T>
-void add_to_images(const Tiling& t, const T* responses, const T* filters, T* out) {
+void sum_pixels_by_columns(const Tiling& t, const T* responses, const T* filters, T* out) {
   const int64_t grain = ceil_div(t.grain(), t.tiles_per_bundle);
   parallel_for(t.groups * t.bundles_per_group, grain, [&](int64_t begin, int64_t end) {
     const Workspace<T> space(t);
@@ -250,7 +250,8 @@ void add_to_images(const Tiling& t, const T* responses, const T* filters, T* out
 
 // `out` is [parts, groups, outputs, depth]: each part sums its share of the tiles.
 template <class T>
-void compute_filters(const Tiling& t, const T* responses, const T* images, int64_t parts, T* out) {
+void sum_filters_by_columns(const Tiling& t, const T* responses, const T* images, int64_t parts,
+                            T* out) {
   const int64_t tiles = t.tiles_per_group();
   parallel_for(
       parts * t.groups, ceil_div(t.grain() * parts, tiles), [&](int64_t begin, int64_t end) {
@@ -267,35 +268,38 @@ void compute_filters(const Tiling& t, const T* responses, const T* images, int64
       });
 }
 
-}  // namespace
-
-void ConvolutionByColumns::responses(const ConvGeometry& g, const Tensor& images,
-                                     const Tensor& filters, const Tensor& bias, const Tensor& out) {
+void column_responses(const ConvGeometry& g, const Tensor& images, const Tensor& filters,
+                      const Tensor& bias, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
-    compute_responses(Tiling(g), images.data<T>(), filters.data<T>(),
-                      bias.defined() ? bias.data<T>() : nullptr, out.mutable_data<T>());
+    respond_by_columns(Tiling(g), images.data<T>(), filters.data<T>(),
+                       bias.defined() ? bias.data<T>() : nullptr, out.mutable_data<T>());
   });
 }
 
-void ConvolutionByColumns::images(const ConvGeometry& g, const Tensor& responses,
-                                  const Tensor& filters, const Tensor& out) {
+void column_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters,
+                   const Tensor& out) {
   out.fill(0);
   visit_real(out.dtype(), [&]<class T>() {
-    add_to_images(Tiling(g), responses.data<T>(), filters.data<T>(), out.mutable_data<T>());
+    sum_pixels_by_columns(Tiling(g), responses.data<T>(), filters.data<T>(), out.mutable_data<T>());
   });
 }
 
-Tensor ConvolutionByColumns::filters(const ConvGeometry& g, const Tensor& responses,
-                                     const Tensor& images) {
+Tensor column_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
   const Tiling tiling(g);
   const Shape shape = g.filters();
   // Large filters get one part, whose products are shared out from within.
   const int64_t parts = partial_sums_of(shape, tiling.tiles_per_group(), 1 << 21);
   const Tensor sums = Tensor::empty({parts, shape.numel()}, images.dtype(), images.device());
   visit_real(sums.dtype(), [&]<class T>() {
-    compute_filters(tiling, responses.data<T>(), images.data<T>(), parts, sums.mutable_data<T>());
+    sum_filters_by_columns(tiling, responses.data<T>(), images.data<T>(), parts,
+                           sums.mutable_data<T>());
   });
   return sum_of_parts(sums, shape);
 }
+
+}  // namespace
+
+constinit const ConvMethod kConvByColumns{[](const ConvGeometry& /*g*/) { return true; },
+                                          column_responses, column_images, column_filters};
 
 }  // namespace reel::detail

@@ -158,17 +158,15 @@ std::optional<Slide> reversed(const Slide& slide) {
   return Slide{slide.steps, slide.kernel, 1, padding, slide.dilation, slide.size};
 }
 
-}  // namespace
-
-bool DepthwiseConvolution::takes(const ConvGeometry& g) {
+bool fits_depthwise_method(const ConvGeometry& g) {
   // Each image has a filters' gradient of its own, which must not dwarf it.
   return g.inputs == 1 && g.outputs == 1 && g.taps() / 4 <= g.pixels() &&
          suits_lanes(g.batch * g.groups, static_cast<double>(g.down.padded_size()) *
                                              static_cast<double>(g.across.padded_size()));
 }
 
-void DepthwiseConvolution::responses(const ConvGeometry& g, const Tensor& images,
-                                     const Tensor& filters, const Tensor& bias, const Tensor& out) {
+void depthwise_responses(const ConvGeometry& g, const Tensor& images, const Tensor& filters,
+                         const Tensor& bias, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
     respond_depthwise<T>(g, images.data<T>(),
                          {g, filters.data<T>(), bias.defined() ? bias.data<T>() : nullptr},
@@ -176,8 +174,8 @@ void DepthwiseConvolution::responses(const ConvGeometry& g, const Tensor& images
   });
 }
 
-void DepthwiseConvolution::images(const ConvGeometry& g, const Tensor& responses,
-                                  const Tensor& filters, const Tensor& out) {
+void depthwise_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters,
+                      const Tensor& out) {
   const std::optional<Slide> down = reversed(g.down);
   const std::optional<Slide> across = reversed(g.across);
   visit_real(out.dtype(), [&]<class T>() {
@@ -190,8 +188,7 @@ void DepthwiseConvolution::images(const ConvGeometry& g, const Tensor& responses
   });
 }
 
-Tensor DepthwiseConvolution::filters(const ConvGeometry& g, const Tensor& responses,
-                                     const Tensor& images) {
+Tensor depthwise_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
   const Tensor sums =
       Tensor::empty({g.batch, g.groups * g.taps()}, images.dtype(), images.device());
   visit_real(sums.dtype(), [&]<class T>() {
@@ -199,5 +196,10 @@ Tensor DepthwiseConvolution::filters(const ConvGeometry& g, const Tensor& respon
   });
   return sum_of_parts(sums, g.filters());
 }
+
+}  // namespace
+
+constinit const ConvMethod kDepthwiseConv{fits_depthwise_method, depthwise_responses,
+                                          depthwise_images, depthwise_filters};
 
 }  // namespace reel::detail

@@ -369,33 +369,30 @@ void sum_pixels_directly(const ConvGeometry& g, const T* responses, const T* fil
   });
 }
 
-}  // namespace
-
-bool DirectConvolution::takes(const ConvGeometry& g) {
+bool fits_direct_method(const ConvGeometry& g) {
   const auto real = [](int64_t size) { return static_cast<double>(size); };
   const double of_a_row = real(g.inputs + g.outputs) * real(g.across.padded_size()) *
                           real(g.down.reach() + g.down.stride);
   return of_a_row <= kMostBandElements && real(g.depth()) * real(g.outputs) <= INT32_MAX;
 }
 
-void DirectConvolution::responses(const ConvGeometry& geometry, const Tensor& images,
-                                  const Tensor& filters, const Tensor& bias, const Tensor& out) {
+void direct_responses(const ConvGeometry& g, const Tensor& images, const Tensor& filters,
+                      const Tensor& bias, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
-    respond_directly(geometry, images.data<T>(), filters.data<T>(),
+    respond_directly(g, images.data<T>(), filters.data<T>(),
                      bias.defined() ? bias.data<T>() : nullptr, out.mutable_data<T>());
   });
 }
 
-void DirectConvolution::images(const ConvGeometry& g, const Tensor& responses,
-                               const Tensor& filters, const Tensor& out) {
+void direct_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters,
+                   const Tensor& out) {
   const Tensor by_taps = filters.reshape({-1, g.inputs, g.taps()}).transpose(1, 2).contiguous();
   visit_real(out.dtype(), [&]<class T>() {
     sum_pixels_directly(g, responses.data<T>(), by_taps.data<T>(), out.mutable_data<T>());
   });
 }
 
-Tensor DirectConvolution::filters(const ConvGeometry& g, const Tensor& responses,
-                                  const Tensor& images) {
+Tensor direct_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
   const Bands bands = bands_of_responses(g);
   const Shape shape{g.groups, g.depth(), g.outputs};
   const int64_t parts = partial_sums_of(shape, bands.count(), 1 << 19);
@@ -406,5 +403,10 @@ Tensor DirectConvolution::filters(const ConvGeometry& g, const Tensor& responses
   });
   return sum_of_parts(sums, shape).transpose(1, 2).contiguous().reshape(g.filters());
 }
+
+}  // namespace
+
+constinit const ConvMethod kDirectConv{fits_direct_method, direct_responses, direct_images,
+                                       direct_filters};
 
 }  // namespace reel::detail

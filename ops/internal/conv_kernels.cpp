@@ -19,15 +19,12 @@ bool is_empty(const ConvGeometry& g) {
 bool suits_direct_products(const ConvGeometry& g, int64_t columns) {
   const bool fills_lanes = columns >= 8 || (columns >= 3 && g.inputs * g.outputs >= 64);
   const bool pays_for_packing_filters = g.batch * g.positions() >= 128;
-  return g.taps() > 1 && fills_lanes && pays_for_packing_filters && DirectConvolution::takes(g);
+  return g.taps() > 1 && fills_lanes && pays_for_packing_filters && kDirectConv.takes(g);
 }
 
-// Calls `body<Method>()`.
-template <class Body>
-auto with_method(const ConvGeometry& g, bool is_direct, const Body& body) {
-  if (DepthwiseConvolution::takes(g)) return body.template operator()<DepthwiseConvolution>();
-  if (is_direct) return body.template operator()<DirectConvolution>();
-  return body.template operator()<ConvolutionByColumns>();
+const ConvMethod& method_for(const ConvGeometry& g, bool is_direct) {
+  if (kDepthwiseConv.takes(g)) return kDepthwiseConv;
+  return is_direct ? kDirectConv : kConvByColumns;
 }
 
 }  // namespace
@@ -50,27 +47,24 @@ Tensor conv_responses(const ConvGeometry& g, const Tensor& images, const Tensor&
     return result;
   }
   // Direct responses have to be transposed, which a few terms do not pay for.
-  with_method(g, g.depth() >= 32 && suits_direct_products(g, g.outputs), [&]<class Method>() {
-    Method::responses(g, images.contiguous(), filters.contiguous(),
-                      bias.defined() ? bias.contiguous() : bias, result);
-  });
+  method_for(g, g.depth() >= 32 && suits_direct_products(g, g.outputs))
+      .responses(g, images.contiguous(), filters.contiguous(),
+                 bias.defined() ? bias.contiguous() : bias, result);
   return result;
 }
 
 Tensor conv_images(const ConvGeometry& g, const Tensor& responses, const Tensor& filters) {
   if (is_empty(g)) return Tensor::zeros(g.images(), responses.dtype(), responses.device());
   Tensor result = Tensor::empty(g.images(), responses.dtype(), responses.device());
-  with_method(g, suits_direct_products(g, g.inputs), [&]<class Method>() {
-    Method::images(g, responses.contiguous(), filters.contiguous(), result);
-  });
+  method_for(g, suits_direct_products(g, g.inputs))
+      .images(g, responses.contiguous(), filters.contiguous(), result);
   return result;
 }
 
 Tensor conv_filters(const ConvGeometry& g, const Tensor& responses, const Tensor& images) {
   if (is_empty(g)) return Tensor::zeros(g.filters(), images.dtype(), images.device());
-  return with_method(g, suits_direct_products(g, g.outputs), [&]<class Method>() {
-    return Method::filters(g, responses.contiguous(), images.contiguous());
-  });
+  return method_for(g, suits_direct_products(g, g.outputs))
+      .filters(g, responses.contiguous(), images.contiguous());
 }
 
 }  // namespace reel::detail
