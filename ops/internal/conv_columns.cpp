@@ -55,12 +55,10 @@ struct Tiling : ConvGeometry {
   // Calls `body(image, first row, end row, first column)` for the tile's share of each image.
   template <class Body>
   void for_each_image(const Tile& tile, const Body& body) const {
-    for (int64_t done = 0; done < tile.lines;) {
-      const int64_t row = (tile.first_line + done) % down.steps;
-      const int64_t count = std::min(tile.lines - done, down.steps - row);
-      body((tile.first_line + done) / down.steps, row, row + count, done * tile.width);
-      done += count;
-    }
+    for_each_image_in(tile.first_line, tile.lines, down.steps,
+                      [&](int64_t image, int64_t first, int64_t end, int64_t done) {
+                        body(image, first, end, done * tile.width);
+                      });
   }
 
   int64_t images_per_bundle, tiles_per_bundle, lines_per_tile, bundles_per_group;

@@ -48,15 +48,9 @@ class Bands {
   int64_t most_images() const { return (most_rows() + height_ - 2) / height_ + 1; }
   int64_t rows_in(int64_t band) const { return start_of(band + 1) - start_of(band); }
 
-  // Calls `body(image, first row, end row, the band's rows before it)` for each image's share.
   template <class Body>
   void for_each_image(int64_t band, const Body& body) const {
-    for (int64_t done = 0; done < rows_in(band);) {
-      const int64_t row = (start_of(band) + done) % height_;
-      const int64_t count = std::min(rows_in(band) - done, height_ - row);
-      body((start_of(band) + done) / height_, row, row + count, done);
-      done += count;
-    }
+    for_each_image_in(start_of(band), rows_in(band), height_, body);
   }
 
  private:
