@@ -38,95 +38,74 @@ Tensor map_rows(const Tensor& x, const Kernel& kernel) {
                   });
 }
 
-// In both ops, an axis other than -1 is one that suits the kernels for columns.
+// An axis other than -1 is one that the kernels for columns take.
+template <bool IsLog>
 struct Softmax {
-  static constexpr const char* name = "softmax";
+  static constexpr const char* name = IsLog ? "log_softmax" : "softmax";
   static constexpr Precision precision = Precision::high;
   int axis = -1;
 
-  Tensor forward(const Tensor& logits) const {
-    REEL_ON_GPU(logits) return gpu::softmax(logits.contiguous(), /*is_log=*/false);
-    if (axis != -1) return softmax_by_columns(logits.contiguous(), axis, /*is_log=*/false);
-    return map_rows(logits.contiguous(), []<class V, class T>(T* y, int64_t width, const T* x) {
-      softmax_of_row<V>(x, width, y);
+  Tensor forward(const Tensor& strided) const {
+    const Tensor logits = strided.contiguous();
+    REEL_ON_GPU(logits) return gpu::softmax(logits, IsLog);
+    if (axis != -1) return SoftmaxByColumns::softmax(logits, axis, IsLog);
+    return map_rows(logits, []<class V, class T>(T* y, int64_t width, const T* x) {
+      if constexpr (IsLog) {
+        const auto scale = log_sum_exp<V>(x, width);
+        simd::for_each_vector<V>(width,
+                                 [&](auto at) { at.store(y, scale.log_probability(at.load(x))); });
+      } else {
+        softmax_of_row<V>(x, width, y);
+      }
     });
   }
 
   static void save(SaveContext& tape) { tape.save_output(); }
 
   void backward(BackwardContext& pass) const {
-    if (is_recording()) {
-      const Variable y = pass.output();
-      return pass.send(0, y * (pass.grad() - sum(pass.grad() * y, axis, true)));
+    if (!is_recording()) {
+      return pass.send(0, gradient(pass.grad().value().contiguous(), pass.output_value()));
     }
-    const Tensor grads = pass.grad().value().contiguous();
-    REEL_ON_GPU(grads)
-      return pass.send(0, gpu::softmax_gradient(grads, pass.output_value(), /*is_log=*/false));
-    if (axis != -1)
-      return pass.send(
-          0, softmax_gradient_by_columns(grads, pass.output_value(), axis, /*is_log=*/false));
+    const Variable& grad = pass.grad();
+    const Variable y = pass.output();
+    pass.send(
+        0, IsLog ? grad - exp(y) * sum(grad, axis, true) : y * (grad - sum(grad * y, axis, true)));
+  }
+
+  Tensor gradient(const Tensor& grads, const Tensor& output) const {
+    REEL_ON_GPU(grads) return gpu::softmax_gradient(grads, output, IsLog);
+    if (axis != -1) return SoftmaxByColumns::gradient(grads, output, axis, IsLog);
     const auto kernel = []<class V, class T>(T* out, int64_t width, const T* grad, const T* y) {
-      softmax_gradient_of_row<V>(grad, y, width, out);
+      if constexpr (IsLog) {
+        const V total = sum_over_row<V>(width, [&](auto at) { return at.load(grad); });
+        simd::for_each_vector<V>(
+            width, [&](auto at) { at.store(out, at.load(grad) - exp(at.load(y)) * total); });
+      } else {
+        softmax_gradient_of_row<V>(grad, y, width, out);
+      }
     };
-    pass.send(0, map_rows(grads, pass.output_value(), kernel));
+    return map_rows(grads, output, kernel);
   }
 };
 
-struct LogSoftmax {
-  static constexpr const char* name = "log_softmax";
-  static constexpr Precision precision = Precision::high;
-  int axis = -1;
-
-  Tensor forward(const Tensor& logits) const {
-    REEL_ON_GPU(logits) return gpu::softmax(logits.contiguous(), /*is_log=*/true);
-    if (axis != -1) return softmax_by_columns(logits.contiguous(), axis, /*is_log=*/true);
-    return map_rows(logits.contiguous(), []<class V, class T>(T* y, int64_t width, const T* x) {
-      const auto scale = log_sum_exp<V>(x, width);
-      simd::for_each_vector<V>(width,
-                               [&](auto at) { at.store(y, scale.log_probability(at.load(x))); });
-    });
-  }
-
-  static void save(SaveContext& tape) { tape.save_output(); }
-
-  void backward(BackwardContext& pass) const {
-    if (is_recording()) {
-      return pass.send(0, pass.grad() - exp(pass.output()) * sum(pass.grad(), axis, true));
-    }
-    const Tensor grads = pass.grad().value().contiguous();
-    REEL_ON_GPU(grads)
-      return pass.send(0, gpu::softmax_gradient(grads, pass.output_value(), /*is_log=*/true));
-    if (axis != -1)
-      return pass.send(
-          0, softmax_gradient_by_columns(grads, pass.output_value(), axis, /*is_log=*/true));
-    const auto kernel = []<class V, class T>(T* out, int64_t width, const T* grad, const T* y) {
-      const V total = sum_over_row<V>(width, [&](auto at) { return at.load(grad); });
-      simd::for_each_vector<V>(
-          width, [&](auto at) { at.store(out, at.load(grad) - exp(at.load(y)) * total); });
-    };
-    pass.send(0, map_rows(grads, pass.output_value(), kernel));
-  }
-};
-
-template <class Op>
-Variable along(const Variable& x, int axis) {
+template <bool IsLog>
+Variable softmax_along(const Variable& x, int axis) {
+  using Op = Softmax<IsLog>;
   require_dense(Op::name, x);
   require_float(Op::name, x.value());
   const int rank = x.shape().rank();
   axis = axis_of(x.shape(), axis, Op::name);
   if (rank == 0) return as_own_result(reshape(run_op(Op{}, reshape(x, {1})), {}));
   if (axis == rank - 1) return run_op(Op{}, x);
-  if (x.device().is_cpu() && suits_softmax_by_columns(x.shape(), axis)) return run_op(Op{axis}, x);
+  if (x.device().is_cpu() && SoftmaxByColumns::takes(x.shape(), axis)) return run_op(Op{axis}, x);
   return as_own_result(transpose(run_op(Op{}, transpose(x, axis, -1)), axis, -1));
 }
 
 }  // namespace
 }  // namespace detail
 
-Variable softmax(const Variable& x, int axis) { return detail::along<detail::Softmax>(x, axis); }
+Variable softmax(const Variable& x, int axis) { return detail::softmax_along<false>(x, axis); }
 
-Variable log_softmax(const Variable& x, int axis) {
-  return detail::along<detail::LogSoftmax>(x, axis);
-}
+Variable log_softmax(const Variable& x, int axis) { return detail::softmax_along<true>(x, axis); }
 
 }  // namespace reel

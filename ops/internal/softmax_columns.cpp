@@ -94,12 +94,12 @@ void softmax_gradient_of_columns(const Extents& size, const T* grad, const T* y,
 }  // namespace
 
 // A column is one running sum, so it must be short to be accurate.
-bool suits_softmax_by_columns(const Shape& shape, int axis) {
+bool SoftmaxByColumns::takes(const Shape& shape, int axis) {
   const Extents size = Extents::around(shape, axis);
   return shape.numel() > 0 && size.inner >= 8 && size.length <= 1024;
 }
 
-Tensor softmax_by_columns(const Tensor& logits, int axis, bool is_log) {
+Tensor SoftmaxByColumns::softmax(const Tensor& logits, int axis, bool is_log) {
   Tensor y = Tensor::empty_like(logits);
   visit_real(y.dtype(), [&]<class T>() {
     softmax_of_columns(Extents::around(y.shape(), axis), logits.data<T>(), is_log,
@@ -108,7 +108,7 @@ Tensor softmax_by_columns(const Tensor& logits, int axis, bool is_log) {
   return y;
 }
 
-Tensor softmax_gradient_by_columns(const Tensor& grad, const Tensor& y, int axis, bool is_log) {
+Tensor SoftmaxByColumns::gradient(const Tensor& grad, const Tensor& y, int axis, bool is_log) {
   Tensor result = Tensor::empty_like(y);
   visit_real(y.dtype(), [&]<class T>() {
     softmax_gradient_of_columns(Extents::around(y.shape(), axis), grad.data<T>(), y.data<T>(),

@@ -6,10 +6,11 @@
 // transposed. The tensors are contiguous f32 or f64.
 namespace reel::detail {
 
-bool suits_softmax_by_columns(const Shape& shape, int axis);
-
-Tensor softmax_by_columns(const Tensor& logits, int axis, bool is_log);
-/// From the result y.
-Tensor softmax_gradient_by_columns(const Tensor& grad, const Tensor& y, int axis, bool is_log);
+struct SoftmaxByColumns {
+  static bool takes(const Shape& shape, int axis);
+  static Tensor softmax(const Tensor& logits, int axis, bool is_log);
+  /// From the result y.
+  static Tensor gradient(const Tensor& grad, const Tensor& y, int axis, bool is_log);
+};
 
 }  // namespace reel::detail
