@@ -33,10 +33,7 @@ struct Convolution {
     return result == kImages ? conv_images(geometry, a, b) : conv_filters(geometry, a, b);
   }
 
-  static void save(SaveContext& tape) {
-    if (tape.needs_grad(0)) tape.save_input(1);
-    if (tape.needs_grad(1)) tape.save_input(0);
-  }
+  static void save(SaveContext& tape) { save_factors(tape); }
 
   void backward(BackwardContext& pass) const {
     const std::array given{result == kResponses ? kImages : kResponses,

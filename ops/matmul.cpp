@@ -86,10 +86,7 @@ struct Matmul {
     return c;
   }
 
-  static void save(SaveContext& tape) {
-    if (tape.needs_grad(0)) tape.save_input(1);
-    if (tape.needs_grad(1)) tape.save_input(0);
-  }
+  static void save(SaveContext& tape) { save_factors(tape); }
 
   static void backward(BackwardContext& pass) {
     if (pass.needs_grad(0)) {
@@ -161,7 +158,7 @@ struct Linear {
     return y;
   }
 
-  static void save(SaveContext& tape) { Matmul::save(tape); }
+  static void save(SaveContext& tape) { save_factors(tape); }
 
   void backward(BackwardContext& pass) const {
     const Variable grad = as_matrix(pass.grad());

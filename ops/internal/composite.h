@@ -52,6 +52,12 @@ inline Variable taken_to(Device device, const Variable& x) {
   return !device.is_cpu() && x.defined() && x.device().is_cpu() ? to(x, device) : x;
 }
 
+/// For a product of inputs 0 and 1, each of which is needed only for the other's gradient.
+inline void save_factors(SaveContext& tape) {
+  if (tape.needs_grad(0)) tape.save_input(1);
+  if (tape.needs_grad(1)) tape.save_input(0);
+}
+
 using CompositeForm = FunctionRef<Variable(const std::vector<Variable>& inputs)>;
 
 /// The backward of a fused op that saved all of its inputs, by way of the same function in ordinary
