@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/elementwise.h>
@@ -16,16 +17,13 @@ using detail::fail;
 Tensor scaled_draw(const char* op, Tensor (*draw)(const Shape&, DType, Device), const Shape& shape,
                    double offset, double scale, DType dtype) {
   if (!is_floating(dtype)) fail("{}: the dtype is {}; it must be a float type", op, dtype);
-  const DType drawn = dtype == DType::f64 ? dtype : DType::f32;
-  return (draw(shape, drawn, current_device()) * scale + offset).value().to(dtype);
+  return (draw(shape, detail::widened(dtype), current_device()) * scale + offset).value().to(dtype);
 }
 
 // gain / sqrt(fan), where the fan is fan_in mixed with this share of fan_out.
 double stddev_for(const char* op, const Shape& shape, double gain, double share_of_fan_out) {
   if (shape.rank() < 2) fail("{}: the shape is {}; a weight needs at least two axes", op, shape);
-  if (!detail::is_finite_and_not_negative(gain)) {
-    fail("{}: the gain is {}; it must be finite and not negative", op, gain);
-  }
+  detail::require_non_negative(op, "the gain", gain);
   if (shape.numel() == 0) return 0;
   const double width =
       std::lerp(static_cast<double>(shape[1]), static_cast<double>(shape[0]), share_of_fan_out);

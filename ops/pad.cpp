@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/integers.h>
 #include <reel/ops/conversions.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/internal/picks.h>
@@ -12,8 +13,6 @@ namespace reel {
 namespace detail {
 namespace {
 
-constexpr int64_t kWidest = int64_t{1} << 59;
-
 // The position in an axis of this size that stands in for one that may be outside it.
 int64_t source_of(int64_t position, int64_t size, PadMode mode) {
   if (mode == PadMode::replicate) return std::clamp<int64_t>(position, 0, size - 1);
@@ -24,7 +23,7 @@ int64_t source_of(int64_t position, int64_t size, PadMode mode) {
 Variable pad_axis(Variable x, int axis, int64_t before, int64_t after, const PadOptions& options) {
   int64_t size = x.shape()[axis];
   const Shape given = x.shape();
-  if (std::max(before, after) > kWidest || std::min(before, after) < -size ||
+  if (std::max(before, after) > kMostTensorElements || std::min(before, after) < -size ||
       std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) < -size) {
     fail("pad: the widths {} and {} do not fit axis {} of {}; they may crop at most all of it",
          before, after, axis, x.shape());
@@ -40,7 +39,7 @@ Variable pad_axis(Variable x, int axis, int64_t before, int64_t after, const Pad
     return unslice(x, {axis, start, start + size}, resized(x.shape(), axis, length), options.value);
   }
   const int64_t most = options.mode == PadMode::replicate && size > 0
-                           ? kWidest
+                           ? kMostTensorElements
                            : size - static_cast<int64_t>(options.mode == PadMode::reflect);
   if (std::max(before, after) > most) {
     fail("pad: the widths for axis {} of {} are {} and {}; in this mode they may be at most {}",

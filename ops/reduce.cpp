@@ -11,6 +11,7 @@
 #include <reel/ops/indexing.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/reduction.h>
+#include <reel/ops/internal/shapes.h>
 #include <reel/ops/logic.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
@@ -116,8 +117,7 @@ Variable reduce(const Variable& x, const ReducedAxes& reduction) {
   const Variable unique = merged(x);
   const Variable rows = rows_at(unique, unique.selected_rows().rows());
   if (!std::same_as<Op, Max> || rows.shape() == x.shape()) return of_dense(rows);
-  Shape one_row = x.shape();
-  one_row[0] = 1;
+  const Shape one_row = resized(x.shape(), 0, 1);
   return of_dense(concat({rows, Tensor::zeros(one_row, x.dtype(), x.device())}, 0));
 }
 

@@ -144,9 +144,7 @@ double OneCycle::operator()(int64_t n) const {
 void OneCycle::check() const {
   require_non_negative("OneCycle", "max_lr", max_lr);
   require_positive("OneCycle", "total_steps", total_steps);
-  if (!(pct_start >= 0 && pct_start <= 1)) {
-    fail("OneCycle: pct_start is {}; it must be in [0, 1]", pct_start);
-  }
+  detail::require_chance("OneCycle", "pct_start", pct_start);
   require_positive("OneCycle", "div_factor", div_factor);
   require_positive("OneCycle", "final_div_factor", final_div_factor);
 }

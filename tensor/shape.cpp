@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/integers.h>
 
 namespace reel {
 
@@ -20,13 +21,13 @@ void Shape::fail_axis(int axis, const char* op) const {
 }
 
 int64_t Shape::numel() const {
-  // Leaves room to count in bytes. Empty axes count as 1 here, as they do in strides.
-  constexpr int64_t kMaxElements = int64_t{1} << 59;
+  // Empty axes count as 1 here, as they do in strides.
   int64_t span = 1;
   bool is_empty = false;
   for (const int64_t size : *this) {
     if (size < 0) fail("Shape: {} has a negative size", *this);
-    if (__builtin_mul_overflow(span, std::max<int64_t>(size, 1), &span) || span > kMaxElements) {
+    if (__builtin_mul_overflow(span, std::max<int64_t>(size, 1), &span) ||
+        span > detail::kMostTensorElements) {
       fail("Shape: {} is too large; a tensor has at most 2^59 elements", *this);
     }
     is_empty |= size == 0;

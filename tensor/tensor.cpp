@@ -11,6 +11,7 @@
 #include <reel/backend/cuda/gpu.h>
 #include <reel/backend/memory.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/integers.h>
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/layout.h>
 
@@ -192,13 +193,13 @@ Tensor Tensor::borrow(void* memory, const Shape& shape, std::span<const int64_t>
   if (reinterpret_cast<uintptr_t>(memory) % size_of(dtype) != 0) {
     fail("Tensor::borrow: the pointer to {} is not a multiple of {}", dtype, size_of(dtype));
   }
-  constexpr int64_t kMostElements = int64_t{1} << 59;
   Strides steps{};
   int64_t extent = 1;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == 1) continue;
     steps[axis] = strides[axis];
-    if (steps[axis] < 0 || steps[axis] > (kMostElements - extent) / (shape[axis] - 1)) {
+    if (steps[axis] < 0 ||
+        steps[axis] > (detail::kMostTensorElements - extent) / (shape[axis] - 1)) {
       fail(
           "Tensor::borrow: the strides of {} are {}; they must not be negative, or span more "
           "than 2^59 elements",

@@ -5,6 +5,9 @@
 
 namespace reel::detail {
 
+/// It leaves room to count in bytes.
+inline constexpr int64_t kMostTensorElements = int64_t{1} << 59;
+
 /// For `value >= 0` and `divisor > 0`.
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
