@@ -17,7 +17,7 @@ constinit thread_local ThreadPools thread_pools{};
 
 namespace {
 
-constexpr size_t kMaxLinesPerThread = cache_lines(size_t{128} << 20);
+constexpr size_t kMostLinesPerThread = cache_lines(size_t{128} << 20);
 
 constinit thread_local bool thread_is_exiting = false;
 
@@ -54,7 +54,7 @@ void free_block_without_room(void* block, size_t bytes) noexcept {
   if (thread_is_exiting || !memory_is_reused()) return std::free(block);
   thread_local const DrainAtExit drain_at_exit;
   drain_thread_pools();
-  thread_pools.room = kMaxLinesPerThread;
+  thread_pools.room = kMostLinesPerThread;
   free_block(block, bytes);
 }
 

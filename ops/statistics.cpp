@@ -16,27 +16,28 @@ namespace detail {
 namespace {
 
 // Multiplies halves until one is left. It never divides, so its derivatives hold at zeros.
-Variable product_by_halves(const Variable& x, const ReducedAxes& reduced) {
+Variable product_by_halves(const Variable& x, const ReducedAxes& reduction) {
   Variable rest = x;
   for (int axis = 0; axis < x.shape().rank(); ++axis) {
-    while (reduced.axes[axis] && rest.shape()[axis] > 1) {
+    while (reduction.axes[axis] && rest.shape()[axis] > 1) {
       const int64_t half = rest.shape()[axis] / 2;
       const Variable odd_one = slice(rest, axis, 2 * half, INT64_MAX);
       rest = slice(rest, axis, 0, half) * slice(rest, axis, half, 2 * half);
       if (odd_one.shape()[axis] > 0) rest = concat({rest, odd_one}, axis);
     }
   }
-  return reshape(rest, reduced.result_shape(x.shape()));
+  return reshape(rest, reduction.result_shape(x.shape()));
 }
 
 struct Prod {
   static constexpr const char* name = "prod";
   static constexpr Precision precision = Precision::high;
-  ReducedAxes reduced;
+  ReducedAxes reduction;
 
   Tensor forward(const Tensor& x) const {
-    if (x.numel() == 0) return Tensor::ones(reduced.result_shape(x.shape()), x.dtype(), x.device());
-    return product_by_halves(x, reduced).value().clone();
+    if (x.numel() == 0)
+      return Tensor::ones(reduction.result_shape(x.shape()), x.dtype(), x.device());
+    return product_by_halves(x, reduction).value().clone();
   }
   static void save(SaveContext& tape) {
     tape.save_input(0);
@@ -46,8 +47,8 @@ struct Prod {
     const Tensor has_zero = any(pass.input_value(0) == 0);
     const Variable x = pass.input(0);
     const auto quotient_by = [&](const Variable& divisor) {
-      return reduced.align(pass.grad(), x.shape()) *
-             (reduced.align(pass.output(), x.shape()) / divisor);
+      return reduction.align(pass.grad(), x.shape()) *
+             (reduction.align(pass.output(), x.shape()) / divisor);
     };
     // Asking a GPU which case it is would mean waiting, so there one of two gradients is zero.
     if (!x.device().is_cpu() && x.shape().numel() > 0) {
@@ -56,7 +57,7 @@ struct Prod {
       return pass.send(0, quotient_by(x));
     }
     backward_through(pass, [&](const auto& inputs) {
-      return product_by_halves(where(has_zero, inputs[0], 1), reduced);
+      return product_by_halves(where(has_zero, inputs[0], 1), reduction);
     });
   }
 };
@@ -103,10 +104,10 @@ Variable stddev(const Variable& x, const Axes& axes, bool keepdim, double correc
 
 Variable logsumexp(const Variable& x, const Axes& axes, bool keepdim) {
   constexpr const char* kOp = "logsumexp";
-  const detail::ReducedAxes reduced = detail::ReducedAxes::of(kOp, x, axes, keepdim);
+  const detail::ReducedAxes reduction = detail::ReducedAxes::of(kOp, x, axes, keepdim);
   const auto function = [&](const Variable& wide) {
-    const Tensor largest =
-        fold(detail::Fold::max, wide.value(), reduced.axes, reduced.shape_after(x.shape(), true));
+    const Tensor largest = fold(detail::Fold::max, wide.value(), reduction.axes,
+                                reduction.shape_after(x.shape(), true));
     const Variable shift = where(isinf(largest), 0, largest);
     const Variable total = sum(exp(wide - shift), axes, keepdim);
     return log(total) + reshape(shift, total.shape());
