@@ -60,7 +60,7 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   }
 }
 
-size_t OptimizerCore::add_group(const char* op, std::vector<Variable> params, const Group& group) {
+void OptimizerCore::add_group(const char* op, std::vector<Variable> params, const Group& group) {
   require_free(op);
   check(group.options.clip);
   check(group.options.regularizer);
@@ -83,7 +83,6 @@ size_t OptimizerCore::add_group(const char* op, std::vector<Variable> params, co
   }
   if (global != nullptr) global_limits_.emplace(global->group, global->max_norm);
   skips_non_finite_ |= group.options.on_non_finite == optim::OnNonFinite::skip;
-  return groups_.size() - 1;
 }
 
 OptimizerCore::Group& OptimizerCore::group(const char* op, size_t index) {

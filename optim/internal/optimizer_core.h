@@ -47,7 +47,7 @@ class OptimizerCore {
 
   /// All or nothing. One that is in that group already is left as it is.
   void add(const char* op, std::vector<Variable> params, size_t group);
-  size_t add_group(const char* op, std::vector<Variable> params, const Group& group);
+  void add_group(const char* op, std::vector<Variable> params, const Group& group);
 
   Group& group(const char* op, size_t index);
   std::span<Group> groups() { return groups_; }

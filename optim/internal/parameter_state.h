@@ -29,7 +29,7 @@ class ParameterState {
 
   /// Points an update at its arrays, for its next step at this rate. One that `defers` is for
   /// listed rows, and the others are to catch up later.
-  void prepare(Update& update, double lr, bool defers = false);
+  void prepare(Update& update, double lr, bool defers);
   void count_update();
   void take_back_update() { --updates_; }
   int64_t updates() const { return updates_; }

@@ -150,12 +150,12 @@ void SpanDriver::add(const Update& update, int64_t begin, int64_t end,
 
 // Calls `body(begin, end)` on ranges of spans that hold about equal work.
 template <class Body>
-void SpanDriver::share_out(int64_t grain, const Body& body) const {
+void SpanDriver::share_out(const Body& body) const {
   const auto first_span_from = [&](int64_t work) {
     return static_cast<size_t>(std::lower_bound(starts_.begin(), starts_.end(), work) -
                                starts_.begin());
   };
-  parallel_for(work_, grain, [&](int64_t begin, int64_t end) {
+  parallel_for(work_, kGrain, [&](int64_t begin, int64_t end) {
     body(first_span_from(begin), first_span_from(end));
   });
 }
@@ -163,7 +163,7 @@ void SpanDriver::share_out(int64_t grain, const Body& body) const {
 template <class Measure>
 std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& measure_span) {
   squares_of_spans_.resize(spans_.size() * sums_for_each);
-  share_out(kGrain, [&](size_t begin, size_t end) {
+  share_out([&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i)
       measure_span(spans_[i], &squares_of_spans_[i * sums_for_each]);
   });
@@ -199,7 +199,7 @@ void SpanDriver::update() const {
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::update(updates_);
   }
-  share_out(kGrain, [&](size_t begin, size_t end) {
+  share_out([&](size_t begin, size_t end) {
     const FlushDenormals flush;
     for (std::span rest = std::span(spans_).subspan(begin, end - begin); !rest.empty();) {
       const Update& first = *rest.front().update;

@@ -28,7 +28,7 @@ class SpanDriver {
   void cut_all_rows(const Update& update);
   void add(const Update& update, int64_t begin, int64_t end, std::span<const int64_t> ids);
   template <class Body>
-  void share_out(int64_t grain, const Body& body) const;
+  void share_out(const Body& body) const;
   template <class Measure>
   std::span<long double> measure(size_t sums_for_each, const Measure& measure_span);
 
