@@ -141,8 +141,7 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
   if (!std::isfinite(squares)) {
     is_finite_ = false;
     if (skips) return {};
-    fail("{}: {}, so nothing was changed; to go on past such steps, use OnNonFinite::skip",
-         settings.op, gradient_is_not_finite(param, std::isnan(squares)));
+    fail_non_finite_step(settings.op, gradient_is_not_finite(param, std::isnan(squares)));
   }
   if (clips)
     stages.scales = scales_within(options_.local_grad_clip_norm.value() / std::sqrt(link_->size()),

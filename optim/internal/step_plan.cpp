@@ -52,6 +52,11 @@ std::string norms_are_not_finite(const Updater& updater, const Variable& param) 
                      updater.facts().name, describe(param));
 }
 
+void fail_non_finite_step(const char* op, const std::string& finding) {
+  fail("{}: {}, so nothing was changed; to go on past such steps, use OnNonFinite::skip", op,
+       finding);
+}
+
 void require_no_global_norm(const optim::Clip& clip, const Variable& param) {
   if (!std::holds_alternative<optim::ClipByGlobalNorm>(clip)) return;
   fail(
@@ -127,8 +132,8 @@ bool StepPlan::refuse_non_finite(const std::string& finding) const {
         settings_.op, finding);
   }
   const bool is_step = updates_.front().updater != nullptr;
-  fail("{}: {}, so nothing was changed{}", settings_.op, finding,
-       is_step ? "; to go on past such steps, use OnNonFinite::skip" : "");
+  if (is_step) fail_non_finite_step(settings_.op, finding);
+  fail("{}: {}, so nothing was changed", settings_.op, finding);
 }
 
 bool StepPlan::can_run_unattended() const {

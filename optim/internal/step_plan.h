@@ -95,6 +95,7 @@ class StepPlan {
 /// What made a step stop, for its error.
 std::string gradient_is_not_finite(const Variable& param, bool is_nan);
 std::string norms_are_not_finite(const Updater& updater, const Variable& param);
+[[noreturn]] void fail_non_finite_step(const char* op, const std::string& finding);
 
 /// Throws if this clip is by a global norm, which cannot run inside backward.
 void require_no_global_norm(const optim::Clip& clip, const Variable& param);
