@@ -113,7 +113,7 @@ std::vector<size_t> Compression::to_compress(const std::string& call,
     uint8_t forms = kAbsent;
     for (const Parcel& parcel : all) forms |= parcel.front().data<uint8_t>()[i];
     const bool fits = compressed_updates_[i] > 0 ? forms != kAbsent : has_begun && forms == kDense;
-    if (fits && is_large(entry(i), core().groups()[entry(i).group])) indices.push_back(i);
+    if (fits && is_large(entry(i), group_of(i))) indices.push_back(i);
   }
   return indices;
 }
@@ -160,9 +160,8 @@ optim::StepResult Compression::step(const StepSettings& settings, GradientOf gra
   link_->guard([&] {
     std::vector<Variable> gradients;
     for (size_t i = 0; i < partitions_.size(); ++i) {
-      const Variable gradient = entry(i).annex->trainable ? gradient_of(entry(i)) : Variable();
-      gradients.push_back(gradient.defined() ? gradient.detach() : gradient);
-      partitions_[i].device = entry(i).state.param().device();
+      gradients.push_back(gradient_to_send(i, gradient_of));
+      partitions_[i].device = param(i).device();
     }
     is_finite_ = true;
     std::vector<Compressed> compressed;
@@ -174,9 +173,8 @@ optim::StepResult Compression::step(const StepSettings& settings, GradientOf gra
     const double sparsity = sparsity_at(core().applied_steps(), options_);
     StepSettings with_peers = settings;
     with_peers.peers = this;
-    result = core().step_here(with_peers, core().entries(), [&](Entry& each) {
-      return gradients[&each - core().entries().data()];
-    });
+    result = core().step_here(with_peers, core().entries(),
+                              [&](Entry& each) { return gradients[index_of(each)]; });
     if (compressed.empty()) return;
     result.grad_norm = {};  // It would leave those out.
     if (result.applied) update(compressed, sparsity);
@@ -185,10 +183,10 @@ optim::StepResult Compression::step(const StepSettings& settings, GradientOf gra
 }
 
 const Tensor& Compression::unsent_of(size_t index) {
-  const Variable& param = entry(index).state.param();
+  const Device device = param(index).device();
   Tensor& unsent = unsent_[index];
-  return unsent = unsent.defined() ? unsent.to(param.device())
-                                   : Tensor::zeros(param.shape(), DType::f32, param.device());
+  return unsent = unsent.defined() ? unsent.to(device)
+                                   : Tensor::zeros(param(index).shape(), DType::f32, device);
 }
 
 Parcel Compression::take_largest(const Compressed& each, double sparsity) {
@@ -222,7 +220,7 @@ void Compression::update(std::span<const Compressed> compressed, double sparsity
   const TagScope tag("update");
   Parcel own;
   std::vector<Variable> params;
-  for (const Compressed& each : compressed) params.push_back(entry(each.index).state.param());
+  for (const Compressed& each : compressed) params.push_back(param(each.index));
   const auto compress = [&] {
     for (const Compressed& each : compressed)
       std::ranges::move(take_largest(each, sparsity), std::back_inserter(own));
@@ -240,7 +238,7 @@ void Compression::update(std::span<const Compressed> compressed, double sparsity
       for (const Parcel& parcel : all)
         terms.emplace_back(
             SelectedRows(column.numel(), parcel[2 * i], parcel[2 * i + 1].to(column.device())));
-      const double rate = core().groups()[each.group].rate * each.annex->lr_scale;
+      const double rate = group_of(compressed[i].index).rate * each.annex->lr_scale;
       add_rows_into(column, (sum_over(terms, link_->size()) * -rate).selected_rows());
       each.state.count_update();
       ++compressed_updates_[compressed[i].index];
@@ -252,8 +250,8 @@ void Compression::update(std::span<const Compressed> compressed, double sparsity
 void Compression::list_state(State& state, const std::vector<std::string>& names) {
   state.share_among(link_);
   for (size_t i = 0; i < names.size(); ++i) {
-    if (!is_large(entry(i), core().groups()[entry(i).group])) continue;
-    const Shape& shape = entry(i).state.param().shape();
+    if (!is_large(entry(i), group_of(i))) continue;
+    const Shape& shape = param(i).shape();
     state.add_whole("DGC." + names[i], [&] {
       const bool has_begun = state.add_count("updates", compressed_updates_[i]) > 0;
       if (!has_begun) state.on_load([this, i] { unsent_[i] = {}; });

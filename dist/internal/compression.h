@@ -24,7 +24,6 @@ class Compression final : public Team, private Peers {
     Variable gradient;  ///< The paper's h.
   };
 
-  Entry& entry(size_t index) const { return core().entries()[index]; }
   bool is_large(const Entry& entry, const OptimizerCore::Group& group) const;
   std::vector<size_t> to_compress(const std::string& call,
                                   std::span<const Variable> gradients) const;

@@ -185,19 +185,17 @@ StepSettings Servers::adopt_step(const Request& request) {
 }
 
 Variable Servers::checked_gradient(const char* op, size_t index, GradientOf gradient_of) const {
-  Entry& each = entry(index);
   const Variable& whole = param(index);
-  if (!is_table(whole) && !each.state.part().value().shares_storage_with(whole.value()))
+  if (!is_table(whole) && !entry(index).state.part().value().shares_storage_with(whole.value()))
     fail("{}: {} has been moved, and is on {}; move the model before a ShardedOptimizer is made",
          op, describe(whole), whole.device());
-  if (partitions_[index].shares().size() > 1 &&
-      !can_be_split(whole, core().groups()[each.group].options))
+  if (partitions_[index].shares().size() > 1 && !can_be_split(whole, group_of(index).options))
     fail_split(op, whole);
-  const Variable gradient = each.annex->trainable ? gradient_of(each) : Variable();
+  Variable gradient = gradient_to_send(index, gradient_of);
   if (is_table(whole) && gradient.is_dense())
     fail("{}: the table {} has a dense gradient; only embedding and embedding_bag can read it", op,
          describe(whole));
-  return gradient.defined() ? gradient.detach() : gradient;
+  return gradient;
 }
 
 optim::StepResult Servers::step(const StepSettings& settings, GradientOf gradient_of) {
@@ -218,21 +216,20 @@ optim::StepResult Servers::step(const StepSettings& settings, GradientOf gradien
 optim::StepResult Servers::run_step(const std::string& call, StepSettings settings,
                                     std::span<const Variable> gradients) {
   const NoGrad no_grad;
+  const std::vector<Variable> params = core().parameters();
   std::vector<Variable> means;
   const auto send = [&] {
     means = average_shares(cluster_->link(), call, cluster_->trainers(), partitions_, gradients);
   };
-  traced(OpRole::rpc, "send", send, core().parameters());
+  traced(OpRole::rpc, "send", send, params);
   stepped_.clear();
   for (size_t i = 0; i < means.size(); ++i) {
     if (means[i].defined()) stepped_.push_back(i);
   }
   settings.peers = this;
-  const optim::StepResult result = core().step_here(settings, core().entries(), [&](Entry& each) {
-    return std::move(means[&each - core().entries().data()]);
-  });
-  if (result.applied)
-    traced(OpRole::rpc, "recv", [&] { return_parameters(); }, core().parameters());
+  const optim::StepResult result = core().step_here(
+      settings, core().entries(), [&](Entry& each) { return std::move(means[index_of(each)]); });
+  if (result.applied) traced(OpRole::rpc, "recv", [&] { return_parameters(); }, params);
   return result;
 }
 

@@ -27,8 +27,6 @@ class Servers final : public Team, private Peers {
   void list_state(State& state, const std::vector<std::string>& names) override;
 
  private:
-  Entry& entry(size_t index) const { return core().entries()[index]; }
-  const Variable& param(size_t index) const { return entry(index).state.param(); }
   Spread spread_of(size_t index, size_t slot);
   void answer(const Request& request);
 

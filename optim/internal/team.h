@@ -28,6 +28,19 @@ class Team {
 
  protected:
   OptimizerCore& core() const { return core_; }
+  Entry& entry(size_t index) const { return core_.entries()[index]; }
+  size_t index_of(const Entry& each) const { return &each - core_.entries().data(); }
+  const Variable& param(size_t index) const { return entry(index).state.param(); }
+  const OptimizerCore::Group& group_of(size_t index) const {
+    return core_.groups()[entry(index).group];
+  }
+
+  /// Detached, and undefined if it has none or is not trainable.
+  Variable gradient_to_send(size_t index, GradientOf gradient_of) const {
+    const Variable gradient =
+        entry(index).annex->trainable ? gradient_of(entry(index)) : Variable();
+    return gradient.defined() ? gradient.detach() : gradient;
+  }
 
  private:
   OptimizerCore& core_;
