@@ -75,6 +75,10 @@ class RemoteTable {
 
 /// Null for any other variable.
 RemoteTable* remote_table(const Variable& x);
+/// Whether it is such a table, or is to become one.
+inline bool needs_servers(const Variable& x) {
+  return remote_table(x) != nullptr || x.attributes().is_distributed;
+}
 /// Frees what the variable held.
 void make_remote(Variable x, std::shared_ptr<RemoteTable> table);
 void require_local(const char* op, const Variable& x, const char* advice);

@@ -106,19 +106,22 @@ std::string fact_of(const Variable& variable) {
                      variable.dtype(), variable.shape());
 }
 
-Facts facts_of(const OptimizerCore::Group& group, std::span<const OptimizerCore::Entry> entries) {
+void start_alike(Link& link, const char* op, const OptimizerCore::Group& group,
+                 std::span<const OptimizerCore::Entry> added, const std::vector<Variable>& copied) {
   const Options& options = group.options;
   Facts facts{
       text_of(*group.updater), text_of(options.clip), text_of(options.regularizer),
       options.sparse == SparseUpdate::lazy ? "lazy updates" : "exact updates",
       options.on_non_finite == OnNonFinite::skip ? "OnNonFinite::skip" : "OnNonFinite::fail"};
-  for (const OptimizerCore::Entry& entry : entries) {
+  for (const OptimizerCore::Entry& entry : added) {
     const Variable& param = entry.state.param();
     facts.push_back(fact_of(param) + (entry.state.decays() ? "" : " without the rule's decay"));
     facts.push_back(fmt::format("{} and {} of {}'s own", text_of(clip_of(param)),
                                 text_of(regularizer_of(param)), describe(param)));
   }
-  return facts;
+  require_same(link, op, facts);
+  if (!added.empty()) link.connect_gpus(added.front().state.param().device());
+  copy_from_first(link, op, copied);
 }
 
 std::string step_call(OptimizerCore& core, const StepSettings& settings) {

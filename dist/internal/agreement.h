@@ -17,8 +17,10 @@ void require_same(Link& link, const char* op, const Facts& facts);
 
 /// Its name, dtype and shape, and whether it is distributed.
 std::string fact_of(const Variable& variable);
-/// Its rule and options, and then each entry's parameter.
-Facts facts_of(const OptimizerCore::Group& group, std::span<const OptimizerCore::Entry> entries);
+/// For entries that join a group: checks that all ranks have the same rule, options and parameters,
+/// connects their GPUs, and overwrites each of `copied` with rank 0's.
+void start_alike(Link& link, const char* op, const OptimizerCore::Group& group,
+                 std::span<const OptimizerCore::Entry> added, const std::vector<Variable>& copied);
 
 /// The call of a step. It holds a digest of all that may change between steps.
 std::string step_call(OptimizerCore& core, const StepSettings& settings);

@@ -80,23 +80,19 @@ bool Compression::is_large(const Entry& entry, const OptimizerCore::Group& group
 }
 
 void Compression::admit(const char* op, std::span<Entry> added, const OptimizerCore::Group& group) {
-  link_->guard([&] {
-    std::vector<Variable> params;
-    for (const Entry& entry : added) {
-      const Variable& param = params.emplace_back(entry.state.param());
-      if (param.attributes().is_distributed || remote_table(param) != nullptr)
-        fail("{}: {} is distributed, which needs servers; use a ShardedOptimizer", op,
-             describe(param));
-      if (is_large(entry, group)) require_no_clip(op, param, group.options);
-    }
-    require_same(*link_, op, facts_of(group, added));
-    if (!params.empty()) link_->connect_gpus(params.front().device());
-    copy_from_first(*link_, op, params);
-    partitions_.erase(partitions_.begin() + std::ssize(core().entries()), partitions_.end());
-    std::ranges::move(balanced_partitions(params, link_->size()), std::back_inserter(partitions_));
-    compressed_updates_.resize(partitions_.size());
-    unsent_.resize(partitions_.size());
-  });
+  std::vector<Variable> params;
+  for (const Entry& entry : added) {
+    const Variable& param = params.emplace_back(entry.state.param());
+    if (needs_servers(param))
+      fail("{}: {} is distributed, which needs servers; use a ShardedOptimizer", op,
+           describe(param));
+    if (is_large(entry, group)) require_no_clip(op, param, group.options);
+  }
+  start_alike(*link_, op, group, added, params);
+  partitions_.erase(partitions_.begin() + std::ssize(core().entries()), partitions_.end());
+  std::ranges::move(balanced_partitions(params, link_->size()), std::back_inserter(partitions_));
+  compressed_updates_.resize(partitions_.size());
+  unsent_.resize(partitions_.size());
 }
 
 // Once a parameter has been compressed its velocities differ, so it stays so.

@@ -69,47 +69,43 @@ Servers::~Servers() {
 
 void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore::Group& group) {
   Link& link = cluster_->link();
-  link.guard([&] {
-    std::vector<Variable> in_blocks;
-    std::vector<Variable> kept_whole;
-    for (const Entry& entry : added) {
-      const Variable& param = entry.state.param();
-      const bool splits = can_be_split(param, group.options);
-      if (is_table(param) || param.attributes().is_distributed) {
-        ServedTable::require_placeable(op, param, *cluster_);
-        if (!splits) fail_split(op, param);
-        continue;
-      }
-      in_blocks.push_back(param);
-      if (!splits) kept_whole.push_back(param);
+  std::vector<Variable> in_blocks;
+  std::vector<Variable> kept_whole;
+  for (const Entry& entry : added) {
+    const Variable& param = entry.state.param();
+    const bool splits = can_be_split(param, group.options);
+    if (needs_servers(param)) {
+      ServedTable::require_placeable(op, param, *cluster_);
+      if (!splits) fail_split(op, param);
+      continue;
     }
-    require_same(link, op, facts_of(group, added));
-    if (!added.empty()) link.connect_gpus(added.front().state.param().device());
-    copy_from_first(link, op, in_blocks);
+    in_blocks.push_back(param);
+    if (!splits) kept_whole.push_back(param);
+  }
+  start_alike(link, op, group, added, in_blocks);
 
-    size_t planned = plan_.size();
-    plan_.add(in_blocks, kept_whole);
-    size_t index = core().entries().size();
-    partitions_.erase(partitions_.begin() + static_cast<int64_t>(index), partitions_.end());
-    versions_on_servers_.resize(index);
-    for (Entry& entry : added) {
-      const Variable& param = entry.state.param();
-      Tensor part;
-      if (is_table(param) || param.attributes().is_distributed) {
-        partitions_.push_back(
-            Partition::interleaved(param, cluster_->servers(), cluster_->first_server()));
-        part = ServedTable::place(op, param, cluster_, index);
-      } else {
-        partitions_.push_back(
-            Partition::of_blocks(param, plan_.blocks_of(planned++), cluster_->first_server()));
-        const Share* share = partitions_.back().share_of(link.rank());
-        part = (share == nullptr ? Share() : *share).in(param.value());
-      }
-      entry.state.confine_to(part, [this, index](size_t slot) { return spread_of(index, slot); });
-      versions_on_servers_.push_back(param.value().version());
-      ++index;
+  size_t planned = plan_.size();
+  plan_.add(in_blocks, kept_whole);
+  size_t index = core().entries().size();
+  partitions_.erase(partitions_.begin() + static_cast<int64_t>(index), partitions_.end());
+  versions_on_servers_.resize(index);
+  for (Entry& entry : added) {
+    const Variable& param = entry.state.param();
+    Tensor part;
+    if (needs_servers(param)) {
+      partitions_.push_back(
+          Partition::interleaved(param, cluster_->servers(), cluster_->first_server()));
+      part = ServedTable::place(op, param, cluster_, index);
+    } else {
+      partitions_.push_back(
+          Partition::of_blocks(param, plan_.blocks_of(planned++), cluster_->first_server()));
+      const Share* share = partitions_.back().share_of(link.rank());
+      part = (share == nullptr ? Share() : *share).in(param.value());
     }
-  });
+    entry.state.confine_to(part, [this, index](size_t slot) { return spread_of(index, slot); });
+    versions_on_servers_.push_back(param.value().version());
+    ++index;
+  }
 }
 
 Spread Servers::spread_of(size_t index, size_t slot) {

@@ -20,6 +20,7 @@ class Team {
   /// All of its processes.
   virtual Crew& crew() const = 0;
   /// Checks entries that are about to follow the core's others, and may confine each to a part.
+  /// It is called under the crew's guard.
   virtual void admit(const char* op, std::span<Entry> added, const OptimizerCore::Group& group) = 0;
   /// Through `OptimizerCore::step_here`.
   virtual optim::StepResult step(const StepSettings& settings, GradientOf gradient_of) = 0;
