@@ -95,8 +95,7 @@ void State::add(const std::string& name, std::string& text) {
 
 void State::add(const std::string& name, Generator& generator) {
   Generator::Words words = generator.words();
-  const Tensor own =
-      Tensor::from(std::vector<int64_t>(words.begin(), words.end()), {3}, Device::cpu());
+  const Tensor own = detail::as_tensor(std::vector<int64_t>(words.begin(), words.end()));
   const Tensor saved = offer(path_of(name), own, /*has_any_length=*/false);
   if (!saved.defined()) return;
   std::copy_n(saved.data<int64_t>(), words.size(), words.begin());

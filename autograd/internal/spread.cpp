@@ -33,8 +33,7 @@ bool is_stand_in(const Tensor& tensor) {
 }
 
 Tensor as_bytes(const std::string& text) {
-  return Tensor::from(std::vector<uint8_t>(text.begin(), text.end()), {std::ssize(text)},
-                      Device::cpu());
+  return as_tensor(std::vector<uint8_t>(text.begin(), text.end()));
 }
 
 std::string as_text(const Tensor& bytes) {

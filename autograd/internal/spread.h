@@ -34,6 +34,12 @@ class Crew {
 Tensor stand_in(const Shape& shape, DType dtype, Device device = Device::cpu());
 bool is_stand_in(const Tensor& tensor);
 
+/// A vector on the CPU.
+template <class T>
+Tensor as_tensor(const std::vector<T>& values) {
+  return Tensor::from(values, {std::ssize(values)}, Device::cpu());
+}
+
 Tensor as_bytes(const std::string& text);
 std::string as_text(const Tensor& bytes);
 

@@ -83,7 +83,7 @@ std::vector<Variable> average_shares(Link& link, const std::string& call, int tr
   if (link.rank() < trainers) {
     std::vector<bool> is_there;
     for (const Variable& gradient : gradients) is_there.push_back(gradient.defined());
-    outgoing.assign(link.size(), {Tensor::from(is_there, {std::ssize(is_there)}, Device::cpu())});
+    outgoing.assign(link.size(), {as_tensor(is_there)});
     for (size_t i = 0; i < partitions.size(); ++i)
       add_shares_of(gradients[i], partitions[i], outgoing);
   }

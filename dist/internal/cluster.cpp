@@ -40,7 +40,7 @@ void Cluster::request(const std::string& call, const Request& request,
   for (int server = trainers_; server < link_->size() && link_->rank() == 0; ++server) {
     Parcel& parcel = outgoing[server] = request.extras;
     if (extras_for) extras_for(server, parcel);
-    parcel.push_back(Tensor::from(fields, {std::ssize(fields)}, Device::cpu()));
+    parcel.push_back(as_tensor(fields));
   }
   try {
     link_->exchange(call + kOfServers, std::move(outgoing));

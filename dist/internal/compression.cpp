@@ -101,8 +101,7 @@ std::vector<size_t> Compression::to_compress(const std::string& call,
   std::vector<uint8_t> own;
   own.reserve(gradients.size());
   for (const Variable& gradient : gradients) own.push_back(form_of(gradient));
-  const std::vector<Parcel> all =
-      link_->all_gather(call, {Tensor::from(own, {std::ssize(own)}, Device::cpu())});
+  const std::vector<Parcel> all = link_->all_gather(call, {as_tensor(own)});
   std::vector<size_t> indices;
   const bool has_begun = core().applied_steps() >= options_.rampup_begin_step;
   for (size_t i = 0; i < own.size(); ++i) {
@@ -203,8 +202,7 @@ Parcel Compression::take_largest(const Compressed& each, double sparsity) {
       std::max<int64_t>(1, std::llround(static_cast<double>(size) * (1 - sparsity)));
   const Tensor column = v.value().reshape({size, 1}).to(Device::cpu());
   const Tensor indices =
-      Tensor::from(indices_of_largest({column.data<float>(), static_cast<size_t>(size)}, count),
-                   {count}, Device::cpu());
+      as_tensor(indices_of_largest({column.data<float>(), static_cast<size_t>(size)}, count));
   const Tensor values = take_rows(column, indices);
   for (const Variable& sum : {u, v})
     overwrite_rows(sum.value().reshape({size, 1}), indices,

@@ -66,10 +66,9 @@ std::vector<Partition::Found> Partition::sort_out(const Tensor& ids) const {
     positions[index].push_back(position++);
   }
   std::vector<Found> found;
+  found.reserve(shares_.size());
   for (size_t i = 0; i < shares_.size(); ++i) {
-    const Shape count{std::ssize(places[i])};
-    found.push_back({Tensor::from(places[i], count, Device::cpu()),
-                     Tensor::from(positions[i], count, Device::cpu())});
+    found.push_back({as_tensor(places[i]), as_tensor(positions[i])});
   }
   return found;
 }

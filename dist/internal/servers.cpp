@@ -256,8 +256,7 @@ void Servers::on_updated(std::span<const Update> updates) {
     if (update.rows != Update::Rows::listed || !update.device.is_cpu() ||
         is_table(param(stepped_[i])))
       continue;
-    changed_rows_[i] = Tensor::from(std::vector(update.ids.begin(), update.ids.end()),
-                                    {std::ssize(update.ids)}, Device::cpu());
+    changed_rows_[i] = as_tensor(std::vector(update.ids.begin(), update.ids.end()));
   }
 }
 

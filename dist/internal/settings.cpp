@@ -5,7 +5,7 @@ namespace reel::detail {
 Tensor counts_of(OptimizerCore& core) {
   std::vector<int64_t> counts{core.applied_steps()};
   for (const OptimizerCore::Entry& entry : core.entries()) counts.push_back(entry.state.updates());
-  return Tensor::from(counts, {std::ssize(counts)}, Device::cpu());
+  return as_tensor(counts);
 }
 
 void adopt_counts(OptimizerCore& core, const Tensor& counts) {
@@ -23,7 +23,7 @@ Tensor settings_of(OptimizerCore& core, const StepSettings& step) {
     numbers.insert(numbers.end(),
                    {annex.lr_scale, annex.trainable ? 1.0 : 0.0, annex.need_clip ? 1.0 : 0.0});
   }
-  return Tensor::from(numbers, {std::ssize(numbers)}, Device::cpu());
+  return as_tensor(numbers);
 }
 
 StepSettings adopt_settings(OptimizerCore& core, const char* op, const Tensor& settings) {

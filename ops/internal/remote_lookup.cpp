@@ -56,7 +56,7 @@ Tensor FetchedRows::renumber(const char* op, int64_t height, const Tensor& remot
     local_ids[place] = std::ssize(unique) - 1;
     if (id == padding) padding_id = local_ids[place];
   }
-  return Tensor::from(unique, {std::ssize(unique)}, Device::cpu());
+  return as_tensor(unique);
 }
 
 }  // namespace reel::detail
