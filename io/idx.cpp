@@ -38,10 +38,9 @@ const ElementType& element_type(const InputFile& file, const Word& magic) {
   for (const ElementType& type : kElementTypes) {
     if (magic[0] == 0 && magic[1] == 0 && magic[2] == type.code) return type;
   }
-  file.fail(fmt::format(
-      "is not an IDX file: it starts with the bytes {:02x} {:02x} {:02x} {:02x}{}", magic[0],
-      magic[1], magic[2], magic[3],
-      detail::guess_other_format({reinterpret_cast<const char*>(magic.data()), magic.size()})));
+  file.fail(
+      fmt::format("is not an IDX file: it starts with the bytes {:02x} {:02x} {:02x} {:02x}{}",
+                  magic[0], magic[1], magic[2], magic[3], detail::guess_other_format(file)));
 }
 
 Shape read_shape(InputFile& file, int rank) {

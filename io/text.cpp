@@ -4,6 +4,7 @@
 
 #include <reel/base/internal/fail.h>
 #include <reel/io/internal/input_file.h>
+#include <reel/io/internal/other_formats.h>
 
 namespace reel::io {
 
@@ -21,11 +22,14 @@ std::string read_text(const std::string& path) {
       file.fail("is in UTF-16 or UTF-32; save it as UTF-8");
     }
     if (const size_t zero = text.find('\0', start); zero != std::string::npos) {
-      file.fail(fmt::format("has a zero byte at offset {}; it must be UTF-8 text, plain or gzipped",
-                            zero));
+      file.fail(
+          fmt::format("has a zero byte at offset {}; it must be UTF-8 text, plain or gzipped{}",
+                      zero, detail::guess_binary_format(text)));
     }
   }
   if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
+  if (detail::is_lfs_pointer(text))
+    file.fail("is a Git LFS pointer, and not the text itself; run git lfs pull");
   return text;
 }
 

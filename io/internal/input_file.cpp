@@ -48,6 +48,12 @@ size_t InputFile::read(void* to, size_t bytes) {
   return got;
 }
 
+std::string InputFile::first_bytes(size_t bytes) const {
+  std::string start(bytes, '\0');
+  start.resize(InputFile(op_, path_).read(start.data(), bytes));
+  return start;
+}
+
 size_t InputFile::read_stored(void* to, size_t bytes) {
   const size_t got = std::fread(to, 1, bytes, file_.get());
   if (std::ferror(file_.get()) != 0) fail(fmt::format("cannot be read: {}", system_reason()));

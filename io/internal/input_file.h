@@ -26,6 +26,9 @@ class InputFile {
   /// gzip data; the checksum is verified when a read reaches the end.
   size_t read(void* to, size_t bytes);
 
+  /// At most that many, unpacked, from the start of the file. `read` keeps its place.
+  std::string first_bytes(size_t bytes) const;
+
   bool is_empty() const { return size_ == 0; }
   /// If fewer than `bytes` are left to read, how many, in words. So a header's false claim can be
   /// refused before it costs memory. Of gzip data, a claim below 64 MiB is not looked into.

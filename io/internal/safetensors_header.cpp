@@ -160,7 +160,7 @@ uint64_t read_length(InputFile& file) {
     file.fail(
         fmt::format("is not a safetensors file: it starts with {}, and not with the length of a "
                     "header of at most 100 MB{}",
-                    length, guess_other_format({start.data(), start.size()})));
+                    length, guess_other_format(file)));
   }
   return length;
 }
@@ -172,14 +172,18 @@ std::string read_json(InputFile& file, uint64_t length) {
     const size_t start = text.size();
     text.resize(std::min(start + kChunk, length));
     const size_t got = file.read(text.data() + start, text.size() - start);
+    const bool has_zero = text.find('\0', start) != std::string::npos;
+    // Some other formats start with what passes for a length.
+    if (got > 0 && has_zero && !text.starts_with('{')) {
+      if (const auto guess = guess_binary_format(file.first_bytes(kTellingBytes)); !guess.empty())
+        file.fail(fmt::format("is not a safetensors file{}", guess));
+    }
     if (start + got < text.size()) {
       file.fail(fmt::format("is cut off: its header needs {} bytes, and it holds {}", length,
                             start + got));
     }
     // The parser would take a zero byte for the end.
-    if (text.find('\0', start) != std::string::npos) {
-      file.fail("is not a safetensors file, or is damaged: its header is not text");
-    }
+    if (has_zero) file.fail("is not a safetensors file, or is damaged: its header is not text");
   }
   return text;
 }

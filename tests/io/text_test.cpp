@@ -20,6 +20,12 @@ TEST_F(Text, NamesWhatElseAFileIs) {
   EXPECT_ERROR(io::read_text(write("h\0i\0"s)), "zero byte at offset 1", "UTF-8");
   EXPECT_ERROR(io::read_text(write(gzip("some words").substr(0, 20))), "cut off");
   EXPECT_ERROR(io::read_text(folder()), "folder");
+  EXPECT_ERROR(io::read_text(write("version https://git-lfs.github.com/spec/v1\n")), "Git LFS");
+}
+
+TEST_F(Text, MayStartAsAnotherFormatDoes) {
+  for (const char* text : {"version 2", "GGUF is a format", "BZh", "<p>", "{}", "Привет 你好"})
+    EXPECT_EQ(io::read_text(write(text)), text);
 }
 
 }  // namespace
