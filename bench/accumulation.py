@@ -224,7 +224,7 @@ def main() -> None:
     program = chosen.build / "bin/bench_accumulation"
     results, machine = measure(program, chosen.device, cases, chosen.milliseconds / 1000)
     print_table(results, machine)
-    chosen.svg.write_text(plot(results, machine))
+    chosen.svg.write_text(plot(results, machine), encoding="utf-8")
     print(f"The plot is in {chosen.svg}.")
 
 

@@ -49,7 +49,9 @@ GRID = Line("", "#e3e3e3", "none")
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(words)}</text>'
+    # XML has no way to write most control characters.
+    shown = "".join(letter if letter.isprintable() else " " for letter in words)
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(shown)}</text>'
 
 
 def short(count: float) -> str:

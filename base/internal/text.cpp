@@ -40,7 +40,19 @@ std::string dot_string(const std::string& text) {
     plain += is_control ? ' ' : letter;
     if (letter == '&') plain += "amp;";
   }
-  return json_string(plain);
+  // It copies these two into SVG, where XML forbids them.
+  for (const char* forbidden : {"\uFFFE", "\uFFFF"}) {
+    for (size_t at = 0; (at = plain.find(forbidden, at)) != std::string::npos;)
+      plain.replace(at, 3, "\uFFFD");
+  }
+  // It refuses a quoted string of 16 KiB, and joins shorter ones.
+  std::vector<std::string> pieces(1);
+  for (const char letter : plain) {
+    if (pieces.back().size() >= 4096 && (letter & 0xC0) != 0x80) pieces.emplace_back();
+    pieces.back() += letter;
+  }
+  for (std::string& piece : pieces) piece = json_string(piece);
+  return joined(pieces, " + ");
 }
 
 }  // namespace reel::detail

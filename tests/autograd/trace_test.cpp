@@ -167,6 +167,17 @@ TEST(Reports, ThePictureShowsEachVertexOnceAndKeepsUsersTextAsText) {
   EXPECT_ERROR(to_dot({Variable()}), "to_dot", "undefined");
 }
 
+TEST(Reports, ThePictureHasOnlyWhatGraphvizAndXmlTake) {
+  const auto has_label = [](const std::string& name, const std::string& label) {
+    return contains(to_dot({parameter(tensor({1}), name)}), "[label=\"" + label + "\\nf32 [1]\",");
+  };
+  EXPECT_TRUE(has_label("=1+<b>\\", R"(=1+<b>\\)"));
+  EXPECT_TRUE(has_label("a\tb\r\nc\x1B", R"(a b \nc )"));
+  EXPECT_TRUE(has_label("é\xFF\uFFFE\uFFFF", "é\uFFFD\uFFFD\uFFFD"));
+  const std::string most(4095, 'x');
+  EXPECT_TRUE(has_label(most + "éz", most + R"(é" + "z)"));
+}
+
 TEST(Anomalies, NameTheFirstOpToMakeANaNWithItsTags) {
   Variable x = parameter(tensor({0, -1}), "x");
   const DetectAnomalies detect;
