@@ -28,15 +28,20 @@ Config read_config(const std::string& path) {
     const auto size = [&](const char* key, int64_t most) {
       const auto value = whole_number(json.at(key));
       if (value < 1 || value > most)
-        throw Error(fmt::format("'{}' sets {} to {}; it must be from 1 to {}", path, key,
-                                json[key].dump(), most));
+        throw Error(fmt::format("'{}' sets {} to {}; it must be a whole number from 1 to {}", path,
+                                key, json[key].dump(), most));
       return value;
     };
-    config = {size("vocab_size", 1 << 20),   size("n_positions", 1 << 20),
-              size("n_embd", 1 << 14),       size("n_layer", 256),
-              size("n_head", 256),           json.value("layer_norm_epsilon", 1e-5),
-              json.value("embd_pdrop", 0.1), json.value("attn_pdrop", 0.1),
-              json.value("resid_pdrop", 0.1)};
+    const auto number = [&](const char* key, double usual) {
+      if (!json.contains(key) || json[key].is_number()) return json.value(key, usual);
+      throw Error(
+          fmt::format("'{}' sets {} to {}; it must be a number", path, key, json[key].dump()));
+    };
+    config = {size("vocab_size", 1 << 20), size("n_positions", 1 << 20),
+              size("n_embd", 1 << 14),     size("n_layer", 256),
+              size("n_head", 256),         number("layer_norm_epsilon", 1e-5),
+              number("embd_pdrop", 0.1),   number("attn_pdrop", 0.1),
+              number("resid_pdrop", 0.1)};
   });
   if (config.width % config.heads != 0)
     throw Error(fmt::format("in '{}', n_head must divide n_embd", path));
@@ -47,6 +52,13 @@ Config read_config(const std::string& path) {
 
 Model load_model(const std::string& folder) {
   const Config config = read_config(folder + "/config.json");
+  if (!std::filesystem::exists(folder + "/model.safetensors") &&
+      std::filesystem::exists(folder + "/pytorch_model.bin")) {
+    throw Error(
+        fmt::format("'{}' has no model.safetensors, and its pytorch_model.bin is a PyTorch pickle; "
+                    "convert it with save_pretrained in transformers",
+                    folder));
+  }
   nn::StateDict values;
   for (const auto& [name, value] : io::load_safetensors(folder + "/model.safetensors")) {
     // Older files also hold the causal masks, and a copy of the tied head.

@@ -120,8 +120,12 @@ Tokenizer::Tokenizer(const std::string& folder) {
       throw Error(fmt::format("line {} of '{}/merges.txt' is not two tokens with a space between",
                               number, folder));
     }
-    const int64_t result = id_of(left + right);
-    merges_.try_emplace({id_of(left), id_of(right)}, Merge{number, result});
+    if (!ids.contains(left) || !ids.contains(right) || !ids.contains(left + right)) {
+      throw Error(fmt::format(
+          "line {} of '{}/merges.txt' is '{}', which is no merge of the tokens in vocab.json",
+          number, folder, line));
+    }
+    merges_.try_emplace({id_of(left), id_of(right)}, Merge{number, id_of(left + right)});
   }
   if (std::ssize(merges_) + 257 < size()) {
     throw Error(

@@ -13,6 +13,7 @@ cp "$model"/* crlf
 for name in merges.txt config.json; do
   { printf '\xef\xbb\xbf'; sed 's/$/\r/' "$model/$name"; printf '\r\n'; } > "crlf/$name"
 done
+sed -i 's/"n_layer": 2/&.0/' crlf/config.json
 "$2" crlf "$model/recorded.safetensors" checked
 
 for _ in {1..50}; do printf 'the tape and the text, '; done > text
@@ -30,6 +31,25 @@ for id in 0 1e30 84.5; do
   sed -E "s/(\"t\": ?)[0-9]+/\\1$id/" "$model/vocab.json" > wrong_id/vocab.json
   fails_with 'each must have its own' --model wrong_id
 done
+
+# What a download can leave in place of each file.
+wrong='wrong modèle'
+with_file() { rm -rf "$wrong" && cp -r "$model" "$wrong" && cat > "$wrong/$1"; }
+for name in config.json vocab.json merges.txt model.safetensors; do
+  with_file "$name" <<< 'version https://git-lfs.github.com/spec/v1'
+  fails_with "$name.*Git LFS pointer" --model "$wrong"
+  with_file "$name" <<< '<!DOCTYPE html>'
+  fails_with "$name.*\(web page\|<!DOCTYPE html>\)" --model "$wrong"
+  with_file "$name" < /dev/null
+  fails_with "$name' \(is empty\|has 0 merges\)" --model "$wrong"
+done
+mv "$wrong/model.safetensors" "$wrong/pytorch_model.bin"
+fails_with 'pytorch_model.bin is a PyTorch pickle' --model "$wrong"
+for value in null '"0.1"'; do
+  sed "s/\"attn_pdrop\": 0.1/\"attn_pdrop\": $value/" "$model/config.json" | with_file config.json
+  fails_with "attn_pdrop to $value; it must be a number" --model "$wrong"
+done
+
 head -n 20 "$model/merges.txt" > crlf/merges.txt
 fails_with 'cut off' --model crlf
 sed -i 's/gelu_new/relu/' tuned/config.json
