@@ -12,11 +12,15 @@
 
 namespace {
 
+// The soft hyphen and the joiners stand inside words, and change only how they are drawn.
+constexpr std::wstring_view kUnseen = L"\u00AD\u200C\u200D\u2060";
+
 // Calls `visit(word)` for each word, and returns how many bytes were not UTF-8.
 int64_t for_each_word(std::string_view text, const auto& visit) {
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) {
     throw std::runtime_error("this system lacks the locale C.UTF-8, which tells letters apart");
   }
+  const std::wctype_t marks = std::wctype("combining");  // Accents, tones, viramas and so on.
   int64_t invalid_bytes = 0;
   std::string word;
   while (!text.empty() || !word.empty()) {
@@ -26,12 +30,11 @@ int64_t for_each_word(std::string_view text, const auto& visit) {
     if (length > text.size()) ++invalid_bytes;
     if (!text.empty() && (length == 0 || length > text.size())) length = 1;
     text.remove_prefix(length);
-    const bool is_accent = letter >= 0x300 && letter <= 0x36F;  // As a character of its own.
-    if (std::iswalpha(letter) != 0 || is_accent) {
+    if (std::iswalpha(letter) != 0 || (!word.empty() && std::iswctype(letter, marks) != 0)) {
       std::array<char, MB_LEN_MAX> bytes;
       word.append(bytes.data(),
                   std::wcrtomb(bytes.data(), static_cast<wchar_t>(std::towlower(letter)), &state));
-    } else if (!word.empty()) {
+    } else if (!word.empty() && kUnseen.find(letter) == std::wstring_view::npos) {
       visit(word);
       word.clear();
     }

@@ -18,9 +18,13 @@ result --text saved --epochs 30 --threads 2 ÉTÉ red > two
 cmp one two
 grep '^été: winter ' one
 grep '^red: blue ' one
-printf 'nai\314\210ve idea\n' > decomposed
-"$word2vec" --text decomposed --min-count 1 > output
-grep '^2 words' output
+
+# Marks, joiners and soft hyphens do not end a word, and an emoji's selector is none.
+for word in $'nai\314\210ve' हिन्दी কন্যা น้ำ $'か\343\202\231く' $'می\342\200\214خواهم' $'co\302\255op'; do
+  printf '%s \342\235\244\357\270\217 idea' "$word" > 'deux mots écrits'
+  "$word2vec" --text 'deux mots écrits' --min-count 1 --epochs 1 "$word" > output
+  grep '^2 words' output
+done
 
 "$word2vec" --help | grep -- --min-count
 fails_with "'green' is not a word" --text plain green
