@@ -1,11 +1,15 @@
 // Saves that go wrong. Each leaves the old checkpoint or the new one, and the live model as it was.
 
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstring>
 #include <random>
 #include <thread>
 
@@ -53,6 +57,45 @@ class SavingTrials : public WithFiles {
     EXPECT_EQ(wait_for(child), 0);
     EXPECT_EQ(read(path), before);
     EXPECT_EQ(std::distance(fs::directory_iterator(folder()), {}), 1);
+  }
+
+  // Covers the folder with an empty tmpfs of 1 MiB and 8 files, which only this process sees.
+  // Returns 0, or the system's error.
+  int mount_small_disk() const {
+    const auto set = [](const std::string& name, const std::string& value) {
+      return (std::ofstream("/proc/self/" + name) << value << std::flush).good();
+    };
+    const std::string user = "0 " + std::to_string(geteuid()) + " 1";
+    const std::string group = "0 " + std::to_string(getegid()) + " 1";
+    const bool is_mounted =
+        unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && set("setgroups", "deny") &&
+        set("uid_map", user) && set("gid_map", group) &&
+        mount("tmpfs", folder().c_str(), "tmpfs", 0, "size=1m,nr_inodes=8") == 0;
+    return is_mounted ? 0 : errno;
+  }
+
+  // Once `fill` has put its files in a folder on that disk, a save must throw and change nothing.
+  // With them gone, it must work.
+  void expect_full_disk_survived(const std::function<void()>& fill) {
+    const pid_t child = start([&] {
+      if (mount_small_disk() != 0) return false;
+      checkpoint.save(path);
+      const std::string before = read(path);
+      fs::create_directory(folder() + "/filler");
+      fill();
+      const uintmax_t room = fs::space(folder()).available;
+      advance();
+      EXPECT_ERROR(checkpoint.save(path), path, "No space left on device");
+      EXPECT_TRUE(version == 1 && is_whole() && read(path) == before);
+      EXPECT_EQ(fs::space(folder()).available, room);
+      fs::remove_all(folder() + "/filler");
+      EXPECT_EQ(std::distance(fs::directory_iterator(folder()), {}), 1);
+      checkpoint.save(path);
+      advance();
+      checkpoint.load(path);
+      return version == 1 && is_whole() && !HasFailure();
+    });
+    EXPECT_EQ(wait_for(child), 0);
   }
 
   const std::string path = folder() + "/run.safetensors";
@@ -104,6 +147,21 @@ TEST_F(SavingTrials, AWriteThatRunsOutOfRoom) {
         },
         "too large");
   }
+}
+
+TEST_F(SavingTrials, AFullDisk) {
+  if (trial_size(0, 1) == 0) GTEST_SKIP() << "only the full trials mount a disk";
+  const int status = wait_for(start([&]() -> bool { _exit(mount_small_disk()); }));
+  if (const int error = WEXITSTATUS(status); error != 0)
+    GTEST_SKIP() << "cannot mount a tmpfs in a private namespace: " << std::strerror(error);
+  for (const size_t room : {0, 4096, 200'000}) {
+    expect_full_disk_survived(
+        [&] { write(std::string(fs::space(folder()).available - room, 'x'), "filler/large"); });
+  }
+  expect_full_disk_survived([&] {
+    for (int file = 0; file < 8; ++file) write("", "filler/" + std::to_string(file));
+  });
+  report("saves to a full disk", 4);
 }
 
 TEST_F(SavingTrials, AReadOnlyFolder) {
