@@ -23,12 +23,13 @@ class GradientAccumulator {
  public:
   /// Announces more contributions, for a caller that waits until the sum is complete.
   void expect(uint64_t count = 1) { expected_ += count; }
-  /// Both count from the last `finish`.
+  /// The contributions that were announced and that have come, since the last `finish`.
   uint64_t expected() const { return expected_; }
   uint64_t arrived() const { return arrived_; }
+  /// Whether as many have come as were announced. `finish` does not ask for that.
   bool is_complete() const { return arrived_ >= expected_; }
 
- protected:
+ protected:  // Internal.
   GradientAccumulator() = default;
   /// Checks and counts it; false if it is undefined.
   bool admit(const Variable& contribution);
@@ -43,6 +44,7 @@ class GradientAccumulator {
 /// Sums in order of arrival, whatever the trace ids are, in one buffer.
 class EagerGradientAccumulator : public GradientAccumulator {
  public:
+  /// Takes one contribution, and ignores the id. Move it in to let its memory be reused.
   void sum_grad(Variable contribution, uint64_t trace_id, bool unchange_input = false);
   /// The sum, or undefined if nothing has arrived. Leaves the accumulator as new.
   Variable finish();
@@ -58,6 +60,7 @@ class EagerGradientAccumulator : public GradientAccumulator {
 /// which comes first. It holds the contributions until `finish`, and then reads each of them once.
 class SortedGradientAccumulator : public GradientAccumulator {
  public:
+  /// Keeps one contribution. Move it in to let its memory be reused.
   void sum_grad(Variable contribution, uint64_t trace_id, bool unchange_input = false);
   /// The sum, or undefined if nothing has arrived. Leaves the accumulator as new.
   Variable finish();

@@ -21,6 +21,7 @@ enum class Precision {
 /// Scopes nest, and one of f32 turns it off.
 class Autocast {
  public:
+  /// Throws unless the dtype is bf16, f16 or f32.
   [[nodiscard]] explicit Autocast(DType dtype = DType::bf16);
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;

@@ -18,6 +18,7 @@ namespace reel {
 void backward(const std::vector<Variable>& roots, const std::vector<Variable>& seeds = {},
               const BackwardOptions& options = {});
 
+/// For `grad`. `retain_graph`, `create_graph` and `accumulator` are as in BackwardOptions.
 struct GradOptions {
   bool retain_graph = false;
   bool create_graph = false;
@@ -37,7 +38,7 @@ std::vector<Variable> grad(const std::vector<Variable>& outputs,
                            const std::vector<Variable>& inputs, const GradOptions& options = {});
 
 /// From a hook or an op's backward: runs `callback` once, after every leaf of the pass in progress
-/// is complete. It is dropped if the pass throws first.
+/// is complete. It is dropped if the pass throws first. Throws if this thread is in no pass.
 void at_end_of_pass(std::function<void()> callback);
 
 namespace detail {

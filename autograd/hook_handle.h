@@ -20,7 +20,9 @@ struct HookTicket : RefCounted {
 /// Removes a hook on request. Dropping the handle leaves the hook in place.
 class HookHandle {
  public:
+  /// Of no hook.
   HookHandle() = default;
+  /// Internal.
   explicit HookHandle(detail::Ref<detail::HookTicket> ticket) : ticket_(std::move(ticket)) {}
 
   /// Takes effect at once, also from inside a hook, and destroys the callable as soon as it is not

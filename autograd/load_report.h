@@ -7,6 +7,7 @@ namespace reel {
 
 /// What a load left alone, by full name.
 struct LoadReport {
+  /// A full name, and the reason in words.
   struct Misfit {
     std::string name, reason;
   };
@@ -15,6 +16,7 @@ struct LoadReport {
   std::vector<std::string> extra;    ///< In the file and not in the program.
   std::vector<Misfit> misfits;       ///< In both, but of another shape, say.
 
+  /// True if everything was loaded.
   bool empty() const { return missing.empty() && extra.empty() && misfits.empty(); }
 };
 

@@ -57,10 +57,13 @@ inline Edge& edge_of(const Node& node, int input) {
 /// What an op's `save` sees. Saved values are checked against later writes.
 class SaveContext {
  public:
+  /// Internal.
   SaveContext(detail::Node& node, const Variable* const* inputs, const Variable& output)
       : node_(node), inputs_(inputs), output_(output) {}
 
+  /// Inputs count from 0, in the order given to `run_op`. One that it lacks is an Error.
   bool needs_grad(int input) const { return static_cast<bool>(edge_of(node_, input).target); }
+  /// These two keep a handle for `backward`, and copy nothing.
   void save_input(int input) {
     detail::Saved& saved = edge_of(node_, input).saved;
     saved.keep(inputs_[input]->value());
@@ -77,7 +80,7 @@ class SaveContext {
 /// be differentiated again; a shortcut through tensors is right only where `!is_recording()`.
 class BackwardContext {
  public:
-  /// `holder` has the saved values: the node itself, unless they were recomputed.
+  /// Internal. `holder` has the saved values: the node itself, unless they were recomputed.
   BackwardContext(detail::Plan& plan, detail::Node& node, detail::Node& holder,
                   const uint32_t* targets, Variable&& grad)
       : plan_(plan), node_(node), holder_(holder), targets_(targets), grad_(std::move(grad)) {}
@@ -87,6 +90,7 @@ class BackwardContext {
   /// Its last use, which lets whoever gets it next reuse its memory.
   Variable take_grad() { return std::move(grad_); }
 
+  /// Of the op, whether or not they need a gradient.
   int input_count() const { return static_cast<int>(node_.edges().size()); }
 
   /// Whether this pass wants that input's gradient.
@@ -95,16 +99,19 @@ class BackwardContext {
     return targets_[input] != kNoTarget;
   }
 
-  /// Adds to an input's gradient, if the pass wants it. Sending nothing means zero.
+  /// Adds to an input's gradient, if the pass wants it. It has that input's shape, dtype and
+  /// device, and may be sparse. Sending nothing means zero.
   void send(int input, Variable gradient);
 
   /// The sum so far for an input that needs a gradient, if it may be added to in place instead of
   /// calling `send`; else null. For f16 and bf16 it is in f32.
   const Tensor* partial_sum(int input);
 
-  /// These throw for a value that `save` did not keep.
+  /// A saved input or the output. While the pass is recorded, gradients flow through it. These two
+  /// throw for a value that `save` did not keep.
   Variable input(int input) const;
   Variable output() const;
+  /// Likewise, but always off the tape.
   const Tensor& input_value(int input) const { return saved(edge_of(holder_, input).saved, input); }
   const Tensor& output_value() const { return saved(holder_.output(), input_count()); }
 
@@ -115,7 +122,7 @@ class BackwardContext {
     return widened_ != nullptr && detail::is_half(dtype) ? DType::f32 : dtype;
   }
 
-  /// For the library's smallest ops: the node, if this pass is not recorded, watched, widened or
+  /// Internal, for the smallest ops: the node, if this pass is not recorded, watched, widened or
   /// recomputed, and else null. They may then use the next two, which check nothing.
   detail::Node* plain_node() const {
     const bool is_plain = !is_recording() && detail::tracer.watchers == nullptr &&
@@ -125,9 +132,10 @@ class BackwardContext {
   void send_fitting(int input, Variable&& gradient);
   detail::GradientSum& sum_for(int input);
 
-  /// For the engine: runs the node's backward, showing it f16 and bf16 as f32.
+  /// Internal, for the engine: runs the node's backward, showing it f16 and bf16 as f32.
   void run_widened();
 
+  /// Internal.
   static constexpr uint32_t kNoTarget = UINT32_MAX;
 
  private:

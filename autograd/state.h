@@ -41,6 +41,7 @@ class State {
   /// same name, or with none, by their order.
   void add(const std::string& name, const std::vector<Variable>& variables);
 
+  /// Its seed, stream and position.
   void add(const std::string& name, Generator& generator);
 
   /// Returns what it is to become: the file's value in a load, and else its own. A file's integer
@@ -72,6 +73,7 @@ class State {
     on_load([&values, loaded = saved.to_vector<T>()]() mutable { values.swap(loaded); });
   }
 
+  /// What its `list_state` adds, under the name.
   template <Stateful Object>
   void add(const std::string& name, Object& object) {
     add_part(name, [&] { object.list_state(*this); });
@@ -97,6 +99,7 @@ class State {
   /// order does: "weight" and "weight#1", or "#0" and "#1".
   std::vector<std::string> names_for(const std::vector<Variable>& variables) const;
 
+  /// True in a load and false in a save. Either may ask for the listing more than once.
   virtual bool is_loading() const = 0;
 
   /// Nests what `list` adds under the name.
@@ -107,11 +110,11 @@ class State {
   /// Runs in a load, after what was added before it has been written. It must not throw.
   virtual void on_load(std::function<void()> action) = 0;
 
-  /// These two are for dist/. A spread that is not there is one that a file might have.
+  /// Internal: these two are for dist/. A spread that is not there is one that a file might have.
   virtual void share_among(const std::shared_ptr<detail::Crew>& crew) = 0;
   void add_spread(const std::string& name, const detail::Spread& spread, bool is_there = true);
 
- protected:
+ protected:  // Internal.
   State() = default;
   virtual ~State() = default;
 

@@ -23,11 +23,11 @@ class TagScope {
 /// One op that has run. The ops that it used inside are part of it, and have no records.
 struct OpRecord {
   std::string type;  ///< "linear", its backward "linear_grad", or a rule such as "Adam".
-  OpRole role;
+  OpRole role;       ///< As it was on that thread when the op ran.
   std::vector<std::string> tags;        ///< Outermost first.
   std::vector<std::string> parameters;  ///< The names of those that it works on.
   double start = 0;                     ///< In seconds since the trace began.
-  double seconds = 0;
+  double seconds = 0;                   ///< How long it took.
 };
 
 /// Records this thread's ops while it lives, in the order in which they ran.
@@ -36,11 +36,14 @@ class Trace {
   [[nodiscard]] Trace();
   ~Trace();
 
+  /// So far. The reference lasts as long as the trace, and later ops add to it.
   const std::vector<OpRecord>& records() const { return records_; }
+  /// Copies of the records that match, in order.
   std::vector<OpRecord> with_role(OpRole role) const;
   std::vector<OpRecord> with_tag(const std::string& tag) const;
   std::vector<OpRecord> with_parameter(const std::string& name) const;
 
+  /// Drops the records so far and goes on recording. Times still count from its beginning.
   void clear();
 
  private:

@@ -10,6 +10,7 @@ namespace reel {
 
 /// What an op is for.
 enum class OpRole { forward, loss, backward, optimize, lr_schedule, rpc, dist };
+/// As it is spelled in code: "lr_schedule".
 std::string to_string(OpRole role);
 
 namespace detail {

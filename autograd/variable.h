@@ -39,6 +39,7 @@ enum class Accumulator {
            ///< longer.
 };
 
+/// By default, a pass frees the graph as it goes and is not recorded.
 struct BackwardOptions {
   /// Keeps saved values, so that the graph can be passed over again.
   bool retain_graph = false;
@@ -46,7 +47,7 @@ struct BackwardOptions {
   /// stored gradient then keeps its own leaf alive until `clear_grad`; `grad()` makes no such
   /// cycle.
   bool create_graph = false;
-  Accumulator accumulator = Accumulator::eager;
+  Accumulator accumulator = Accumulator::eager;  ///< It changes speed and memory alone.
 };
 
 /// A tensor or selected rows, with a place on the tape. It is a one-pointer handle: copies are the
@@ -60,6 +61,7 @@ class Variable {
   /// A sparse constant, likewise.
   Variable(SelectedRows rows) { adopt(std::move(rows)); }
 
+  /// False if it was made by default or moved from, and for a gradient that is absent.
   bool defined() const { return static_cast<bool>(impl_); }
   /// An undefined variable is neither.
   bool is_dense() const { return impl_ && impl_->is_dense(); }
@@ -76,9 +78,11 @@ class Variable {
   /// The tensor that it stands for, off the tape like `value`. The op is `to_dense(x)`.
   Tensor to_dense() const { return is_dense() ? value() : selected_rows().to_dense(); }
 
+  /// Of the tensor that it is or stands for.
   const Shape& shape() const { return impl().shape(); }
   DType dtype() const { return impl().dtype(); }
   Device device() const { return impl().device(); }
+  /// The value of a one-element variable, in either form. It waits for a GPU.
   double item() const;
 
   /// Whether it is not the result of a recorded op.
@@ -93,6 +97,7 @@ class Variable {
   void set_stop_gradient(bool stop);
 
   /// Adds the gradient of this one-element variable to the stored gradient of each leaf it reaches.
+  /// Throws if `stop_gradient` is true.
   void backward(const BackwardOptions& options = {}) const;
 
   /// The stored gradient, dense or merged; undefined where there is none. Later passes leave the
@@ -102,12 +107,13 @@ class Variable {
   void set_grad(Variable gradient);
   /// Makes the gradient absent, which is not zero: an optimizer skips such a parameter.
   void clear_grad();
-  /// Makes a result store its gradient, as a leaf does.
+  /// Makes a result store its gradient, as a leaf does. Throws if `stop_gradient` is true.
   void retain_grad();
 
-  /// Runs `hook(grad)` on each pass's sum for this variable, before it is stored or passed on.
-  /// The hook returns nothing, or a replacement of the same shape, dtype and device; it does not
-  /// write to `grad`. It belongs to the present value, and is not moved by an in-place op.
+  /// Runs `hook(grad)` on each pass's sum for this variable, before it is stored or passed on. The
+  /// hook returns nothing, or a replacement of the same shape, dtype and device; it does not write
+  /// to `grad`. It belongs to the present value, and is not moved by an in-place op. Throws if
+  /// `stop_gradient` is true.
   template <std::invocable<const Variable&> Hook>
   HookHandle register_hook(Hook hook) {
     return add_hook(detail::as_hook<const Variable&>(std::move(hook)));
@@ -120,7 +126,8 @@ class Variable {
     return add_reduce_hook(detail::copyable<ReduceHook>(std::move(hook)));
   }
 
-  /// The reference lasts until an in-place op on this variable or its base is recorded.
+  /// All copies of the variable share them. The reference lasts until an in-place op on this
+  /// variable or its base is recorded.
   Attributes& attributes();
   const Attributes& attributes() const;
 

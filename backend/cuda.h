@@ -31,7 +31,9 @@ class Event {
   /// After all that this thread's current stream on the device has been given so far.
   explicit Event(Device device);
 
+  /// Whether that work has ended. It does not wait.
   bool is_done() const;
+  /// The host waits until it has.
   void synchronize() const;
   /// By the card's clock. It waits for both events, which are on one device.
   double seconds_since(const Event& earlier) const;
@@ -50,11 +52,13 @@ class Stream {
   /// That of this thread's innermost `StreamScope` for the device, or else CUDA's default stream.
   static Stream current(Device device);
 
+  /// The GPU that runs its work.
   Device device() const;
   /// Its `cudaStream_t`, for kernels of your own.
   void* handle() const;
   /// Its later work starts once the event is done. The host does not wait.
   void wait(const Event& event) const;
+  /// The host waits for all the work that it has been given so far.
   void synchronize() const;
 
  private:

@@ -11,10 +11,12 @@ namespace reel {
 class Device {
  public:
   constexpr Device() = default;
+  /// The same as `Device()`.
   static constexpr Device cpu() { return {}; }
   /// Names a GPU, whether or not it exists. Throws for a negative index.
   static Device cuda(int index = 0);
 
+  /// False for a GPU.
   constexpr bool is_cpu() const { return cuda_index_ < 0; }
   /// Which GPU; 0 for the CPU.
   constexpr int index() const { return is_cpu() ? 0 : cuda_index_; }

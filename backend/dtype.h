@@ -13,6 +13,7 @@ namespace reel {
 /// The type of a tensor's elements.
 enum class DType : uint8_t { boolean, u8, i32, i64, f16, bf16, f32, f64 };
 
+/// True for f16, bf16, f32 and f64: those that can have a gradient.
 constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
 
 namespace detail {
@@ -36,6 +37,7 @@ concept Element =
     std::is_same_v<T, int64_t> || std::is_same_v<T, long long> || std::is_same_v<T, Float16> ||
     std::is_same_v<T, BFloat16> || std::is_same_v<T, float> || std::is_same_v<T, double>;
 
+/// Of a tensor that holds T. Both `int64_t` and `long long` give i64.
 template <Element T>
 constexpr DType dtype_of() {
   if (std::is_same_v<T, bool>) return DType::boolean;

@@ -9,12 +9,15 @@ namespace reel {
 template <int ExponentBits>
 class Float16Format {
  public:
+  /// Those that are stored, without the leading one.
   static constexpr int kFractionBits = 15 - ExponentBits;
 
+  /// Uninitialized, like a float.
   Float16Format() = default;
   /// Rounds once, to nearest with ties to even.
   explicit constexpr Float16Format(double value) : bits_(encode(value)) {}
 
+  /// The encoding: from the top, the sign, the exponent and the fraction.
   static constexpr Float16Format from_bits(uint16_t bits) {
     return std::bit_cast<Float16Format>(bits);
   }
@@ -59,7 +62,9 @@ class Float16Format {
   uint16_t bits_;
 };
 
+/// An element of f16: IEEE's half precision, which is finite up to 65504.
 using Float16 = Float16Format<5>;
+/// An element of bf16: the upper half of a float, and so with its range.
 using BFloat16 = Float16Format<8>;
 
 }  // namespace reel

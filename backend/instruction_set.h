@@ -8,6 +8,7 @@ namespace reel {
 /// The vector instructions that CPU kernels are compiled for. Rounding may differ between them.
 enum class InstructionSet { baseline, neon, avx2, avx512 };
 
+/// "baseline", "neon", "avx2" or "avx512".
 std::string to_string(InstructionSet set);
 
 /// Those that both this build and this processor have, the best last.

@@ -10,11 +10,13 @@ namespace reel {
 /// Counts of a device's buffers. On the CPU they leave out those of the per-thread pools, which
 /// take up to about 4 KiB.
 struct MemoryStats {
-  size_t in_use_bytes;
+  size_t in_use_bytes;  ///< Allocated, and not yet freed.
   size_t cached_bytes;  ///< Freed, and kept for reuse.
   size_t peak_bytes;    ///< The most in use at once since `reset_peak_memory`.
 };
+/// For all threads together. Throws for a device that is not there.
 MemoryStats memory_stats(Device device = current_device());
+/// Starts the peak again from what is in use now.
 void reset_peak_memory(Device device = current_device());
 
 /// Caps the freed memory that is kept for reuse. The default is 1 GiB on the CPU. A GPU has no cap

@@ -14,6 +14,7 @@ class Link;
 
 namespace dist {
 
+/// How `all_reduce` combines the ranks' values, element by element.
 enum class Reduction { sum, mean, min, max };
 
 /// Processes that train together. Copies are the same communicator, and one thread uses it at a
@@ -24,19 +25,23 @@ enum class Reduction { sum, mean, min, max };
 /// is built on it too. Tensors may be of any size, with any strides and on any device.
 class Communicator {
  public:
-  /// For the library; see `world` and from_mpi.h.
+  /// Internal; see `world` and from_mpi.h.
   explicit Communicator(std::shared_ptr<detail::Link> link) : link_(std::move(link)) {}
   const std::shared_ptr<detail::Link>& link() const;
 
+  /// This process's number, from 0 to `size() - 1`.
   int rank() const;
+  /// The number of processes.
   int size() const;
 
+  /// Returns once every rank has called it.
   void barrier() const;
   /// Overwrites the tensor with the root's.
   void broadcast(const Tensor& tensor, int root = 0) const;
   /// In place. Terms are taken in rank order, so all ranks get the same bits, on every run. f16 and
   /// bf16 are summed in f32. A mean needs floats, and booleans have just `min` and `max`.
   void all_reduce(const Tensor& tensor, Reduction reduction = Reduction::sum) const;
+  /// Likewise for one number, in f64. It returns the result.
   [[nodiscard]] double all_reduce(double number, Reduction reduction = Reduction::sum) const;
   /// Copies of each rank's tensor, on the device of this one's. Their shapes may differ.
   std::vector<Tensor> all_gather(const Tensor& tensor) const;

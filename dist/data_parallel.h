@@ -9,6 +9,7 @@
 
 namespace reel::dist {
 
+/// For a DataParallel that is given a list of parameters.
 struct DataParallelOptions {
   /// They take rank 0's values at the start, and after each pass that is averaged.
   std::vector<Variable> buffers = {};
@@ -52,6 +53,7 @@ class DataParallel {
   std::shared_ptr<Impl> impl_;
 };
 
+/// What `DataParallel::no_sync` returns. Its end averages nothing by itself.
 class DataParallel::NoSync {
  public:
   NoSync(const NoSync&) = delete;

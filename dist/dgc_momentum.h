@@ -9,6 +9,7 @@
 
 namespace reel::dist {
 
+/// `momentum` and `nesterov` are those of `optim::Momentum`.
 struct DGCOptions {
   double momentum = 0.9;
   /// Steps count from 0. Those before this one are plain Momentum.

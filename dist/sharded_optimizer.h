@@ -11,10 +11,11 @@ class Servers;
 
 namespace dist {
 
+/// Which ranks serve, and what each of them gets.
 struct ServerOptions {
   /// This many of the last ranks only serve. With none, every rank both trains and serves.
   int dedicated_servers = 0;
-  SlicingOptions slicing = {};
+  SlicingOptions slicing = {};  ///< For the `Plan` that it makes.
 };
 
 /// An optimizer on parameter servers, which takes the place of DataParallel. A step sends each

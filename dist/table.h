@@ -13,13 +13,14 @@
 // it.
 namespace reel::dist {
 
+/// By default, a table starts standard normal.
 struct TableOptions {
   double std = 1;  ///< Of the normal numbers that it starts with. 0 gives zeros.
   /// A row depends on this and on its id alone. Rank 0's counts, and by default it is drawn from
   /// the stream that `seed` restarts.
   std::optional<uint64_t> seed = {};
-  DType dtype = DType::f32;
-  std::string name = {};
+  DType dtype = DType::f32;  ///< Any float dtype.
+  std::string name = {};     ///< As for `parameter`.
 };
 
 /// Such a parameter that is never whole in any process: each server makes its own rows.

@@ -11,6 +11,7 @@
 
 namespace reel::io {
 
+/// For `Checkpoint::load`.
 struct LoadOptions {
   /// False loads what fits and reports the rest, in place of throwing.
   bool strict = true;
@@ -29,7 +30,8 @@ class Checkpoint {
  public:
   /// Takes what `State::add` does: a module, an optimizer, an average, a loss scaler, a loader, a
   /// vector of Variables, a number. It keeps a reference, so the object must stay where it is. Its
-  /// names in the file start with the key, which may be empty.
+  /// names in the file start with the key, which may be empty. Throws for a key that it has
+  /// already, and for "reel" or one that starts with "reel.".
   template <class Object>
     requires requires(State& state, Object& object) { state.add("", object); }
   Checkpoint& add(const std::string& key, Object& object) {

@@ -16,17 +16,18 @@ namespace reel::io {
 
 /// Fresh tensors that the caller may keep or change.
 struct Batch {
-  Tensor inputs, targets;
+  Tensor inputs, targets;  ///< One row for each sample. `targets` is undefined if the loader's are.
 };
 
 /// One of several processes that share each batch.
 struct Shard {
-  int rank = 0, count = 1;
+  int rank = 0, count = 1;  ///< The rank is from 0 to count - 1.
 };
 
+/// For a DataLoader, whose constructor checks them.
 struct LoaderOptions {
-  int64_t batch_size = 64;
-  bool shuffle = true;
+  int64_t batch_size = 64;  ///< In samples, of all shards together.
+  bool shuffle = true;      ///< False keeps the samples in their order.
   /// An epoch's order depends on this and on the epoch's number, and on nothing else.
   uint64_t seed = 0;
   /// Leaves out a last batch that would be smaller than the others.
@@ -45,7 +46,8 @@ struct LoaderOptions {
 /// `for (auto [inputs, targets] : loader)`.
 class DataLoader {
  public:
-  /// Both have one row for each sample, in any dtype. `targets` may be undefined.
+  /// Both have one row for each sample, in any dtype. `targets` may be undefined. They are shared,
+  /// and not copied.
   DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& options = {});
 
   struct End {};
@@ -80,6 +82,7 @@ class DataLoader {
   /// Starts the next epoch. After a checkpoint from inside a loop is loaded, it goes on with the
   /// rest of that epoch instead, which may be empty.
   Iterator begin();
+  /// An iterator equals this once its epoch has no batch left.
   static End end() { return {}; }
 
   /// Batches in each epoch.

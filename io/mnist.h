@@ -6,11 +6,13 @@
 
 namespace reel::io {
 
+/// Image i has label i.
 struct LabelledImages {
   Tensor images;  ///< [N, height, width], as stored: u8 in MNIST.
   Tensor labels;  ///< [N], i64.
 };
 
+/// The `train` and `test` images have the same height and width.
 struct Mnist {
   LabelledImages train, test;
 };

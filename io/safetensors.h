@@ -8,6 +8,7 @@
 // Hugging Face's safetensors format, in every dtype that Reel has.
 namespace reel::io {
 
+/// Free text that the file's header holds beside the tensors.
 using Metadata = std::map<std::string, std::string>;
 
 /// The tensors may have any strides; names and metadata are UTF-8. The file appears all at once and
@@ -15,7 +16,8 @@ using Metadata = std::map<std::string, std::string>;
 void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
                       const Metadata& metadata = {});
 
-/// The file may be gzipped. Its header has at most 100 MB.
+/// All of its tensors, on the CPU and in the dtypes that they were stored in. The file may be
+/// gzipped. Its header has at most 100 MB.
 std::map<std::string, Tensor> load_safetensors(const std::string& path);
 
 /// Reads the header alone.

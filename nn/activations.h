@@ -10,12 +10,14 @@
 // Layers without parameters, each for the op of the same name.
 namespace reel::nn {
 
+/// A layer that calls any function of one variable: `Activation<erf>`.
 template <Variable (*Op)(const Variable&)>
 class Activation : public Layer {
  public:
   Variable forward(const Variable& x) override { return Op(x); }
 };
 
+/// Each calls its op, and keeps the input's shape.
 class ReLU : public Activation<relu> {};
 class Sigmoid : public Activation<sigmoid> {};
 class Tanh : public Activation<tanh> {};
@@ -23,11 +25,13 @@ class GELU : public Activation<gelu> {};
 class GELUTanh : public Activation<gelu_tanh> {};
 class SiLU : public Activation<silu> {};
 
+/// Returns its input itself, and not a copy.
 class Identity : public Layer {
  public:
   Variable forward(const Variable& x) override { return x; }
 };
 
+/// `leaky_relu` with this slope.
 class LeakyReLU : public Layer {
  public:
   explicit LeakyReLU(double negative_slope = 0.01) : slope_(negative_slope) {}
@@ -37,6 +41,7 @@ class LeakyReLU : public Layer {
   double slope_;
 };
 
+/// `softplus` with these settings.
 class Softplus : public Layer {
  public:
   explicit Softplus(double beta = 1, double threshold = 20) : beta_(beta), threshold_(threshold) {}
@@ -46,6 +51,7 @@ class Softplus : public Layer {
   double beta_, threshold_;
 };
 
+/// A layer that calls a function of a variable and an axis: `AlongAxis<cumsum>(1)`.
 template <Variable (*Op)(const Variable&, int)>
 class AlongAxis : public Layer {
  public:
@@ -56,15 +62,17 @@ class AlongAxis : public Layer {
   int axis_;
 };
 
+/// It is made with its axis: `Softmax(-1)`.
 class Softmax : public AlongAxis<softmax> {
   using AlongAxis::AlongAxis;
 };
 
+/// It is made with its axis: `LogSoftmax(-1)`.
 class LogSoftmax : public AlongAxis<log_softmax> {
   using AlongAxis::AlongAxis;
 };
 
-/// By default it leaves the batch axis.
+/// `flatten` of the axes from `first` to `last`. By default it leaves the batch axis.
 class Flatten : public Layer {
  public:
   explicit Flatten(int first = 1, int last = -1) : first_(first), last_(last) {}
@@ -74,7 +82,8 @@ class Flatten : public Layer {
   int first_, last_;
 };
 
-/// In eval mode it changes nothing.
+/// `dropout` with a chance p in [0, 1], from the stream that `seed` restarts. In eval mode it
+/// changes nothing.
 class Dropout : public Layer {
  public:
   explicit Dropout(double p = 0.5);

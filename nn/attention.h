@@ -6,12 +6,13 @@
 
 namespace reel::nn {
 
+/// As for PyTorch's MultiheadAttention.
 struct MultiheadOptions {
-  double dropout = 0;  ///< Of the attention weights, in training.
-  bool bias = true;
+  double dropout = 0;                           ///< Of the attention weights, in training.
+  bool bias = true;                             ///< Of the projections on both sides.
   std::optional<int64_t> kdim = {}, vdim = {};  ///< The keys' and values' widths, if they differ.
-  bool batch_first = false;
-  DType dtype = DType::f32;
+  bool batch_first = false;  ///< Of the inputs and the output, and not of the masks.
+  DType dtype = DType::f32;  ///< Of the parameters.
 };
 
 /// As in PyTorch's module, and unlike in `attention`, true means hidden. Floats are added to the
@@ -19,15 +20,17 @@ struct MultiheadOptions {
 struct AttentionMasks {
   Variable key_padding_mask = {};  ///< [N, keys]
   Variable attn_mask = {};         ///< [queries, keys] or [N heads, queries, keys]
-  bool causal = false;
+  bool causal = false;             ///< Query i sees keys 0 to i, beside what the masks hide.
 };
 
 /// With PyTorch's parameters. It returns the output alone, since the weights never exist at once.
 class MultiheadAttention : public Module {
  public:
+  /// Throws unless the heads divide the width.
   MultiheadAttention(int64_t width, int64_t heads, const MultiheadOptions& options = {});
 
-  /// Each is [length, N, width], or with `batch_first` [N, length, width], or [length, width].
+  /// Each is [length, N, width], or with `batch_first` [N, length, width], or [length, width]. The
+  /// output has the query's shape.
   Variable operator()(const Variable& query, const Variable& key, const Variable& value,
                       const AttentionMasks& masks = {}) const;
 

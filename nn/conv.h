@@ -6,13 +6,16 @@
 // The convolutions of ops/conv.h. Weights and biases start as PyTorch's do.
 namespace reel::nn {
 
+/// `stride`, `padding`, `dilation` and `groups` are as in ConvOptions. The groups divide both
+/// counts of channels.
 struct ConvLayerOptions {
   Size2d stride = 1, padding = 0, dilation = 1;
   int64_t groups = 1;
-  bool bias = true;
-  DType dtype = DType::f32;
+  bool bias = true;          ///< False leaves it out.
+  DType dtype = DType::f32;  ///< Of the parameters.
 };
 
+/// `conv1d`, with a weight [out_channels, in_channels / groups, kernel] and a bias [out_channels].
 class Conv1d : public WeightedLayer {
  public:
   Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel,
@@ -23,6 +26,8 @@ class Conv1d : public WeightedLayer {
   ConvOptions options_;
 };
 
+/// `conv2d`, with a weight [out_channels, in_channels / groups, height, width] and a bias
+/// [out_channels].
 class Conv2d : public WeightedLayer {
  public:
   Conv2d(int64_t in_channels, int64_t out_channels, const Size2d& kernel,
@@ -33,13 +38,16 @@ class Conv2d : public WeightedLayer {
   ConvOptions options_;
 };
 
+/// `stride`, `padding`, `output_padding`, `dilation` and `groups` are as in ConvTransposeOptions.
 struct ConvTransposeLayerOptions {
   Size2d stride = 1, padding = 0, output_padding = 0, dilation = 1;
   int64_t groups = 1;
-  bool bias = true;
-  DType dtype = DType::f32;
+  bool bias = true;          ///< False leaves it out.
+  DType dtype = DType::f32;  ///< Of the parameters.
 };
 
+/// `conv_transpose2d`, with a weight [in_channels, out_channels / groups, height, width] and a bias
+/// [out_channels].
 class ConvTranspose2d : public WeightedLayer {
  public:
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, const Size2d& kernel,

@@ -5,10 +5,11 @@
 
 namespace reel::nn {
 
+/// `sparse` and `padding_id` are as in EmbeddingOptions.
 struct EmbeddingLayerOptions {
-  bool sparse = false;                     ///< These two are `embedding`'s.
+  bool sparse = false;
   std::optional<int64_t> padding_id = {};  ///< Its row starts as zeros.
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;                ///< Of the weight.
 };
 
 /// `embedding` of its input, which is ids, in a weight [count, width] that starts standard normal.

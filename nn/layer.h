@@ -12,10 +12,12 @@ class Layer : public Module {
   Layer& operator=(Layer&& other) noexcept;
   ~Layer() override;
 
+  /// What a layer overrides. Calling it directly skips the hooks, and the move to its device.
   virtual Variable forward(const Variable& x) = 0;
 
   /// `forward`, between its hooks. They run in order of registration, each fed the one before's
-  /// result. Do not register the first hook while another thread is calling the layer.
+  /// result. Do not register the first hook while another thread is calling the layer. On a GPU, it
+  /// first brings a float input from the CPU.
   Variable operator()(const Variable& x);
 
   /// Runs `hook(input)` before each call. It returns nothing, or a replacement.

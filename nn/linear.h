@@ -6,9 +6,10 @@
 
 namespace reel::nn {
 
+/// For a Linear with a weight of its own.
 struct LinearOptions {
-  bool bias = true;
-  DType dtype = DType::f32;
+  bool bias = true;          ///< False leaves it out.
+  DType dtype = DType::f32;  ///< Of the parameters.
 };
 
 /// `linear`, with a weight [out_features, in_features] and a bias [out_features]. As in PyTorch,

@@ -14,14 +14,16 @@
 
 namespace reel::nn {
 
+/// A parameter or a buffer of a module.
 struct NamedParameter {
   std::string name;  ///< Its path, as in PyTorch: "encoder.0.weight".
-  Variable value;
+  Variable value;    ///< The module's own, and not a copy.
 };
 
 /// As `io::save_safetensors` takes and `io::load_safetensors` gives.
 using StateDict = std::map<std::string, Tensor>;
 
+/// For `Module::load_state_dict`.
 struct StateDictOptions {
   /// False loads what fits and reports the rest, in place of throwing.
   bool strict = true;
@@ -44,11 +46,13 @@ class Module {
   /// Likewise.
   std::vector<NamedParameter> named_buffers() const;
 
+  /// Makes the gradients of its own and its parts' parameters absent.
   void clear_grad();
 
-  /// Of it and all of its parts. A module starts in training mode.
+  /// These two set the mode of it and all of its parts. The mode does not affect recording.
   void train(bool training = true);
   void eval() { train(false); }
+  /// A module starts in training mode.
   bool is_training() const { return is_training_; }
 
   /// Makes its parameters not `trainable`, or trainable again. Running statistics follow the mode
@@ -74,9 +78,11 @@ class Module {
   virtual void list_state(State& state) final;
 
  protected:
+  /// Override it to add what is neither a parameter nor a buffer to checkpoints. `state_dict`
+  /// leaves that out.
   virtual void list_own_state(State& /*state*/) {}
-  /// A name is not empty, has no dot, and is unique among this module's parameters, buffers and
-  /// parts.
+  /// Makes one as `parameter` does. A name is not empty, has no dot, and is unique among this
+  /// module's parameters, buffers and parts.
   Variable add_parameter(const std::string& name, Tensor initial);
   /// Adds an existing parameter, which ties the two together.
   Variable add_parameter(const std::string& name, Variable tied);

@@ -18,11 +18,14 @@ class ModuleList : public Module {
     for (int64_t i = 0; i < count; ++i) append(Part(arguments...));
   }
 
+  /// Takes ownership. The reference stays valid as the list grows or moves.
   Part& append(Part part) {
     return parts_.emplace_back(add_module(std::to_string(size()), std::move(part)));
   }
 
+  /// The number of parts.
   size_t size() const { return parts_.size(); }
+  /// Throws for a position past the end.
   Part& operator[](size_t position) const {
     if (position >= size()) {
       throw Error("ModuleList: there is no part " + std::to_string(position) + "; it has " +
@@ -38,6 +41,7 @@ class ModuleList : public Module {
 
     const std::reference_wrapper<Part>* place;
   };
+  /// Over the parts, in order. `append` invalidates iterators.
   Iterator begin() const { return {parts_.data()}; }
   Iterator end() const { return {parts_.data() + size()}; }
 

@@ -7,18 +7,22 @@
 // The normalizations of ops/normalize.h. A weight starts as ones, and a bias as zeros.
 namespace reel::nn {
 
+/// For LayerNorm and GroupNorm.
 struct NormOptions {
-  double eps = 1e-5;
-  bool affine = true;  ///< False leaves out the weight and the bias.
-  bool bias = true;
-  DType dtype = DType::f32;
+  double eps = 1e-5;         ///< Added to the variance.
+  bool affine = true;        ///< False leaves out the weight and the bias.
+  bool bias = true;          ///< False leaves out the bias alone.
+  DType dtype = DType::f32;  ///< Of the parameters.
 };
 
+/// The base of the layers below. It is not for deriving others.
 class Normalization : public WeightedLayer {
- protected:
+ protected:  // Internal.
   Normalization(const char* layer, const Shape& of_parameters, const NormOptions& options);
 };
 
+/// `layer_norm` over the last axes, whose sizes are `normalized`, as are the weight's and the
+/// bias's.
 class LayerNorm : public Normalization {
  public:
   explicit LayerNorm(const Shape& normalized, const NormOptions& options = {});
@@ -34,12 +38,15 @@ class LayerNorm : public Normalization {
   double eps_;
 };
 
+/// `eps` is as for `rms_norm`.
 struct RMSNormOptions {
   std::optional<double> eps = {};
-  bool affine = true;
-  DType dtype = DType::f32;
+  bool affine = true;        ///< False leaves out the weight.
+  DType dtype = DType::f32;  ///< Of the weight.
 };
 
+/// `rms_norm` over the last axes, whose sizes are `normalized`, as are the weight's. It has no
+/// bias.
 class RMSNorm : public Normalization {
  public:
   explicit RMSNorm(const Shape& normalized, const RMSNormOptions& options = {});
@@ -55,6 +62,7 @@ class RMSNorm : public Normalization {
   std::optional<double> eps_;
 };
 
+/// `group_norm` of [N, channels, ...]. Throws unless the groups divide the channels.
 class GroupNorm : public Normalization {
  public:
   GroupNorm(int64_t groups, int64_t channels, const NormOptions& options = {});
@@ -66,21 +74,25 @@ class GroupNorm : public Normalization {
   double eps_;
 };
 
+/// `eps` and `affine` are as in NormOptions.
 struct BatchNormLayerOptions {
   double eps = 1e-5;
-  std::optional<double> momentum = 0.1;  ///< Without one, all batches count equally.
+  /// A batch's share in the running statistics. Without one, all batches count equally.
+  std::optional<double> momentum = 0.1;
   bool affine = true;
   bool track_running_stats = true;  ///< False uses the batch's own in eval mode too.
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;         ///< Of the parameters and the running statistics.
 };
 
-/// For [N, C, ...], with PyTorch's buffers: running_mean, running_var and num_batches_tracked.
+/// For [N, C, ...], with PyTorch's buffers: running_mean, running_var and num_batches_tracked. In
+/// training mode it uses the batch's statistics and updates the buffers.
 class BatchNorm : public Normalization {
  public:
   explicit BatchNorm(int64_t channels, const BatchNormLayerOptions& options = {});
 
   Variable forward(const Variable& x) override;
 
+  /// The buffers themselves, [C]. They are undefined without `track_running_stats`.
   Variable running_mean() const { return mean_; }
   Variable running_var() const { return variance_; }
 
@@ -89,6 +101,7 @@ class BatchNorm : public Normalization {
   Variable mean_, variance_, batches_;
 };
 
+/// PyTorch's names. Neither restricts the input's number of axes.
 using BatchNorm1d = BatchNorm;
 using BatchNorm2d = BatchNorm;
 

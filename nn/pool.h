@@ -6,6 +6,7 @@
 // The pools of ops/pool.h. Each takes its op's arguments after x.
 namespace reel::nn {
 
+/// The base of the pools that are made with a kernel and options.
 template <class Size, class Options, auto Op>
 class SlidingPool : public Layer {
  public:
@@ -18,6 +19,7 @@ class SlidingPool : public Layer {
   Options options_;
 };
 
+/// The base of the pools that are made with the result's size.
 template <class Size, auto Op>
 class AdaptivePool : public Layer {
  public:
@@ -28,6 +30,7 @@ class AdaptivePool : public Layer {
   Size size_;
 };
 
+/// It is made with its op's kernel and options, which each call checks.
 class MaxPool1d : public SlidingPool<int64_t, MaxPoolOptions, max_pool1d> {
   using SlidingPool::SlidingPool;
 };
@@ -40,6 +43,7 @@ class AvgPool1d : public SlidingPool<int64_t, AvgPoolOptions, avg_pool1d> {
 class AvgPool2d : public SlidingPool<Size2d, AvgPoolOptions, avg_pool2d> {
   using SlidingPool::SlidingPool;
 };
+/// It is made with the result's size, which each call checks.
 class AdaptiveMaxPool1d : public AdaptivePool<int64_t, adaptive_max_pool1d> {
   using AdaptivePool::AdaptivePool;
 };

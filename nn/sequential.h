@@ -26,6 +26,7 @@ class Sequential : public Layer {
     (append(std::move(steps)), ...);
   }
 
+  /// Takes ownership of a last step. An optimizer that exists already does not get its parameters.
   template <Step Next>
   void append(Next step) {
     if constexpr (std::derived_from<Next, Layer>) {
@@ -39,8 +40,9 @@ class Sequential : public Layer {
   }
 
   Variable forward(const Variable& x) override;
+  /// The number of steps, functions included.
   size_t size() const { return steps_.size(); }
-  /// One of its steps, as for registering a hook on it.
+  /// One of its steps, as for registering a hook on it. Throws for a position past the end.
   Layer& operator[](size_t position);
 
  private:

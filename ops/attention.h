@@ -6,6 +6,7 @@
 
 namespace reel {
 
+/// By default, each query sees every key.
 struct AttentionOptions {
   /// Query i sees keys 0 to i.
   bool causal = false;

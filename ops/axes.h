@@ -21,6 +21,7 @@ class Axes {
     if (axes.size() > kMaxRank) detail::fail_rank(axes.size());
     for (const int axis : axes) axes_[count_++] = axis;
   }
+  /// Warns of `max(x, 0.0)`, which reduces axis 0.
   template <std::floating_point Bound>
   [[deprecated("this is an axis; for a bound, use minimum or maximum")]] Axes(Bound axis)
       : Axes(static_cast<int>(axis)) {}
@@ -28,6 +29,7 @@ class Axes {
   template <std::same_as<bool> Flag>
   Axes(Flag) = delete;
 
+  /// As they were given. The op that takes them checks them.
   std::span<const int> list() const { return {axes_.data(), count_}; }
 
  private:

@@ -7,12 +7,16 @@
 // may be undefined.
 namespace reel {
 
+/// As in PyTorch. The `stride` and `dilation` are positive, and the `padding` is added on both
+/// sides.
 struct ConvOptions {
   Size2d stride = 1, padding = 0, dilation = 1;
-  int64_t groups = 1;
+  int64_t groups = 1;  ///< Cuts the channels into this many sets, each convolved on its own.
 };
 
-/// Of x [N, in, H, W] and weight [out, in / groups, kernel height, kernel width].
+/// Of x [N, in, H, W] and weight [out, in / groups, kernel height, kernel width]. The result is [N,
+/// out, H', W'], where H' is (H + 2 padding - dilation (kernel - 1) - 1) / stride + 1, rounded
+/// down.
 Variable conv2d(const Variable& x, const Variable& weight, const Variable& bias = {},
                 const ConvOptions& options = {});
 
@@ -20,6 +24,8 @@ Variable conv2d(const Variable& x, const Variable& weight, const Variable& bias 
 Variable conv1d(const Variable& x, const Variable& weight, const Variable& bias = {},
                 const ConvOptions& options = {});
 
+/// The `stride`, `padding`, `dilation` and `groups` are those of the convolution that it
+/// transposes.
 struct ConvTransposeOptions {
   Size2d stride = 1, padding = 0;
   /// Added to the result's size. It is less than the stride or the dilation.
@@ -28,7 +34,8 @@ struct ConvTransposeOptions {
   int64_t groups = 1;
 };
 
-/// The gradient of `conv2d` by its input, for weight [in, out / groups, height, width].
+/// The gradient of `conv2d` by its input, for weight [in, out / groups, height, width]. The
+/// result's height is (H - 1) stride - 2 padding + dilation (kernel - 1) + output_padding + 1.
 Variable conv_transpose2d(const Variable& x, const Variable& weight, const Variable& bias = {},
                           const ConvTransposeOptions& options = {});
 

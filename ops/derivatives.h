@@ -11,8 +11,10 @@
 
 namespace reel {
 
+/// A DifferentiableFunction of a single input.
 using FunctionOfOne = std::function<Variable(const Variable& x)>;
 
+/// By default, results are constants.
 struct DerivativeOptions {
   /// Records the result, so that it can be differentiated in turn.
   bool create_graph = false;
@@ -21,6 +23,7 @@ struct DerivativeOptions {
 /// Its shape is the output's and then x's. It takes one pass for each element of the output.
 Variable jacobian(const FunctionOfOne& function, const Variable& x,
                   const DerivativeOptions& options = {});
+/// Likewise, with one result for each input.
 std::vector<Variable> jacobian(const DifferentiableFunction& function,
                                const std::vector<Variable>& inputs,
                                const DerivativeOptions& options = {});
@@ -35,6 +38,7 @@ std::vector<std::vector<Variable>> hessian(const DifferentiableFunction& functio
 /// v, which is like the output, times the Jacobian, in one pass.
 Variable vjp(const FunctionOfOne& function, const Variable& x, const Variable& v,
              const DerivativeOptions& options = {});
+/// Likewise, with one result for each input.
 std::vector<Variable> vjp(const DifferentiableFunction& function,
                           const std::vector<Variable>& inputs, const Variable& v,
                           const DerivativeOptions& options = {});

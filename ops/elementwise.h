@@ -10,6 +10,7 @@
 // and dividing it by a one-element variable. Any other op needs `to_dense` first.
 namespace reel {
 
+/// In new memory. Division needs floats.
 Variable operator+(const Variable& a, const Variable& b);
 Variable operator+(const Variable& a, double b);
 Variable operator+(double a, const Variable& b);
@@ -38,6 +39,7 @@ Variable maximum(const Variable& a, double b);
 
 /// The gradient at 0 is 0.
 Variable abs(const Variable& x);
+/// The log and the root of a negative number are NaN.
 Variable exp(const Variable& x);
 Variable log(const Variable& x);
 Variable sqrt(const Variable& x);
@@ -46,14 +48,18 @@ Variable rsqrt(const Variable& x);
 /// log(1 + x) and exp(x) - 1, accurate near 0.
 Variable log1p(const Variable& x);
 Variable expm1(const Variable& x);
+/// Of radians.
 Variable sin(const Variable& x);
 Variable cos(const Variable& x);
+/// The error function, from -1 to 1.
 Variable erf(const Variable& x);
 /// 1 - erf(x), accurate for large x.
 Variable erfc(const Variable& x);
+/// From -1 to 1.
 Variable tanh(const Variable& x);
+/// 1 / (1 + exp(-x)).
 Variable sigmoid(const Variable& x);
-/// The gradient at 0 is 0.
+/// max(x, 0). The gradient at 0 is 0.
 Variable relu(const Variable& x);
 /// Needs min <= max; either may be infinite. The gradient at a bound is 0.
 Variable clamp(const Variable& x, double min, double max);
@@ -61,6 +67,7 @@ Variable clamp(const Variable& x, double min, double max);
 // In-place ops, on dense variables. All copies and views of `x` see the write, and their gradients
 // follow it; where they could not, it is an Error. The other operand broadcasts to x's shape.
 
+/// They return nothing, so they do not chain.
 void operator+=(const Variable& x, const Variable& y);
 void operator+=(const Variable& x, double y);
 void operator-=(const Variable& x, const Variable& y);
@@ -72,6 +79,7 @@ void operator/=(const Variable& x, double y);
 
 namespace in_place {
 
+/// As the ops of the same names.
 void exp(const Variable& x);
 void tanh(const Variable& x);
 void sigmoid(const Variable& x);
@@ -79,6 +87,7 @@ void relu(const Variable& x);
 void clamp(const Variable& x, double min, double max);
 /// Of the same dtype. With a view for `x`, it assigns to a part of a variable.
 void copy(const Variable& x, const Variable& source);
+/// Sets every element. The old values get a gradient of 0.
 void fill(const Variable& x, double value);
 
 }  // namespace in_place

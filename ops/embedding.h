@@ -8,6 +8,7 @@
 
 namespace reel {
 
+/// By default, the table's gradient is dense.
 struct EmbeddingOptions {
   /// The table's gradient is selected rows, so its cost does not grow with the table.
   bool sparse = false;
@@ -15,7 +16,7 @@ struct EmbeddingOptions {
   std::optional<int64_t> padding_id = {};
 };
 
-/// For ids of any shape; the result is [..., width].
+/// For ids of any shape, as a Tensor or a Variable; the result is [..., width].
 Variable embedding(const Variable& table, const Tensor& ids, const EmbeddingOptions& options = {});
 Variable embedding(const Variable& table, const std::same_as<Variable> auto& ids,
                    const EmbeddingOptions& options = {}) {
@@ -25,9 +26,10 @@ Variable embedding(const Variable& table, const std::same_as<Variable> auto& ids
 /// How the rows of one bag are combined. For `max`, the first of tied rows gets the gradient.
 enum class BagMode { sum, mean, max };
 
+/// By default, a bag gives the mean of its rows.
 struct EmbeddingBagOptions {
-  BagMode mode = BagMode::mean;
-  bool sparse = false;
+  BagMode mode = BagMode::mean;  ///< Each column is combined on its own.
+  bool sparse = false;           ///< As in EmbeddingOptions.
   /// Ids that equal this are not in their bags, and do not count towards a mean.
   std::optional<int64_t> padding_id = {};
   /// For `sum`: a factor for each id, in the ids' shape and the table's dtype.

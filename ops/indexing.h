@@ -32,7 +32,9 @@ Variable flip(const Variable& x, const Axes& axes);
 /// What `pad` puts before a b c: 0 0, or c b, or a a, or b c.
 enum class PadMode { constant, reflect, replicate, circular };
 
+/// By default, `pad` adds zeros.
 struct PadOptions {
+  /// `reflect` needs widths below the axis's size, and `circular` at most that size.
   PadMode mode = PadMode::constant;
   double value = 0;  ///< For `constant`.
 };
@@ -43,8 +45,7 @@ Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOpt
 /// i64 [..., classes], with a 1 at each label. By default there is one class more than the largest.
 Tensor one_hot(const Tensor& labels, std::optional<int64_t> classes = {});
 
-// Likewise for integers that an op gave.
-
+/// As above, for integers that an op gave.
 Variable index_select(const Variable& x, int axis, const std::same_as<Variable> auto& indices) {
   return index_select(x, axis, indices.value());
 }

@@ -2,12 +2,11 @@
 
 #include <reel/autograd/variable.h>
 
-// Boolean masks of dense variables, and choosing by them. Operands broadcast.
+// Boolean masks of dense variables, and choosing by them. Operands broadcast. In a comparison, a
+// number is rounded to a float variable's dtype, and compared exactly with integers.
 namespace reel {
 
-// Comparisons of one float dtype, or of any integers. Only != holds for NaN. A number is rounded to
-// a float variable's dtype, and compared exactly with integers.
-
+/// Of one float dtype, or of any integers. Only != holds for NaN.
 Tensor operator==(const Variable& a, const Variable& b);
 Tensor operator==(const Variable& a, double b);
 Tensor operator==(double a, const Variable& b);
@@ -27,19 +26,19 @@ Tensor operator>=(const Variable& a, const Variable& b);
 Tensor operator>=(const Variable& a, double b);
 Tensor operator>=(double a, const Variable& b);
 
+/// Of any dtype. Integers are always finite.
 Tensor isnan(const Variable& x);
 Tensor isinf(const Variable& x);
 Tensor isfinite(const Variable& x);
 
-// And, or, exclusive or and not, of booleans.
-
+/// And, or, exclusive or and not, of booleans.
 Tensor operator&(const Variable& a, const Variable& b);
 Tensor operator|(const Variable& a, const Variable& b);
 Tensor operator^(const Variable& a, const Variable& b);
 Tensor operator~(const Variable& x);
 
 /// `yes` where the boolean mask holds, and else `no`, in any dtype. The gradient of an element that
-/// is not chosen is 0.
+/// is not chosen is 0. A number takes the variable's dtype, which must be able to hold it.
 Variable where(const Variable& mask, const Variable& yes, const Variable& no);
 Variable where(const Variable& mask, const Variable& yes, double no);
 Variable where(const Variable& mask, double yes, const Variable& no);

@@ -6,24 +6,27 @@
 // broadcast to [N, N], which is never what was meant.
 namespace reel {
 
+/// What becomes of the losses of the samples or elements. All but `none` give the shape [].
 enum class Reduction {
   mean,  ///< NaN where there are no samples.
   sum,
-  none,
+  none,       ///< They are returned as they are.
   batchmean,  ///< The sum over the size of the first axis.
 };
 
+/// For `nll_loss`.
 struct ClassLossOptions {
   /// [C]: a factor for each class, which gets no gradient. A mean over labels divides by the sum of
   /// their factors.
   Variable weight = {};
   /// Samples with this label count for nothing, in a mean's divisor too.
   int64_t ignore_index = -100;
-  Reduction reduction = Reduction::mean;
+  Reduction reduction = Reduction::mean;  ///< With `none`, the result has the labels' shape.
 };
 
+/// `weight`, `ignore_index` and `reduction` are as in ClassLossOptions.
 struct CrossEntropyOptions {
-  Variable weight = {};  ///< These three are as above.
+  Variable weight = {};
   int64_t ignore_index = -100;
   Reduction reduction = Reduction::mean;
   /// This share of each target is spread evenly over the classes.
@@ -45,21 +48,24 @@ Variable nll_loss(const Variable& log_probabilities, const std::same_as<Variable
   return nll_loss(log_probabilities, labels.value(), options);
 }
 
+/// For `binary_cross_entropy_with_logits`.
 struct BinaryLossOptions {
-  Variable weight = {};  ///< Of each element. It broadcasts to the logits' shape.
-  Reduction reduction = Reduction::mean;
-  Variable pos_weight = {};  ///< Of the positive targets' share, likewise.
+  Variable weight = {};                   ///< Of each element. It broadcasts to the logits' shape.
+  Reduction reduction = Reduction::mean;  ///< A mean is over all elements.
+  Variable pos_weight = {};               ///< Of the positive targets' share, likewise.
 };
 
 /// Of targets in [0, 1]. It does not overflow, however large the logits.
 Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
                                           const BinaryLossOptions& options = {});
 
+/// The squared difference of each element.
 Variable mse_loss(const Variable& prediction, const Variable& target,
                   Reduction reduction = Reduction::mean);
+/// The absolute difference of each element.
 Variable l1_loss(const Variable& prediction, const Variable& target,
                  Reduction reduction = Reduction::mean);
-/// Half the squared difference up to `delta`, and a straight line from there on.
+/// Half the squared difference up to `delta`, which is positive, and a straight line from there on.
 Variable huber_loss(const Variable& prediction, const Variable& target,
                     Reduction reduction = Reduction::mean, double delta = 1);
 

@@ -26,11 +26,12 @@ Variable rms_norm(const Variable& x, const Variable& weight, std::optional<doubl
 Variable group_norm(const Variable& x, int64_t groups, const Variable& weight = {},
                     const Variable& bias = {}, double eps = 1e-5);
 
+/// By default, `batch_norm` uses the running statistics and leaves them alone.
 struct BatchNormOptions {
   /// Uses the batch's own mean and variance, and moves the running ones towards them in place.
   bool training = false;
   double momentum = 0.1;  ///< The batch's share in that.
-  double eps = 1e-5;
+  double eps = 1e-5;      ///< Added to the variance.
 };
 
 /// Of x [N, C, ...], over each channel. The other four are [C]. The running variance is unbiased,

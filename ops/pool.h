@@ -10,29 +10,31 @@ namespace reel {
 /// A stride of the kernel's size.
 inline constexpr Size2d kSideBySide = INT64_MIN;
 
+/// As in PyTorch. Padding never wins a maximum.
 struct MaxPoolOptions {
-  Size2d stride = kSideBySide;
-  Size2d padding = 0;  ///< At most half of the kernel's size.
-  Size2d dilation = 1;
-  bool ceil_mode = false;  ///< Keeps a last window that sticks out.
+  Size2d stride = kSideBySide;  ///< From one window to the next.
+  Size2d padding = 0;           ///< At most half of the kernel's size.
+  Size2d dilation = 1;          ///< From one of a window's elements to the next.
+  bool ceil_mode = false;       ///< Keeps a last window that sticks out.
 };
 
 /// The first maximum of a window gets its gradient, and a NaN counts as one.
 Variable max_pool2d(const Variable& x, const Size2d& kernel, const MaxPoolOptions& options = {});
 Variable max_pool1d(const Variable& x, int64_t kernel, const MaxPoolOptions& options = {});
 
+/// `stride`, `padding` and `ceil_mode` are as in MaxPoolOptions.
 struct AvgPoolOptions {
-  Size2d stride = kSideBySide;  ///< These three are as above.
+  Size2d stride = kSideBySide;
   Size2d padding = 0;
   bool ceil_mode = false;
-  bool count_include_pad = true;
+  bool count_include_pad = true;  ///< Whether the zeros of the padding count towards a mean.
 };
 
+/// The mean of each window.
 Variable avg_pool2d(const Variable& x, const Size2d& kernel, const AvgPoolOptions& options = {});
 Variable avg_pool1d(const Variable& x, int64_t kernel, const AvgPoolOptions& options = {});
 
-// These spread their windows evenly, to give a result of this size.
-
+/// These spread their windows evenly, to give a result of this size.
 Variable adaptive_avg_pool2d(const Variable& x, const Size2d& size);
 Variable adaptive_avg_pool1d(const Variable& x, int64_t size);
 Variable adaptive_max_pool2d(const Variable& x, const Size2d& size);

@@ -6,6 +6,7 @@
 // undefined state is zeros, and an undefined bias is none.
 namespace reel {
 
+/// The hidden state `h`, which is also the output, and the cell state `c`. They have one shape.
 struct LstmState {
   Variable h, c;
 };
@@ -15,7 +16,7 @@ struct LstmState {
 LstmState lstm_cell(const Variable& x, const LstmState& state, const Variable& weight_ih,
                     const Variable& weight_hh, const Variable& bias = {});
 
-/// Likewise with the reset, update and new gates.
+/// Likewise with the reset, update and new gates, so with 3 hidden rows. It returns the next `h`.
 Variable gru_cell(const Variable& x, const Variable& h, const Variable& weight_ih,
                   const Variable& weight_hh, const Variable& bias_ih = {},
                   const Variable& bias_hh = {});

@@ -5,9 +5,10 @@
 
 // Reductions of floats; sums and extremes also take integers and booleans. As in PyTorch, listing
 // no axes means all of them. With `keepdim`, reduced axes stay, with size 1.
+//
+// Those from `sum` to `sum_to` also take a sparse variable: they read the listed rows alone and
+// give a dense result. The rest take dense variables.
 namespace reel {
-
-// Of a sparse variable, these read the listed rows alone and give a dense result.
 
 /// Summed in blocks and then blocks of blocks, so rounding error grows with the log of the length.
 /// Integers and booleans give i64.
@@ -23,8 +24,7 @@ Variable norm(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// Sums over the axes that broadcasting `shape` to x's shape would add or stretch.
 Variable sum_to(const Variable& x, const Shape& shape);
 
-// The rest take dense variables.
-
+/// 1 over an empty axis. Its gradient is right at zeros too.
 Variable prod(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// The sum of squared deviations over their number less `correction`, and its square root.
 /// PyTorch's `unbiased=False` is a correction of 0.
@@ -43,7 +43,7 @@ Variable cumsum(const Variable& x, int axis);
 Tensor argmax(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 Tensor argmin(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 
-/// Of booleans.
+/// Of booleans. Over an empty axis, `any` is false and `all` is true.
 Tensor any(const Variable& mask, const Axes& axes = {}, bool keepdim = false);
 Tensor all(const Variable& mask, const Axes& axes = {}, bool keepdim = false);
 

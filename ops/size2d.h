@@ -11,7 +11,7 @@ struct Size2d {
   constexpr Size2d(int64_t down, int64_t across) : height(down), width(across) {}
   bool operator==(const Size2d&) const = default;
 
-  int64_t height, width;
+  int64_t height, width;  ///< Down the image, and across it.
 };
 
 /// "3", or "{3, 1}".

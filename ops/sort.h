@@ -6,14 +6,17 @@
 // their order.
 namespace reel {
 
+/// Two of the same shape, in new memory.
 struct Sorted {
-  Variable values;
-  Tensor indices;  ///< i64: where each value was.
+  Variable values;  ///< Gradients flow through them.
+  Tensor indices;   ///< i64: where each value was.
 };
 
+/// Both results have x's shape.
 Sorted sort(const Variable& x, int axis = -1, bool descending = false);
 
-/// The first k of a descending sort, or without `largest` of an ascending one.
+/// The first k of a descending sort, or without `largest` of an ascending one. k is from 0 to the
+/// axis's size.
 Sorted topk(const Variable& x, int64_t k, int axis = -1, bool largest = true);
 
 /// These catch a flag in the axis's place.

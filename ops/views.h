@@ -9,8 +9,7 @@
 // Ops that rearrange elements of any dtype. Their results share memory with their input.
 namespace reel {
 
-// These follow the Tensor methods of the same names.
-
+/// As the Tensor method of the same name. So `reshape` copies where the strides allow no view.
 Variable reshape(const Variable& x, const Shape& shape);
 Variable transpose(const Variable& x, int axis0, int axis1);
 Variable permute(const Variable& x, const Axes& axes);

@@ -5,7 +5,7 @@
 // Rules that divide by the root of a sum, or a running mean, of each element's squared gradients.
 namespace reel::optim {
 
-/// s += g^2; p -= lr g / (sqrt(s) + epsilon)
+/// s += g^2; p -= lr g / (sqrt(s) + epsilon), where s starts at `initial_accumulator`.
 struct Adagrad {
   double epsilon = 1e-6, initial_accumulator = 0;
 
@@ -29,7 +29,8 @@ struct Adagrad {
   }
 };
 
-/// Likewise with s = decay s + (1 - decay) g^2. This is what PyTorch calls RMSprop.
+/// s = decay s + (1 - decay) g^2; p -= lr g / (sqrt(s) + epsilon). This is what PyTorch calls
+/// RMSprop.
 struct DecayedAdagrad {
   double decay = 0.95, epsilon = 1e-6;
 
@@ -47,7 +48,8 @@ struct DecayedAdagrad {
   }
 };
 
-/// Zeiler's rule, whose steps are then multiplied by lr. The paper's lr is 1.
+/// Zeiler's rule, whose steps are then multiplied by lr. The paper's lr is 1. Both running means
+/// decay by `rho`, and `epsilon` is added under both roots.
 struct Adadelta {
   double rho = 0.95, epsilon = 1e-6;
 
@@ -69,7 +71,7 @@ struct Adadelta {
 };
 
 /// w = momentum w + lr g / sqrt(q + epsilon); p -= w. q is the running mean of g^2, or with
-/// `centered` the running variance of g.
+/// `centered` the running variance of g. Those decay by `rho`.
 struct RMSProp {
   double rho = 0.95, epsilon = 1e-6, momentum = 0;
   bool centered = false;
@@ -97,6 +99,8 @@ struct RMSProp {
 
 /// McMahan et al.'s FTRL-Proximal, whose l1 makes weights exactly zero. It computes p afresh from
 /// its slots, so a gradient of zero would wipe a row that it has never seen: it is always lazy.
+/// `l2` shrinks weights, and an element's rate is lr times its sum of g^2 to the `lr_power`, which
+/// is not positive.
 struct Ftrl {
   double l1 = 0, l2 = 0, lr_power = -0.5;
 
@@ -119,6 +123,7 @@ struct Ftrl {
     p = where(abs(z) <= l1 + kFloor, 0, ((l1 + kFloor) * sign(z) - z) / divisor);
   }
 
+  /// Internal.
   template <class Number>
   REEL_HOST_DEVICE Number power(const Number& x) const {
     return lr_power == -0.5 ? sqrt(x) : pow(x, -lr_power);

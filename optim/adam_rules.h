@@ -5,7 +5,8 @@
 // Rules with a running mean of the gradient and of its size, corrected for their start at zero.
 namespace reel::optim {
 
-/// Kingma and Ba's rule, with epsilon added after the bias correction as in PyTorch and Paddle.
+/// Kingma and Ba's rule, with epsilon added after the bias correction as in PyTorch and Paddle. The
+/// means of g and g^2 decay by `beta1` and `beta2`, which are in [0, 1).
 struct Adam {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
   /// Divides by the largest second moment so far.
@@ -41,11 +42,12 @@ struct Adam {
   }
 };
 
-/// Loshchilov and Hutter's rule: p -= lr weight_decay p, then Adam.
+/// Loshchilov and Hutter's rule: p -= lr weight_decay p, then Adam with the same `beta1`, `beta2`,
+/// `epsilon` and `amsgrad`.
 struct AdamW {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8, weight_decay = 0.01;
   bool amsgrad = false;
-  ParameterFilter no_decay = {};
+  ParameterFilter no_decay = {};  ///< The parameters that get no weight decay.
 
   static constexpr const char* name = "AdamW";
   static constexpr std::array slot_names = Adam::slot_names;
@@ -66,6 +68,7 @@ struct AdamW {
 };
 
 /// Adam under the infinity norm: u = max(|g|, beta2 u + epsilon) takes the place of sqrt(v).
+/// `beta1` is Adam's.
 struct Adamax {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
 
@@ -90,10 +93,10 @@ struct Adamax {
 };
 
 /// You et al.'s rule: r is Adam's step at a rate of 1, plus weight_decay p; p -= lr r |p| / |r|.
-/// The ratio is 1 if either norm is 0.
+/// The ratio is 1 if either norm is 0. `beta1`, `beta2` and `epsilon` are Adam's.
 struct Lamb {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-6, weight_decay = 0.01;
-  ParameterFilter no_decay = {};
+  ParameterFilter no_decay = {};  ///< The parameters that get no weight decay.
 
   static constexpr const char* name = "Lamb";
   static constexpr std::array slot_names = Adam::slot_names;

@@ -19,7 +19,8 @@ namespace optim {
 class Average {
  public:
   /// While it lives, the parameters hold their averages. It then puts back their exact values, over
-  /// whatever was written to them meanwhile.
+  /// whatever was written to them meanwhile. Until then, `update`, `apply` and checkpoints of the
+  /// average throw.
   class Applied {
    public:
     Applied(const Applied&) = delete;
@@ -39,14 +40,15 @@ class Average {
   /// Takes in the parameters as they are. Call it after each step.
   void update();
 
-  /// These two throw before the first update.
+  /// Puts the averages in the parameters. Throws before the first update.
   [[nodiscard]] Applied apply();
-  /// A copy of one parameter's average.
+  /// A copy of one parameter's average. Throws before the first update.
   Tensor value(const Variable& param) const;
 
+  /// Its sums and counts. The parameters are not part of it.
   void list_state(State& state) const;
 
- protected:
+ protected:  // Internal.
   explicit Average(std::shared_ptr<detail::AverageCore> core);
 
  private:
@@ -55,20 +57,22 @@ class Average {
   std::shared_ptr<detail::AverageCore> core_;
 };
 
+/// A window is full at `rate` times all updates so far, but holds from `min_window` to `max_window`
+/// of them. The rate has no default.
 struct ModelAverageOptions {
   double rate;
   int64_t min_window = 10000, max_window = 10000;
 };
 
-/// The plain mean over the last full window and the one that is filling. A window is full at `rate`
-/// times all updates so far, within the two bounds.
+/// The plain mean over the last full window and the one that is filling.
 class ModelAverage : public Average {
  public:
   ModelAverage(const std::vector<Variable>& params, const ModelAverageOptions& options);
 };
 
+/// For ExponentialMovingAverage.
 struct MovingAverageOptions {
-  double decay = 0.999;
+  double decay = 0.999;  ///< In [0, 1).
   /// Holds the decay to (1 + n) / (10 + n) after n updates, so that early values fade sooner.
   bool ramp = false;
 };

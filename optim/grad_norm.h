@@ -15,15 +15,19 @@ class GradNorm {
  public:
   GradNorm() = default;
   explicit GradNorm(std::optional<double> known) : known_(known) {}
+  /// Internal.
   explicit GradNorm(std::shared_ptr<const detail::Verdict> pending)
       : pending_(std::move(pending)) {}
 
+  /// Whether the step took a norm. These two never wait.
   bool has_value() const { return known_ || pending_; }
   explicit operator bool() const { return has_value(); }
+  /// Empty if the step took no norm.
   operator std::optional<double>() const;
   /// These two throw if the step took no norm.
   double value() const;
   double operator*() const { return value(); }
+  /// `otherwise` if the step took no norm.
   double value_or(double otherwise) const { return has_value() ? value() : otherwise; }
 
   bool operator==(const std::optional<double>& other) const {

@@ -14,6 +14,7 @@ namespace reel::optim {
 /// its `list_state` adds.
 class LearningRate {
  public:
+  /// Throws unless it is finite and not negative.
   LearningRate(double constant);
 
   template <class Schedule>
@@ -30,8 +31,9 @@ class LearningRate {
     }
   }
 
-  /// Throws if the schedule gives a negative or non-finite rate.
+  /// The rate after n steps. Throws if the schedule gives a negative or non-finite rate.
   double at(int64_t n) const;
+  /// The schedule's state, if it has any.
   void list_state(State& state) const;
 
  private:

@@ -6,8 +6,9 @@
 
 namespace reel::optim {
 
+/// For a LossScaler, whose constructor checks them.
 struct LossScalerOptions {
-  double initial_scale = 65536;
+  double initial_scale = 65536;    ///< From 1 to 2^126.
   int64_t growth_interval = 2000;  ///< The scale doubles after this many good steps in a row.
 };
 
@@ -17,7 +18,7 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
-  /// In f32 if the loss is f16 or bf16.
+  /// The loss times `factor()`, in f32 if the loss is f16 or bf16.
   Variable scale(const Variable& loss);
 
   /// In place of `optimizer.step()`, for the gradients of losses from `scale`. They stay scaled.
@@ -31,6 +32,7 @@ class LossScaler {
   /// What `scale` will multiply by next.
   double factor() const { return factor_; }
 
+  /// Its factor, and its count of good steps.
   void list_state(State& state);
 
  private:

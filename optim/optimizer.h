@@ -24,22 +24,25 @@ class OptimizerCore;
 
 namespace optim {
 
+/// What a step did.
 struct StepResult {
-  bool applied;
-  double lr;  ///< Of the first group.
+  bool applied;  ///< False if it was skipped for a NaN or an infinity.
+  double lr;     ///< Of the first group.
   /// The joint norm of the gradients that have `need_clip`, before clipping, if the step took it.
   GradNorm grad_norm;
 };
 
+/// One of an optimizer's parameters, and a gradient for it.
 struct GradientPair {
-  Variable param, grad;
+  Variable param, grad;  ///< They have one shape, dtype and device; `grad` may be sparse.
 };
 
 /// Updates parameters in place from their gradients, by any rule as rule.h describes it.
 class Optimizer {
  public:
   /// The parameters are contiguous leaves of any float dtype, and form group 0. One that is listed
-  /// twice is updated once, and their order does not change the result.
+  /// twice is updated once, and their order does not change the result. Throws if there are none,
+  /// or for bad options.
   template <Rule UpdateRule>
   Optimizer(std::vector<Variable> params, const UpdateRule& rule, Options options = {})
       : Optimizer(detail::make_updater(rule), std::move(params), std::move(options)) {}
@@ -63,6 +66,7 @@ class Optimizer {
   /// parameter that has no gradient, or is not `trainable`, is skipped whole.
   StepResult step();
 
+  /// Makes the gradients of all groups absent. Until then, passes add to them.
   void clear_grad();
 
   /// `loss.backward()`, `step()` and `clear_grad()`. The gradients are cleared even if it throws,
@@ -88,10 +92,12 @@ class Optimizer {
   void set_learning_rate(const LearningRate& lr);
   void set_learning_rate(const LearningRate& lr, size_t group);
 
-  /// This, `slot` and checkpoints wait for steps that a GPU is still checking, and throw if one of
-  /// them met NaN or an infinity.
+  /// Those that were not skipped. This, `slot` and checkpoints wait for steps that a GPU is still
+  /// checking, and throw if one of them met NaN or an infinity.
   int64_t applied_steps() const;
+  /// A copy of a group's. Here and elsewhere, a group that it lacks is an Error.
   Options options(size_t group = 0) const;
+  /// Of all groups, each once.
   std::vector<Variable> parameters() const;
 
   /// A copy of the rule's state for a parameter, such as Adam's "moment1", or of the f32 "master"
@@ -101,7 +107,7 @@ class Optimizer {
   /// Slots, counts and the state of schedules. Gradients are not part of it.
   void list_state(State& state) const;
 
- protected:
+ protected:  // Internal.
   /// For one that steps with other processes. The core has its team, and no parameters yet.
   Optimizer(const char* op, std::shared_ptr<detail::OptimizerCore> core,
             std::unique_ptr<detail::Updater> updater, std::vector<Variable> params,

@@ -13,16 +13,16 @@ namespace reel::optim {
 
 /// Clamps each element. Either bound may be infinite.
 struct ClipByValue {
-  double min, max;
+  double min, max;  ///< min <= max.
 };
 
 /// Scales each gradient g by max_norm / max(|g|, max_norm), where |g| is its L2 norm.
 struct ClipByNorm {
-  double max_norm;
+  double max_norm;  ///< Positive.
 };
 
-/// Likewise, by the joint norm of all the gradients whose clip names the same group, in whichever
-/// group of parameters they are. Such clips have the same max_norm.
+/// As ClipByNorm, by the joint norm of all the gradients whose clip names the same `group`, in
+/// whichever group of parameters they are. Such clips have the same `max_norm`.
 struct ClipByGlobalNorm {
   double max_norm;
   std::string group = {};
@@ -32,12 +32,14 @@ struct ClipByGlobalNorm {
 /// a lazy update they are the listed rows. If it throws, the step changes nothing.
 using GradientFunction = std::function<Variable(const Variable& param, const Variable& grad)>;
 
+/// Replaces each gradient by what `apply` returns.
 struct CustomClip {
   GradientFunction apply;
   /// Whether it can run on some of the rows alone. Else parameter servers keep them together.
   bool is_elementwise = false;
 };
 
+/// Any one of them. The default is none.
 using Clip = std::variant<std::monostate, ClipByValue, ClipByNorm, ClipByGlobalNorm, CustomClip>;
 
 /// Replaces every optimizer's clip for this parameter. An empty one undoes that.
@@ -58,11 +60,13 @@ struct L2Decay {
   double coeff;
 };
 
+/// Replaces each clipped gradient by what `apply` returns.
 struct CustomRegularizer {
   GradientFunction apply;
   bool is_elementwise = true;  ///< As for a clip.
 };
 
+/// Any one of them. The default is none.
 using Regularizer = std::variant<std::monostate, L1Decay, L2Decay, CustomRegularizer>;
 
 /// Replaces every optimizer's regularizer for this parameter, so `L2Decay{0}` opts out. An empty
@@ -90,11 +94,11 @@ enum class OnNonFinite {
 
 /// Of a group of parameters. A step is skipped whole, if any group asks for `skip`.
 struct Options {
-  LearningRate lr = 1e-3;
-  Clip clip = {};
-  Regularizer regularizer = {};
-  SparseUpdate sparse = SparseUpdate::exact;
-  OnNonFinite on_non_finite = OnNonFinite::fail;
+  LearningRate lr = 1e-3;                     ///< A number or a schedule.
+  Clip clip = {};                             ///< For the parameters that have none of their own.
+  Regularizer regularizer = {};               ///< Likewise.
+  SparseUpdate sparse = SparseUpdate::exact;  ///< It matters for sparse gradients alone.
+  OnNonFinite on_non_finite = OnNonFinite::fail;  ///< A LossScaler's step always skips.
 };
 
 }  // namespace reel::optim

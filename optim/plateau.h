@@ -9,15 +9,15 @@ namespace reel::optim {
 
 /// As for PyTorch's ReduceLROnPlateau.
 struct PlateauOptions {
-  double lr;
-  double factor = 0.1;
+  double lr;              ///< The rate that it starts at.
+  double factor = 0.1;    ///< What a reduction multiplies the rate by, in [0, 1).
   int64_t patience = 10;  ///< Observations without improvement that it lets pass.
-  /// The least improvement that counts: a share of the best value's size, or else an amount.
+  /// The least improvement that counts.
   double threshold = 1e-4;
-  bool threshold_is_relative = true;
-  bool maximize = false;
+  bool threshold_is_relative = true;  ///< A share of the best value's size, or else an amount.
+  bool maximize = false;              ///< Whether a larger metric is better.
   int64_t cooldown = 0;  ///< Observations after a reduction that do not count against the patience.
-  double min_lr = 0;
+  double min_lr = 0;     ///< The rate never falls below this.
   double epsilon = 1e-8;  ///< A reduction by no more than this is not made.
 };
 
@@ -34,7 +34,9 @@ class ReduceOnPlateau {
   /// Returns whether it lowered the rate. NaN is no improvement.
   bool observe(double metric);
 
+  /// The present rate, whatever n is.
   double operator()(int64_t n) const;
+  /// The best metric so far, and its counts.
   void list_state(State& state) const;
 
  private:

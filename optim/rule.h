@@ -32,11 +32,11 @@ namespace reel::optim {
 
 /// One parameter's view of one step.
 struct Step {
-  double lr;      ///< The learning rate times the parameter's `lr_scale`.
-  int64_t count;  ///< This parameter's updates, counted from 1.
-  DType dtype;    ///< What the update computes in: f32 or f64.
-  bool decays = true;
-  std::array<double, 2> norms = {};
+  double lr;                         ///< The learning rate times the parameter's `lr_scale`.
+  int64_t count;                     ///< This parameter's updates, counted from 1.
+  DType dtype;                       ///< What the update computes in: f32 or f64.
+  bool decays = true;                ///< False if the rule's `no_decay` picks this parameter.
+  std::array<double, 2> norms = {};  ///< Of the rule's two `norm_terms`, if it has them.
 
   bool operator==(const Step&) const = default;
 };
@@ -45,6 +45,7 @@ struct Step {
 /// none.
 using ParameterFilter = std::function<bool(const Variable& param)>;
 
+/// A struct as described above. This checks just its `name` and `slot_names`.
 template <class T>
 concept Rule = std::copy_constructible<T> && requires {
   { T::name } -> std::convertible_to<const char*>;

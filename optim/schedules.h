@@ -5,7 +5,8 @@
 
 #include <reel/optim/learning_rate.h>
 
-// A schedule is a pure function of n, the number of steps applied so far.
+// A schedule is a pure function of n, the number of steps applied so far: `schedule(n)` is the
+// rate. Its `check()` throws for bad settings, and a LearningRate that is made from it calls that.
 namespace reel::optim {
 
 /// values[i] for the first i with n < boundaries[i], and else the last value. The boundaries
@@ -18,9 +19,7 @@ struct PiecewiseDecay {
   void check() const;
 };
 
-// In the next three, x is n / decay_steps, rounded down for `staircase`.
-
-/// lr decay_rate^x
+/// lr decay_rate^x, where x is n / decay_steps, rounded down for `staircase`.
 struct ExponentialDecay {
   double lr;
   int64_t decay_steps;
@@ -31,7 +30,7 @@ struct ExponentialDecay {
   void check() const;
 };
 
-/// lr exp(-decay_rate x)
+/// lr exp(-decay_rate x), where x is n / decay_steps, rounded down for `staircase`.
 struct NaturalExpDecay {
   double lr;
   int64_t decay_steps;
@@ -42,7 +41,7 @@ struct NaturalExpDecay {
   void check() const;
 };
 
-/// lr / (1 + decay_rate x)
+/// lr / (1 + decay_rate x), where x is n / decay_steps, rounded down for `staircase`.
 struct InverseTimeDecay {
   double lr;
   int64_t decay_steps;
@@ -65,7 +64,8 @@ struct PolynomialDecay {
   void check() const;
 };
 
-/// lr (1 + cos(pi epoch / epochs)) / 2, in whole epochs. Past the last one it rises again.
+/// lr (1 + cos(pi epoch / epochs)) / 2, in whole epochs of `steps_per_epoch`. Past the last one it
+/// rises again.
 struct CosineDecay {
   double lr;
   int64_t steps_per_epoch, epochs;
@@ -93,8 +93,8 @@ struct NoamDecay {
   void check() const;
 };
 
-/// A straight line from start_lr to the first value of `then`, which takes over from its own step
-/// 0.
+/// A straight line over `warmup_steps` from start_lr to the first value of `then`, which takes over
+/// from its own step 0.
 struct LinearWarmup {
   int64_t warmup_steps;
   LearningRate then;
@@ -102,6 +102,7 @@ struct LinearWarmup {
 
   double operator()(int64_t n) const;
   void check() const;
+  /// That of `then`.
   void list_state(State& state) const { then.list_state(state); }
 };
 
@@ -109,7 +110,7 @@ struct LinearWarmup {
 /// to the first rate over final_div_factor, where it stays. It leaves the momentum alone.
 struct OneCycle {
   double max_lr;
-  int64_t total_steps;
+  int64_t total_steps;     ///< Of the whole cycle.
   double pct_start = 0.3;  ///< The share of the steps that rise.
   double div_factor = 25, final_div_factor = 1e4;
   bool linear = false;       ///< Straight lines, in place of half cosines.

@@ -18,7 +18,7 @@ struct SGD {
   }
 };
 
-/// v = momentum v + g; p -= lr v, or with Nesterov p -= lr (g + momentum v)
+/// v = momentum v + g; p -= lr v, or with `nesterov` p -= lr (g + momentum v)
 struct Momentum {
   double momentum = 0.9;
   bool nesterov = false;
@@ -35,11 +35,12 @@ struct Momentum {
   }
 };
 
-/// You, Gitman and Ginsburg's rule: v = momentum v + rate (g + decay p); p -= v. The rate is
-/// lr lars_coeff |p| / (|g| + decay |p| + epsilon), or lr if the decay or either norm is 0.
+/// You, Gitman and Ginsburg's rule: v = momentum v + rate (g + decay p); p -= v. The rate is lr
+/// lars_coeff |p| / (|g| + decay |p| + epsilon), or lr if the decay or either norm is 0. The decay
+/// is `weight_decay`.
 struct LarsMomentum {
   double momentum = 0.9, lars_coeff = 1e-3, weight_decay = 5e-4, epsilon = 0;
-  ParameterFilter no_decay = {};
+  ParameterFilter no_decay = {};  ///< The parameters whose decay is 0.
 
   static constexpr const char* name = "LarsMomentum";
   static constexpr std::array slot_names{"velocity"};

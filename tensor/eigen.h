@@ -11,6 +11,8 @@
 
 namespace reel {
 
+/// A row-major matrix of any size and strides over memory that is not its own. It is read-only if T
+/// is const.
 template <class T>
 using EigenMap =
     Eigen::Map<std::conditional_t<std::is_const_v<T>,
@@ -21,7 +23,8 @@ using EigenMap =
                Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
 
 /// A matrix, or a vector as a column, with any strides. `as_eigen<const float>` is for reading, and
-/// `as_eigen<float>` raises the version, once. The tensor must outlive the map.
+/// `as_eigen<float>` raises the version, once. The tensor must outlive the map. Throws unless T is
+/// the dtype's type and the tensor is on the CPU.
 template <class T>
   requires Element<std::remove_const_t<T>>
 EigenMap<T> as_eigen(const Tensor& tensor) {

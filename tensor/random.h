@@ -36,6 +36,7 @@ class Generator {
 
   /// Its seed, stream and position, which are all that there is to it.
   using Words = std::array<uint64_t, 3>;
+  /// With these two, a stream can be put aside and resumed.
   Words words() const { return {seed_, stream_, position_}; }
   void set_words(const Words& words);
 

@@ -23,7 +23,9 @@ class SelectedRows {
   /// row along their first axis for each id.
   SelectedRows(int64_t height, const Tensor& rows, Tensor values);
 
+  /// False if it was made by default or moved from.
   bool defined() const { return static_cast<bool>(impl_); }
+  /// The rows of the tensor that it stands for, listed or not.
   int64_t height() const { return shape()[0]; }
   /// Contiguous i64, read-only, and on the device of the values. After a merge on a GPU, the first
   /// call of either of these two waits for it, to learn how many rows there are.
@@ -38,6 +40,7 @@ class SelectedRows {
   bool is_merged() const { return impl().is_merged; }
   /// Itself if it is merged, and else as `merge_rows` gives it.
   SelectedRows merged() const;
+  /// The tensor that it stands for, in new memory.
   Tensor to_dense() const;
 
   /// The same ids with other values, of any float dtype and row shape.

@@ -22,12 +22,14 @@ namespace detail {
 class Shape {
  public:
   Shape() = default;
+  /// These two throw for more than `kMaxRank` sizes. `numel` checks the sizes themselves.
   Shape(std::initializer_list<int64_t> dims) : Shape(std::span(dims.begin(), dims.size())) {}
   explicit Shape(std::span<const int64_t> dims) {
     if (dims.size() > kMaxRank) detail::fail_rank(dims.size());
     for (const int64_t size : dims) dims_[rank_++] = size;
   }
 
+  /// The number of axes.
   int rank() const { return rank_; }
 
   /// A negative axis counts from the end. Throws for one that is out of range.
@@ -43,6 +45,7 @@ class Shape {
   /// The product of the sizes. Throws if one is negative or the product is too large to address.
   int64_t numel() const;
 
+  /// Adds a last axis. Throws if there are `kMaxRank` already.
   void push_back(int64_t size) {
     if (rank_ == kMaxRank) detail::fail_rank(kMaxRank + 1);
     dims_[rank_++] = size;

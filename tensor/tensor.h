@@ -23,9 +23,10 @@ struct TensorAccess;
 [[noreturn]] void fail_devices(const char* op, const Tensor& a, const Tensor& b);
 }  // namespace detail
 
+/// For `Tensor::borrow`.
 struct BorrowOptions {
-  bool is_read_only = false;
-  Device device = {};  ///< Whose memory it is.
+  bool is_read_only = false;  ///< Makes writes through the tensor throw.
+  Device device = {};         ///< Whose memory it is.
   /// Called once the memory is no longer used, unless `borrow` throws; on a GPU, after waiting for
   /// the current stream. It must not throw.
   std::function<void()> release = {};
@@ -46,6 +47,7 @@ class Tensor {
                       Device device = current_device());
   /// Contiguous and uninitialized, with the shape, dtype and device of `other`.
   static Tensor empty_like(const Tensor& other);
+  /// New and contiguous. `value` is converted to the dtype.
   static Tensor zeros(const Shape& shape, DType dtype = DType::f32,
                       Device device = current_device());
   static Tensor ones(const Shape& shape, DType dtype = DType::f32,
@@ -59,7 +61,7 @@ class Tensor {
   static Tensor randn(const Shape& shape, DType dtype = DType::f32,
                       Device device = current_device());
 
-  /// Copies row-major values. The dtype is T's.
+  /// Copies row-major values, of which there are as many as the shape holds. The dtype is T's.
   template <Element T>
   static Tensor from(const std::vector<T>& values, const Shape& shape,
                      Device device = current_device());
@@ -80,7 +82,9 @@ class Tensor {
   static Tensor borrow(void* memory, const Shape& shape, std::span<const int64_t> strides,
                        DType dtype, BorrowOptions options = {});
 
+  /// False if it was made by default or moved from.
   bool defined() const { return static_cast<bool>(impl_); }
+  /// These five never change, and never wait for a GPU.
   const Shape& shape() const { return impl().shape; }
   int rank() const { return impl().shape.rank(); }
   int64_t numel() const { return impl().numel; }
@@ -100,7 +104,9 @@ class Tensor {
   /// Whether it is contiguous, and neither shared nor borrowed, so that it can be overwritten
   /// unnoticed.
   bool is_exclusive() const { return !is_shared() && impl_->is_contiguous && !is_borrowed(); }
+  /// Whether its memory came from `borrow`, in a view too.
   bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
+  /// Whether writes throw: for memory that was borrowed so, and for the ids of selected rows.
   bool is_read_only() const { return impl().storage().is_read_only; }
   /// Whether the two are views of one storage, and so share a version. They need not overlap.
   bool shares_storage_with(const Tensor& other) const { return impl().owner == other.impl().owner; }
@@ -130,12 +136,14 @@ class Tensor {
   /// Writes `source`, broadcast and converted, into this tensor. The two may overlap, or be on
   /// different devices.
   void copy_from(const Tensor& source) const;
+  /// Writes the value, converted, to each element. Like `copy_from`, it raises the version, and
+  /// throws for a tensor that is read-only or that `expand` stretched.
   void fill(double value) const;
 
-  /// The value of a one-element tensor.
+  /// The value of a one-element tensor, of any rank and dtype. It waits for a GPU.
   double item() const;
 
-  /// The elements in row-major order, converted to T.
+  /// The elements in row-major order, converted to T. It waits for a GPU.
   template <class T>
   std::vector<T> to_vector() const;
 
@@ -152,7 +160,7 @@ class Tensor {
     require_readable_as(dtype_of<T>());
     return static_cast<T*>(mutable_raw_data());
   }
-  /// On any device.
+  /// As `data` and `mutable_data`, for any dtype and on any device.
   const void* raw_data() const { return impl().data; }
   void* mutable_raw_data() const {
     if (is_read_only()) detail::fail_read_only("Tensor");
@@ -193,10 +201,12 @@ Tensor integer_range(int64_t begin, int64_t end, int64_t step = 1);
 Tensor real_range(double begin, double end, double step);
 }  // namespace detail
 
+/// What `arange` takes: a built-in integer or floating-point type.
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<T>;
 
-/// begin, begin + step and so on, short of end: i64 if all three are integers, and else f32.
+/// begin, begin + step and so on, short of end: i64 if all three are integers, and else f32. It is
+/// on the current device. Throws unless the step leads to the end.
 template <Arithmetic Begin, Arithmetic End, Arithmetic Step = int>
 Tensor arange(Begin begin, End end, Step step = 1) {
   if constexpr (std::is_integral_v<std::common_type_t<Begin, End, Step>>) {
@@ -205,6 +215,7 @@ Tensor arange(Begin begin, End end, Step step = 1) {
     return detail::real_range(begin, end, step).to(current_device());
   }
 }
+/// From 0, in steps of 1.
 Tensor arange(Arithmetic auto end) { return arange(0, end); }
 
 /// The rows of `table` at `ids`, a vector of integers, as a new tensor. Here and in all ops, ids
