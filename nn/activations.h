@@ -17,7 +17,7 @@ class Activation : public Layer {
   Variable forward(const Variable& x) override { return Op(x); }
 };
 
-/// Each calls its op, and keeps the input's shape.
+/// The op of the same name, on each element.
 class ReLU : public Activation<relu> {};
 class Sigmoid : public Activation<sigmoid> {};
 class Tanh : public Activation<tanh> {};
@@ -62,12 +62,12 @@ class AlongAxis : public Layer {
   int axis_;
 };
 
-/// It is made with its axis: `Softmax(-1)`.
+/// `softmax`, made with its axis: `Softmax(-1)`.
 class Softmax : public AlongAxis<softmax> {
   using AlongAxis::AlongAxis;
 };
 
-/// It is made with its axis: `LogSoftmax(-1)`.
+/// `log_softmax`, made with its axis: `LogSoftmax(-1)`.
 class LogSoftmax : public AlongAxis<log_softmax> {
   using AlongAxis::AlongAxis;
 };

@@ -43,7 +43,7 @@ class Module {
   std::vector<NamedParameter> named_parameters() const;
   std::vector<Variable> parameters() const;
 
-  /// Likewise.
+  /// In the same order as `named_parameters`, and each once.
   std::vector<NamedParameter> named_buffers() const;
 
   /// Makes the gradients of its own and its parts' parameters absent.

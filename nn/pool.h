@@ -30,7 +30,7 @@ class AdaptivePool : public Layer {
   Size size_;
 };
 
-/// It is made with its op's kernel and options, which each call checks.
+/// Made as `MaxPool2d(kernel, {.stride = 1})`. The arguments are checked when it is called.
 class MaxPool1d : public SlidingPool<int64_t, MaxPoolOptions, max_pool1d> {
   using SlidingPool::SlidingPool;
 };
@@ -43,7 +43,7 @@ class AvgPool1d : public SlidingPool<int64_t, AvgPoolOptions, avg_pool1d> {
 class AvgPool2d : public SlidingPool<Size2d, AvgPoolOptions, avg_pool2d> {
   using SlidingPool::SlidingPool;
 };
-/// It is made with the result's size, which each call checks.
+/// Made with the result's size, which is checked when it is called.
 class AdaptiveMaxPool1d : public AdaptivePool<int64_t, adaptive_max_pool1d> {
   using AdaptivePool::AdaptivePool;
 };

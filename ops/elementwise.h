@@ -10,7 +10,7 @@
 // and dividing it by a one-element variable. Any other op needs `to_dense` first.
 namespace reel {
 
-/// In new memory. Division needs floats.
+/// The result is always in new memory.
 Variable operator+(const Variable& a, const Variable& b);
 Variable operator+(const Variable& a, double b);
 Variable operator+(double a, const Variable& b);

@@ -6,8 +6,8 @@
 // Reductions of floats; sums and extremes also take integers and booleans. As in PyTorch, listing
 // no axes means all of them. With `keepdim`, reduced axes stay, with size 1.
 //
-// Those from `sum` to `sum_to` also take a sparse variable: they read the listed rows alone and
-// give a dense result. The rest take dense variables.
+// `sum`, `mean`, `max`, `min`, `norm` and `sum_to` also take a sparse variable: they read the
+// listed rows alone and give a dense result. The rest take dense variables.
 namespace reel {
 
 /// Summed in blocks and then blocks of blocks, so rounding error grows with the log of the length.
