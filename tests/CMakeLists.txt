@@ -84,6 +84,7 @@ endif()
 
 if(NOT REEL_SANITIZE)
   include(project/docs.cmake)
+  include(project/every_call.cmake)
 endif()
 
 add_test(NAME Examples.HooksTour COMMAND hooks_tour)

@@ -1,0 +1,5 @@
+// As main.cpp, for reel::dist.
+
+#include "dist.h"
+
+int main() {}
