@@ -22,6 +22,7 @@ shellcheck "${shell[@]}"
 "$venv/bin/ruff" format --check --quiet "${python[@]}"
 "$venv/bin/ruff" check --quiet "${python[@]}"
 "$venv/bin/mypy" "${python[@]}"
+python3 -B tools/reference/build.py # Each public name has a comment, and a use in the tests.
 
 # Nothing is built; this only lists the compile commands. Without BLAS they include Eigen's file,
 # and clang-tidy gives the CBLAS one its neighbours' flags. It reads the kernels as the simulator does.
