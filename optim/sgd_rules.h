@@ -75,5 +75,10 @@ struct LarsMomentum {
 
 }  // namespace reel::optim
 
+template <>
+inline constexpr bool reel::detail::kIsLinearRule<reel::optim::SGD> = true;
+template <>
+inline constexpr bool reel::detail::kIsLinearRule<reel::optim::Momentum> = true;
+
 #define REEL_SGD_RULES(X) X(SGD) X(Momentum) X(LarsMomentum)
 REEL_SGD_RULES(REEL_DECLARE_UPDATER)
