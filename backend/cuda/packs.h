@@ -28,6 +28,11 @@ __device__ auto each(const Function& function, const Pack<Ts>&... packs) {
       {function(packs[0]...), function(packs[1]...), function(packs[2]...), function(packs[3]...)}};
 }
 
+template <class T>
+__device__ Pack<T> operator+(const Pack<T>& a, const Pack<T>& b) {
+  return each([](T x, T y) { return x + y; }, a, b);
+}
+
 constexpr Pack<int> places_in_a_pack() { return {{0, 1, 2, 3}}; }
 
 /// `element(i)` for each i below `count`, and then zeros.

@@ -14,11 +14,6 @@ namespace {
 constexpr size_t kTermsPerLaunch = 9;
 
 template <class T>
-__device__ Pack<T> operator+(const Pack<T>& a, const Pack<T>& b) {
-  return each([](T x, T y) { return x + y; }, a, b);
-}
-
-template <class T>
 void sum_terms(const Tensor& out, const Tensor& first, std::span<const Tensor* const> rest) {
   std::array<Tensor, kTermsPerLaunch> readable;
   std::array<Floats<T>, kTermsPerLaunch> terms;
@@ -33,23 +28,6 @@ void sum_terms(const Tensor& out, const Tensor& first, std::span<const Tensor* c
     Pack<T> total = terms[0].at(position, count);
     for (size_t i = 1; i < listed; ++i) total = total + terms[i].at(position, count);
     store(sums + position, count, total);
-  });
-}
-
-template <class T>
-void sum_groups(const Tensor& out, const T* table, const int64_t* ids, const int64_t* starts) {
-  const RowPacks packs(row_width(out.shape()));
-  T* sums = output<T>(out);
-  for_each(out.device(), packs.count_for(out.shape()[0]), [=] __device__(int64_t pack) {
-    const RowPacks::Place at = packs[pack];
-    const int64_t begin = starts[at.row];
-    const int64_t end = starts[at.row + 1];
-    Pack<T> total{};
-    for (int64_t i = begin; i < end; ++i) {
-      const Pack<T> term = load(table + ids[i] * packs.width() + at.column, at.count);
-      total = i == begin ? term : total + term;
-    }
-    store(sums + at.row * packs.width() + at.column, at.count, total);
   });
 }
 
@@ -96,13 +74,6 @@ void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
     total = &out;
     terms = terms.subspan(count);
   } while (!terms.empty());
-}
-
-void sum_groups_into(const Tensor& out, const Tensor& table, const Tensor& ids,
-                     const Tensor& starts) {
-  visit_real(out.dtype(), [&]<class T>() {
-    sum_groups(out, input<T>(table), input<int64_t>(ids), input<int64_t>(starts));
-  });
 }
 
 void add_merged_rows_into(const Tensor& total, const SelectedRows& merged) {

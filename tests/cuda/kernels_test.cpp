@@ -1,6 +1,9 @@
 // A GPU's results beside the CPU's, which the other tests tie to PyTorch: with no device scope to
 // lean on, and at sizes that take several blocks and stages.
 
+#include <algorithm>
+#include <random>
+
 #include "cuda/on_a_gpu.h"
 #include "support/op_table.h"
 
@@ -85,6 +88,20 @@ TEST_F(OnAGpu, SumsOfGradientsHaveTheCpusBits) {
   const SelectedRows actual = SelectedRows(1000, rows.to(gpu), values.to(gpu)).merged();
   EXPECT_TRUE(same_bits(actual.rows(), expected.rows()));
   EXPECT_TRUE(same_bits(actual.values(), expected.values()));
+}
+
+TEST_F(OnAGpu, MergesOfShortAndLongGroupsHaveTheCpusBits) {
+  std::vector<int64_t> ids;
+  for (const int64_t repeats : {1, 127, 128, 129, 3, 1024, 1025, 255, 2500, 2})
+    ids.insert(ids.end(), repeats, std::ssize(ids));
+  std::ranges::shuffle(ids, std::mt19937(1));
+  const Tensor rows = Tensor::from(ids, {std::ssize(ids)});
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor values = Tensor::randn({rows.numel(), 6}, dtype);
+    values.slice(1, 5, 6).fill(-0.0);
+    EXPECT_TRUE(same_bits(SelectedRows(9000, rows.to(gpu), values.to(gpu)).merged().values(),
+                          SelectedRows(9000, rows, values).merged().values()));
+  }
 }
 
 }  // namespace
