@@ -31,6 +31,7 @@ class GradientAccumulator {
 
  protected:  // Internal.
   GradientAccumulator() = default;
+  ~GradientAccumulator() = default;
   /// Checks and counts it; false if it is undefined.
   bool admit(const Variable& contribution);
 

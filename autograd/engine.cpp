@@ -14,6 +14,10 @@ namespace reel {
 namespace detail {
 namespace {
 
+constexpr const char* kAdviceForRoots = "To differentiate a gradient, take it with create_graph";
+constexpr const char* kAdviceForInputs =
+    "To differentiate by data, call set_stop_gradient(false) before its first use";
+
 class Pass;
 constinit thread_local Pass* current_pass = nullptr;
 
@@ -42,7 +46,8 @@ class Pass {
     // Nothing older than every input can lead to one, however long the history behind them is.
     uint64_t oldest = UINT64_MAX;
     for (const Variable& input : inputs) {
-      oldest = std::min(oldest, vertex_needing_gradient(input, "an input").trace_id);
+      oldest =
+          std::min(oldest, vertex_needing_gradient(input, "an input", kAdviceForInputs).trace_id);
     }
     plan_.discover(oldest);
     ScratchVector<uint32_t> wanted;
@@ -86,13 +91,14 @@ class Pass {
     for (const Variable& variable : variables) plan_.cut(vertex_of(variable, role));
   }
 
-  Vertex& vertex_needing_gradient(const Variable& variable, const char* role) const {
+  Vertex& vertex_needing_gradient(const Variable& variable, const char* role,
+                                  const char* advice) const {
     Vertex& vertex = vertex_of(variable, role);
     if (!vertex.wants_gradient()) {
       fail(
           "{}: {}, {}, has stop_gradient set; it must be a parameter or be computed from one, "
-          "outside NoGrad",
-          op_, role, describe(vertex));
+          "outside NoGrad. {}",
+          op_, role, describe(vertex), advice);
     }
     return vertex;
   }
@@ -110,7 +116,7 @@ class Pass {
     }
     roots_.assign(roots.begin(), roots.end());
     for (size_t i = 0; i < roots.size(); ++i) {
-      Vertex& root = vertex_needing_gradient(roots[i], "the root");
+      Vertex& root = vertex_needing_gradient(roots[i], "the root", kAdviceForRoots);
       Variable seed = !seeds.empty() && seeds[i].defined() ? seeds[i] : unit_seed(roots[i]);
       require_fitting_gradient(op_, "the seed", root, seed);
       const uint32_t step = plan_.add_root(root);

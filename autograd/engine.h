@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <span>
@@ -36,6 +37,13 @@ struct GradOptions {
 /// views, and may share memory with each other or with a seed.
 std::vector<Variable> grad(const std::vector<Variable>& outputs,
                            const std::vector<Variable>& inputs, const GradOptions& options = {});
+
+/// Likewise for one output and one input. It is a template so that `grad({y}, {x})` means the
+/// above.
+template <std::same_as<Variable> One>
+Variable grad(const One& output, const One& input, const GradOptions& options = {}) {
+  return grad({output}, {input}, options).front();
+}
 
 /// From a hook or an op's backward: runs `callback` once, after every leaf of the pass in progress
 /// is complete. It is dropped if the pass throws first. Throws if this thread is in no pass.

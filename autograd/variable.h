@@ -68,18 +68,23 @@ class Variable {
   bool is_sparse() const { return impl_ && !impl_->is_dense(); }
   /// Each throws for the other form. Across a step with `SparseUpdate::catch_up`, keep a copy of
   /// the Tensor, and not this reference or a pointer to its elements.
-  const Tensor& value() const {
+  const Tensor& value() const& {
     return impl_ && impl_->value.defined() ? impl_->value : caught_up_value();
   }
-  const SelectedRows& selected_rows() const {
+  const SelectedRows& selected_rows() const& {
     if (!is_sparse()) fail_other_form();
     return impl_->rows;
   }
+  /// A temporary gives a handle of its own, so that `const Tensor& t = (x / 2).value();` is safe.
+  Tensor value() const&& { return value(); }
+  SelectedRows selected_rows() const&& { return selected_rows(); }
   /// The tensor that it stands for, off the tape like `value`. The op is `to_dense(x)`.
   Tensor to_dense() const { return is_dense() ? value() : selected_rows().to_dense(); }
 
   /// Of the tensor that it is or stands for.
   const Shape& shape() const { return impl().shape(); }
+  int rank() const { return shape().rank(); }
+  int64_t numel() const { return shape().numel(); }
   DType dtype() const { return impl().dtype(); }
   Device device() const { return impl().device(); }
   /// The value of a one-element variable, in either form. It waits for a GPU.

@@ -1,6 +1,7 @@
 #include <reel/backend/device.h>
 
 #include <atomic>
+#include <ostream>
 
 #include <reel/backend/cuda.h>
 #include <reel/backend/cuda/gpu.h>
@@ -23,6 +24,8 @@ Device Device::cuda(int index) {
 std::string to_string(Device device) {
   return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index());
 }
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
 
 bool cuda_available() { return cuda::device_count() > 0; }
 

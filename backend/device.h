@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 
 #include <reel/base/scoped_value.h>
@@ -28,6 +29,7 @@ class Device {
 
 /// "cpu" or "cuda:0".
 std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& out, Device device);
 
 /// Whether this build has CUDA, and the machine a driver and a GPU.
 bool cuda_available();

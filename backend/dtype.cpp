@@ -1,6 +1,7 @@
 #include <reel/backend/dtype.h>
 
 #include <array>
+#include <ostream>
 
 namespace reel {
 
@@ -9,5 +10,7 @@ std::string to_string(DType dtype) {
   const auto index = static_cast<size_t>(dtype);
   return index < kNames.size() ? kNames[index] : "dtype " + std::to_string(index);
 }
+
+std::ostream& operator<<(std::ostream& out, DType dtype) { return out << to_string(dtype); }
 
 }  // namespace reel

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <type_traits>
 
@@ -29,6 +30,7 @@ constexpr size_t size_of(DType dtype) {
 
 /// "f32", "i64", "boolean" and so on.
 std::string to_string(DType dtype);
+std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The C++ types that a tensor can hold.
 template <class T>

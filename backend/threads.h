@@ -7,7 +7,7 @@ namespace reel {
 void set_num_threads(int count);
 
 /// Until it is set: `OMP_NUM_THREADS`, or else one for each core, but no more than a container's
-/// CPU quota, rounded up.
+/// CPU quota, rounded up. It is at most 1024.
 int num_threads();
 
 }  // namespace reel

@@ -21,25 +21,25 @@ using detail::fail;
 using detail::Link;
 using detail::Parcel;
 
-const char* name_of(Reduction reduction) {
+const char* name_of(ReduceOp reduction) {
   return std::array{"sum", "mean", "min", "max"}.at(static_cast<size_t>(reduction));
 }
 
-Tensor reduced(std::span<const Tensor> terms, Reduction reduction) {
-  const bool is_sum = reduction == Reduction::sum || reduction == Reduction::mean;
+Tensor reduced(std::span<const Tensor> terms, ReduceOp reduction) {
+  const bool is_sum = reduction == ReduceOp::sum || reduction == ReduceOp::mean;
   const bool is_float = is_floating(terms.front().dtype());
   if (is_sum && is_float) {
     const std::vector<Variable> all(terms.begin(), terms.end());
-    return detail::sum_over(all, reduction == Reduction::mean ? std::ssize(terms) : 1).value();
+    return detail::sum_over(all, reduction == ReduceOp::mean ? std::ssize(terms) : 1).value();
   }
   Variable total = terms.front();
   for (const Variable term : terms.subspan(1)) {
     if (is_sum) {
       total = total + term;
     } else if (is_float) {
-      total = reduction == Reduction::min ? minimum(total, term) : maximum(total, term);
+      total = reduction == ReduceOp::min ? minimum(total, term) : maximum(total, term);
     } else {
-      total = where(reduction == Reduction::min ? term < total : total < term, term, total);
+      total = where(reduction == ReduceOp::min ? term < total : total < term, term, total);
     }
   }
   return total.value();
@@ -47,7 +47,7 @@ Tensor reduced(std::span<const Tensor> terms, Reduction reduction) {
 
 // Each rank reduces one stretch, and hands it to the others.
 void all_reduce_by_stretches(Link& link, const std::string& call, const Tensor& tensor,
-                             Reduction reduction) {
+                             ReduceOp reduction) {
   const Tensor flat = tensor.contiguous().reshape({tensor.numel()});
   std::vector<Parcel> outgoing(link.size());
   for (int rank = 0; rank < link.size(); ++rank) outgoing[rank] = {link.stretch_of(flat, rank)};
@@ -108,12 +108,12 @@ void Communicator::broadcast(const Tensor& tensor, int root) const {
   });
 }
 
-void Communicator::all_reduce(const Tensor& tensor, Reduction reduction) const {
+void Communicator::all_reduce(const Tensor& tensor, ReduceOp reduction) const {
   run(*link(), "all_reduce", [&] {
     detail::require_defined("all_reduce", tensor, "the tensor");
     detail::require_writable(tensor, "all_reduce");
-    if (reduction == Reduction::mean) detail::require_float("all_reduce", tensor);
-    if (reduction == Reduction::sum && tensor.dtype() == DType::boolean)
+    if (reduction == ReduceOp::mean) detail::require_float("all_reduce", tensor);
+    if (reduction == ReduceOp::sum && tensor.dtype() == DType::boolean)
       fail("all_reduce: booleans have no sum; take their max, or cast them first");
     const std::string call = fmt::format("all_reduce to the {} of {} {}", name_of(reduction),
                                          tensor.dtype(), tensor.shape());
@@ -121,7 +121,7 @@ void Communicator::all_reduce(const Tensor& tensor, Reduction reduction) const {
   });
 }
 
-double Communicator::all_reduce(double number, Reduction reduction) const {
+double Communicator::all_reduce(double number, ReduceOp reduction) const {
   const Tensor tensor = Tensor::full({}, number, DType::f64, Device::cpu());
   all_reduce(tensor, reduction);
   return tensor.item();

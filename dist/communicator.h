@@ -15,7 +15,7 @@ class Link;
 namespace dist {
 
 /// How `all_reduce` combines the ranks' values, element by element.
-enum class Reduction { sum, mean, min, max };
+enum class ReduceOp { sum, mean, min, max };
 
 /// Processes that train together. Copies are the same communicator, and one thread uses it at a
 /// time.
@@ -40,9 +40,9 @@ class Communicator {
   void broadcast(const Tensor& tensor, int root = 0) const;
   /// In place. Terms are taken in rank order, so all ranks get the same bits, on every run. f16 and
   /// bf16 are summed in f32. A mean needs floats, and booleans have just `min` and `max`.
-  void all_reduce(const Tensor& tensor, Reduction reduction = Reduction::sum) const;
+  void all_reduce(const Tensor& tensor, ReduceOp reduction = ReduceOp::sum) const;
   /// Likewise for one number, in f64. It returns the result.
-  [[nodiscard]] double all_reduce(double number, Reduction reduction = Reduction::sum) const;
+  [[nodiscard]] double all_reduce(double number, ReduceOp reduction = ReduceOp::sum) const;
   /// Copies of each rank's tensor, on the device of this one's. Their shapes may differ.
   std::vector<Tensor> all_gather(const Tensor& tensor) const;
 

@@ -99,7 +99,7 @@ class DataParallel::Impl : public std::enable_shared_from_this<Impl> {
   void start() {
     for (Bucket& bucket : buckets_) {
       for (Variable& param : bucket.params) {
-        param.set_property(optim::kAveragedAtEndOfPass,
+        param.set_property(detail::kAveragedAtEndOfPass,
                            std::weak_ptr<const void>(weak_from_this()));
         const detail::ScopedValue<bool> thawed(param.attributes().trainable,
                                                true);  // It may be, later.

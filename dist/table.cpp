@@ -11,7 +11,7 @@ Variable table(int64_t height, int64_t width, const TableOptions& options) {
         "table: got {} rows of width {} in {}; neither may be negative, and it holds floats",
         height, width, options.dtype);
   }
-  detail::require_non_negative("table", "std", options.std);
+  detail::require_non_negative("table", "stddev", options.stddev);
   Variable made = detail::stand_in({height, width}, options.dtype, current_device());
   made.set_stop_gradient(false);
   made.attributes() = {.name = options.name, .is_parameter = true, .persistable = true};
@@ -19,7 +19,7 @@ Variable table(int64_t height, int64_t width, const TableOptions& options) {
     return static_cast<uint64_t>(Tensor::rand({}, DType::f64, Device::cpu()).item() * 0x1p53);
   };
   detail::make_remote(made, std::make_shared<detail::ServedTable>(
-                                options.seed ? *options.seed : drawn(), options.std));
+                                options.seed ? *options.seed : drawn(), options.stddev));
   return made;
 }
 

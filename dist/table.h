@@ -15,7 +15,7 @@ namespace reel::dist {
 
 /// By default, a table starts standard normal.
 struct TableOptions {
-  double std = 1;  ///< Of the normal numbers that it starts with. 0 gives zeros.
+  double stddev = 1;  ///< Of the normal numbers that it starts with. 0 gives zeros.
   /// A row depends on this and on its id alone. Rank 0's counts, and by default it is drawn from
   /// the stream that `seed` restarts.
   std::optional<uint64_t> seed = {};

@@ -20,6 +20,11 @@ DataLoader::DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& optio
   }
   if (options.batch_size < 1)
     fail("DataLoader: batch_size is {}; it must be positive", options.batch_size);
+  if (const int64_t samples = inputs_.shape()[0];
+      options.drop_last && samples > 0 && samples < options.batch_size) {
+    fail("DataLoader: batch_size is {} for {} samples, so drop_last would leave no batch",
+         options.batch_size, samples);
+  }
   if (options.prefetch < 0)
     fail("DataLoader: prefetch is {}; it must not be negative", options.prefetch);
   const auto [rank, count] = options.shard;

@@ -30,7 +30,7 @@ struct LoaderOptions {
   bool shuffle = true;      ///< False keeps the samples in their order.
   /// An epoch's order depends on this and on the epoch's number, and on nothing else.
   uint64_t seed = 0;
-  /// Leaves out a last batch that would be smaller than the others.
+  /// Leaves out a last batch that would be smaller than the others. It must not be the only one.
   bool drop_last = false;
   /// How many batches a thread of the loop's own makes ahead of it. The batches stay the same.
   int64_t prefetch = 0;

@@ -11,9 +11,9 @@
 
 namespace reel::nn {
 
-/// A Layer, or a plain function such as `relu`.
+/// A Layer, or a plain function such as `relu`. Beside <cmath>, `tanh` is ambiguous; use `Tanh()`.
 template <class T>
-concept Step = std::is_invocable_r_v<Variable, T&, const Variable&>;
+concept LayerLike = std::is_invocable_r_v<Variable, T&, const Variable&>;
 
 /// Applies its steps in order. They are named by position, as in PyTorch: "0.weight", "2.bias".
 /// What a lambda captures is not among the parameters.
@@ -21,13 +21,13 @@ class Sequential : public Layer {
  public:
   Sequential() = default;
 
-  template <Step... Steps>
+  template <LayerLike... Steps>
   explicit Sequential(Steps... steps) {
     (append(std::move(steps)), ...);
   }
 
   /// Takes ownership of a last step. An optimizer that exists already does not get its parameters.
-  template <Step Next>
+  template <LayerLike Next>
   void append(Next step) {
     if constexpr (std::derived_from<Next, Layer>) {
       append_layer(add_module(next_name(), std::move(step)));

@@ -35,7 +35,7 @@ class Average {
 
   Average(Average&& other) noexcept;
   Average& operator=(Average&& other) noexcept;
-  ~Average();
+  virtual ~Average();
 
   /// Takes in the parameters as they are. Call it after each step.
   void update();

@@ -49,7 +49,7 @@ class Optimizer {
 
   Optimizer(Optimizer&& other) noexcept;
   Optimizer& operator=(Optimizer&& other) noexcept;
-  ~Optimizer();
+  virtual ~Optimizer();
 
   /// Adds parameters with a rule and options of their own, and returns the new group's number. No
   /// option is inherited; to do that, start from a copy of `options()`.

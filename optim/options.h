@@ -36,7 +36,7 @@ using GradientFunction = std::function<Variable(const Variable& param, const Var
 struct CustomClip {
   GradientFunction apply;
   /// Whether it can run on some of the rows alone. Else parameter servers keep them together.
-  bool is_elementwise = false;
+  bool elementwise = false;
 };
 
 /// Any one of them. The default is none.
@@ -63,7 +63,7 @@ struct L2Decay {
 /// Replaces each clipped gradient by what `apply` returns.
 struct CustomRegularizer {
   GradientFunction apply;
-  bool is_elementwise = true;  ///< As for a clip.
+  bool elementwise = true;  ///< As for a clip.
 };
 
 /// Any one of them. The default is none.

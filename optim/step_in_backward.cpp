@@ -17,7 +17,7 @@ constexpr const char* kOp = "StepInBackward";
 void require_not_averaged(const Entry& entry) {
   if (!entry.annex->properties.was_used()) return;
   const auto* averager =
-      entry.state.param().property<std::weak_ptr<const void>>(kAveragedAtEndOfPass);
+      entry.state.param().property<std::weak_ptr<const void>>(detail::kAveragedAtEndOfPass);
   if (averager == nullptr || averager->expired()) return;
   detail::fail(
       "StepInBackward: {} is in a DataParallel, whose mean comes only at the end of the pass; call "

@@ -5,11 +5,15 @@
 
 #include <reel/optim/optimizer.h>
 
-namespace reel::optim {
+namespace reel::detail {
 
 /// The key of a property, a `std::weak_ptr<const void>`. While that is alive the parameter's
 /// gradient is final only at the end of a pass, so a StepInBackward refuses it.
 inline constexpr const char* kAveragedAtEndOfPass = "reel.averaged";
+
+}  // namespace reel::detail
+
+namespace reel::optim {
 
 /// While it lives, backward passes run the optimizer: each parameter is updated as soon as its
 /// gradient is complete and no other handle or view sees its memory, and that gradient is freed.

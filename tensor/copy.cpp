@@ -111,6 +111,14 @@ Tensor Tensor::ones(const Shape& shape, DType dtype, Device device) {
   return full(shape, 1, dtype, device);
 }
 
+Tensor Tensor::zeros_like(const Tensor& other) {
+  return zeros(other.shape(), other.dtype(), other.device());
+}
+
+Tensor Tensor::ones_like(const Tensor& other) {
+  return ones(other.shape(), other.dtype(), other.device());
+}
+
 Tensor Tensor::clone() const { return copy_as(*this, dtype()); }
 
 Tensor Tensor::to(DType dtype) const {

@@ -56,7 +56,7 @@ Tensor from_eigen(Dense&& dense) {
       std::is_lvalue_reference_v<Dense> || !std::is_base_of_v<Eigen::PlainObjectBase<Type>, Type>,
       "a temporary matrix would be gone before the tensor");
   auto* data = const_cast<Scalar*>(dense.data());
-  BorrowOptions options{.is_read_only =
+  BorrowOptions options{.read_only =
                             std::is_const_v<std::remove_pointer_t<decltype(dense.data())>>};
   if constexpr (Type::IsVectorAtCompileTime) {
     return Tensor::borrow(data, {dense.size()}, std::array<int64_t, 1>{dense.innerStride()},

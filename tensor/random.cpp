@@ -122,6 +122,14 @@ Tensor Tensor::rand(const Shape& shape, DType dtype, Device device) {
                            [&](Generator& shared) { return shared.rand(shape, dtype, device); });
 }
 
+Tensor Tensor::rand_like(const Tensor& other) {
+  return rand(other.shape(), other.dtype(), other.device());
+}
+
+Tensor Tensor::randn_like(const Tensor& other) {
+  return randn(other.shape(), other.dtype(), other.device());
+}
+
 Tensor Tensor::randn(const Shape& shape, DType dtype, Device device) {
   return detail::draw_from(nullptr,
                            [&](Generator& shared) { return shared.randn(shape, dtype, device); });

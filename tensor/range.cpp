@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include <reel/base/internal/fail.h>
@@ -47,3 +48,17 @@ Tensor real_range(double begin, double end, double step) {
 }
 
 }  // namespace reel::detail
+
+reel::Tensor reel::linspace(double first, double last, int64_t count, DType dtype, Device device) {
+  if (!std::isfinite(first) || !std::isfinite(last))
+    detail::fail("linspace: it goes from {} to {}; both must be finite", first, last);
+  if (count < 0) detail::fail("linspace: the count is {}; it must not be negative", count);
+  if (!is_floating(dtype))
+    detail::fail("linspace: the dtype is {}; it must be a float type", dtype);
+  const Tensor points = Tensor::empty({count}, DType::f64, Device::cpu());
+  auto* values = points.mutable_data<double>();
+  const auto gaps = static_cast<double>(std::max<int64_t>(count - 1, 1));
+  for (int64_t i = 0; i < count; ++i)
+    values[i] = std::lerp(first, last, static_cast<double>(i) / gaps);
+  return points.to(dtype).to(device);
+}

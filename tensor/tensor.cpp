@@ -178,7 +178,7 @@ Tensor Tensor::borrow_bytes(void* memory, const Shape& shape, DType dtype, Borro
   set_row_major_strides(shape, tensor.impl_->strides);
   tensor.impl_->data = static_cast<std::byte*>(memory);
   tensor.impl_->own_storage.kind = Storage::Kind::borrowed;
-  tensor.impl_->own_storage.is_read_only = options.is_read_only;
+  tensor.impl_->own_storage.is_read_only = options.read_only;
   tensor.impl_->own_storage.device = options.device;
   return tensor;
 }

@@ -25,8 +25,8 @@ struct TensorAccess;
 
 /// For `Tensor::borrow`.
 struct BorrowOptions {
-  bool is_read_only = false;  ///< Makes writes through the tensor throw.
-  Device device = {};         ///< Whose memory it is.
+  bool read_only = false;  ///< Makes writes through the tensor throw.
+  Device device = {};      ///< Whose memory it is.
   /// Called once the memory is no longer used, unless `borrow` throws; on a GPU, after waiting for
   /// the current stream. It must not throw.
   std::function<void()> release = {};
@@ -60,6 +60,11 @@ class Tensor {
   /// Standard normal, from the same stream.
   static Tensor randn(const Shape& shape, DType dtype = DType::f32,
                       Device device = current_device());
+  /// As those, with the shape, dtype and device of `other`.
+  static Tensor zeros_like(const Tensor& other);
+  static Tensor ones_like(const Tensor& other);
+  static Tensor rand_like(const Tensor& other);
+  static Tensor randn_like(const Tensor& other);
 
   /// Copies row-major values, of which there are as many as the shape holds. The dtype is T's.
   template <Element T>
@@ -75,7 +80,7 @@ class Tensor {
   /// Likewise, but writing to it throws.
   template <Element T>
   static Tensor borrow(const T* memory, const Shape& shape) {
-    return borrow_bytes(const_cast<T*>(memory), shape, dtype_of<T>(), {.is_read_only = true});
+    return borrow_bytes(const_cast<T*>(memory), shape, dtype_of<T>(), {.read_only = true});
   }
 
   /// Likewise with any strides that are not negative, counted in elements.
@@ -217,6 +222,11 @@ Tensor arange(Begin begin, End end, Step step = 1) {
 }
 /// From 0, in steps of 1.
 Tensor arange(Arithmetic auto end) { return arange(0, end); }
+
+/// `count` evenly spaced numbers from `first` to `last`, which are finite and both included; a
+/// single one is `first`. The dtype is a float type.
+Tensor linspace(double first, double last, int64_t count, DType dtype = DType::f32,
+                Device device = current_device());
 
 /// The rows of `table` at `ids`, a vector of integers, as a new tensor. Here and in all ops, ids
 /// and labels may be on the CPU while the rest is on a GPU.

@@ -21,7 +21,7 @@ std::string text_of(const Clip& clip) {
   if (const auto* by = std::get_if<ClipByGlobalNorm>(&clip))
     return fmt::format("ClipByGlobalNorm({}, '{}')", by->max_norm, by->group);
   if (const auto* own = std::get_if<CustomClip>(&clip))
-    return own->is_elementwise ? "an element-wise CustomClip" : "a CustomClip";
+    return own->elementwise ? "an element-wise CustomClip" : "a CustomClip";
   return "no clip";
 }
 
@@ -31,7 +31,7 @@ std::string text_of(const Regularizer& regularizer) {
   if (const auto* l2 = std::get_if<L2Decay>(&regularizer))
     return fmt::format("L2Decay({})", l2->coeff);
   if (const auto* own = std::get_if<CustomRegularizer>(&regularizer))
-    return own->is_elementwise ? "an element-wise CustomRegularizer" : "a CustomRegularizer";
+    return own->elementwise ? "an element-wise CustomRegularizer" : "a CustomRegularizer";
   return "no regularizer";
 }
 

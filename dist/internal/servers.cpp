@@ -21,7 +21,7 @@ constexpr const char* kOp = "ShardedOptimizer";
 template <class Custom, class Setting>
 bool is_elementwise(const std::shared_ptr<const Setting>& own, const Setting& of_group) {
   const auto* custom = std::get_if<Custom>(own ? own.get() : &of_group);
-  return custom == nullptr || custom->is_elementwise;
+  return custom == nullptr || custom->elementwise;
 }
 
 bool can_be_split(const Variable& param, const optim::Options& options) {
@@ -33,7 +33,7 @@ bool can_be_split(const Variable& param, const optim::Options& options) {
 [[noreturn]] void fail_split(const char* op, const Variable& param) {
   fail(
       "{}: {} lies on several servers, but its clip or regularizer needs all of it; set "
-      "is_elementwise if it does not, or else set it before the optimizer is made, and not on a "
+      "elementwise if it does not, or else set it before the optimizer is made, and not on a "
       "distributed table",
       op, describe(param));
 }

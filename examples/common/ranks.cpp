@@ -87,7 +87,7 @@ Device Ranks::start(char** argv, Device device) {
 }
 
 Variable Ranks::table(int64_t height, int64_t width, double std) {
-  return dist::table(height, width, {.std = std});
+  return dist::table(height, width, {.stddev = std});
 }
 
 std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model, const Rule& rule,
@@ -118,7 +118,7 @@ std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model, const 
 void Ranks::take_mean(std::span<double> numbers) const {
   if (job_)
     job_->trainers.all_reduce(Tensor::borrow(numbers.data(), {std::ssize(numbers)}),
-                              dist::Reduction::mean);
+                              dist::ReduceOp::mean);
 }
 
 double Ranks::sum(double number) const { return job_ ? job_->trainers.all_reduce(number) : number; }

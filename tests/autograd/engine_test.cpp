@@ -250,5 +250,13 @@ TEST(Backward, SumsHalfPrecisionInF32AndRoundsOnce) {
   }
 }
 
+TEST(Grad, TakesSingleVariablesAndSaysWhatWasForgotten) {
+  Variable x = tensor({2});
+  EXPECT_ERROR(grad(x * param({1}), x), "an input", "set_stop_gradient(false)");
+  x.set_stop_gradient(false);
+  EXPECT_ERROR(grad(grad(x * x * x, x), x), "the root", "create_graph");
+  EXPECT_TRUE(near(grad(grad(x * x * x, x, {.create_graph = true}), x), {12}));
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -168,5 +168,13 @@ TEST(Variable, ACastSeesItsParametersPresentPropertiesAndKeepsNoOldOnes) {
   EXPECT_EQ(*w.property<int>("key"), 1);
 }
 
+TEST(Variable, TheValueOfATemporaryOutlivesIt) {
+  const Tensor& doubled = (tensor({1, 2}) * 2).value();
+  const Variable next = tensor({5, 6}) * 2;
+  EXPECT_TRUE(near(doubled, {2, 4}));
+  EXPECT_EQ(next.rank(), 1);
+  EXPECT_EQ(next.numel(), 2);
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -89,6 +89,26 @@ TEST(Memory, TensorsAreAlignedAndCounted) {
   EXPECT_EQ(memory_stats().cached_bytes, 0);
 }
 
+TEST(Memory, TheCacheKeepsToItsLimit) {
+  SKIP_ON_A_GPU();
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "under a sanitizer nothing is cached";
+  constexpr size_t kMiB = size_t{1} << 20;
+  const auto cached_after_freeing_four = [] {
+    {
+      std::vector<Tensor> held(4);
+      for (Tensor& x : held) x = Tensor::empty({1 << 20}, DType::u8);
+    }
+    return memory_stats().cached_bytes / kMiB;
+  };
+  empty_cache();
+  EXPECT_EQ(cached_after_freeing_four(), 4);
+  set_cache_limit(0);
+  EXPECT_EQ(memory_stats().cached_bytes, 0);
+  set_cache_limit(5 * kMiB / 2);
+  EXPECT_EQ(cached_after_freeing_four(), 2);
+  set_cache_limit(1024 * kMiB);
+}
+
 TEST(Memory, AnImpossibleTensorIsAnError) {
   if (!detail::memory_is_reused()) GTEST_SKIP() << "a sanitizer ends the process instead";
   EXPECT_ERROR(Tensor::empty({int64_t{1} << 58}), "out of memory");

@@ -107,7 +107,7 @@ TEST_F(SharedCheckpoint, ATableGoesThroughInPieces) {
   constexpr int64_t kHeight = 100'003;  // 98 MiB in all.
   const Tensor some = ids({0, 1, 16'383, 16'384, 16'385, kHeight - 1});
   const auto make = [](double std) {
-    return dist::table(kHeight, 256, {.std = std, .name = "table"});
+    return dist::table(kHeight, 256, {.stddev = std, .name = "table"});
   };
   Variable saved = make(0);
   dist::ShardedOptimizer optimizer(ranks(), {saved}, optim::SGD{}, {.lr = 1});

@@ -7,30 +7,30 @@
 namespace reel::test {
 namespace {
 
-using dist::Reduction;
+using dist::ReduceOp;
 
 TEST(Communicator, ReducesEachWayAndDtype) {
   const double n = rank_count();
   const double r = own_rank();
   for (const DType dtype :
        {DType::u8, DType::i32, DType::i64, DType::f16, DType::bf16, DType::f32, DType::f64}) {
-    const auto reduced = [&](Reduction reduction) {
+    const auto reduced = [&](ReduceOp reduction) {
       Tensor x = tensor({r, n - r, 2}, dtype);
       ranks().all_reduce(x, reduction);
       return x;
     };
-    EXPECT_TRUE(near(reduced(Reduction::sum), {n * (n - 1) / 2, n * (n + 1) / 2, 2 * n}));
-    EXPECT_TRUE(near(reduced(Reduction::min), {0, 1, 2}));
-    EXPECT_TRUE(near(reduced(Reduction::max), {n - 1, n, 2}));
+    EXPECT_TRUE(near(reduced(ReduceOp::sum), {n * (n - 1) / 2, n * (n + 1) / 2, 2 * n}));
+    EXPECT_TRUE(near(reduced(ReduceOp::min), {0, 1, 2}));
+    EXPECT_TRUE(near(reduced(ReduceOp::max), {n - 1, n, 2}));
     if (!is_floating(dtype)) continue;
-    EXPECT_TRUE(near(reduced(Reduction::mean), {(n - 1) / 2, (n + 1) / 2, 2}));
+    EXPECT_TRUE(near(reduced(ReduceOp::mean), {(n - 1) / 2, (n + 1) / 2, 2}));
   }
   const Tensor any = tensor({r, 0}, DType::boolean);
-  ranks().all_reduce(any, Reduction::max);
+  ranks().all_reduce(any, ReduceOp::max);
   EXPECT_TRUE(near(any, {1, 0}));
-  EXPECT_TRUE(std::isnan(ranks().all_reduce(is_last_rank() ? kNaN : 1, Reduction::max)));
+  EXPECT_TRUE(std::isnan(ranks().all_reduce(is_last_rank() ? kNaN : 1, ReduceOp::max)));
   const Tensor large = tensor({60000}, DType::f16);
-  ranks().all_reduce(large, Reduction::mean);
+  ranks().all_reduce(large, ReduceOp::mean);
   EXPECT_TRUE(near(large, {60000}));
 }
 
@@ -73,7 +73,7 @@ TEST(Communicator, DisagreementsThrowOnAllAndLeaveItInStep) {
   EXPECT_ERROR(ranks().all_reduce(x), "disagree", "f32 [60000]", last + " at", "f32 [50000]");
   EXPECT_ERROR(is_last_rank() ? ranks().barrier() : ranks().broadcast(x), "'barrier'",
                "'broadcast");
-  EXPECT_ERROR(ranks().all_reduce(1.0, is_last_rank() ? Reduction::min : Reduction::max), "the min",
+  EXPECT_ERROR(ranks().all_reduce(1.0, is_last_rank() ? ReduceOp::min : ReduceOp::max), "the min",
                "the max");
   EXPECT_TRUE(same_bits(x, Tensor::ones(x.shape())));
   // Rank 0's headers are too long to be sent before they are read.
@@ -81,7 +81,7 @@ TEST(Communicator, DisagreementsThrowOnAllAndLeaveItInStep) {
     EXPECT_ERROR(ranks().broadcast(Tensor::ones({4000}), is_last_rank() ? -1 : 0), "the root is -1",
                  is_last_rank() ? "broadcast" : last + " failed");
   }
-  EXPECT_ERROR(ranks().all_reduce(ids({1}), Reduction::mean), "all_reduce", "floats");
+  EXPECT_ERROR(ranks().all_reduce(ids({1}), ReduceOp::mean), "all_reduce", "floats");
   EXPECT_ERROR(ranks().all_reduce(Tensor::ones({1}).expand({3})), "all_reduce");
   EXPECT_ERROR(ranks().all_reduce(tensor({1}, DType::boolean)), "booleans");
   EXPECT_ERROR(ranks().all_gather({}), "undefined");

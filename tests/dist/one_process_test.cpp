@@ -82,7 +82,7 @@ const std::vector<Clip>& every_clip() {
       ClipByNorm{0.2},
       ClipByGlobalNorm{0.3},
       CustomClip{[](const Variable& /*p*/, const Variable& g) { return tanh(g * 4) / 4; },
-                 /*is_elementwise=*/true}};
+                 /*elementwise=*/true}};
   return clips;
 }
 

@@ -85,7 +85,7 @@ TEST(Servers, AStageThatThrowsOnOneChangesNothingAnywhere) {
 
 TEST(Servers, AFailureBeforeTheStepOnOneTrainerReachesAllAndTheyGoOn) {
   for (const Mode& mode : server_modes()) {
-    Variables params{param({0}), dist::table(2, 1, {.std = 0})};
+    Variables params{param({0}), dist::table(2, 1, {.stddev = 0})};
     std::string fault;
     const auto meet = [&](const char* place) {
       if (own_rank() == 0 && fault == place) throw Error(fault);
@@ -185,7 +185,7 @@ TEST(Servers, OptionsThatDifferAreRefusedOnAll) {
   EXPECT_ERROR(optimizer.minimize(sum(params[0])), "disagree", "step 1 with rates");
   optimizer.set_learning_rate(1);
   set_clip(params[0], CustomClip{[](const Variable& /*p*/, const Variable& g) { return g; }});
-  EXPECT_ERROR(optimizer.minimize(sum(params[0])), "is_elementwise");
+  EXPECT_ERROR(optimizer.minimize(sum(params[0])), "elementwise");
   EXPECT_TRUE(near(params[0], {1, 2}));
   EXPECT_ERROR(optimizer.serve(), "trains");
   EXPECT_ERROR(StepInBackward(optimizer), "other processes");

@@ -8,7 +8,7 @@ using dist::Communicator;
 TEST(Table, ARowDependsOnTheSeedAndItsIdAlone) {
   for (const Mode& mode : server_modes()) {
     for (const int64_t height : {1, 1001}) {
-      const Variable table = dist::table(height, 5, {.std = 0.5, .seed = 7 + own_rank()});
+      const Variable table = dist::table(height, 5, {.stddev = 0.5, .seed = 7 + own_rank()});
       run_in(mode, {table}, optim::SGD{}, {},
              [&](optim::Optimizer& /*optimizer*/, const Communicator& trainers) {
                const Ids wanted{1000 % height, trainers.rank() % height, 1000 % height, 0};
@@ -59,7 +59,7 @@ TEST(Table, EachServerHoldsOneNthAndARepeatedIdTravelsOnce) {
   const auto in_use = [] { return static_cast<double>(memory_stats().in_use_bytes); };
   const double before = in_use();
   reset_peak_memory();
-  const Variable table = dist::table(65'536, 16, {.std = 0});
+  const Variable table = dist::table(65'536, 16, {.stddev = 0});
   dist::ShardedOptimizer optimizer(ranks(), {table}, optim::SGD{});
   const double share =
       (static_cast<double>(memory_stats().peak_bytes) - before) / (65'536 * 16 * 4);
@@ -74,7 +74,7 @@ TEST(Table, EachServerHoldsOneNthAndARepeatedIdTravelsOnce) {
 }
 
 TEST(Table, OutlivesItsOptimizerUnlessTheServersGoWithThat) {
-  const Variable table = dist::table(3, 1, {.std = 0});
+  const Variable table = dist::table(3, 1, {.stddev = 0});
   for (const double expected : {-1, -2}) {
     dist::ShardedOptimizer(ranks(), {table}, optim::SGD{}, {.lr = 1})
         .minimize(sum(embedding(table, ids({}))));
@@ -107,7 +107,7 @@ TEST(Table, RefusesWhatWouldNeedAllOfIt) {
 
   EXPECT_ERROR(embedding(dist::table(4, 2), ids({0})), "no rows yet");
   EXPECT_ERROR(dist::table(-1, 2), "-1 rows");
-  EXPECT_ERROR(dist::table(1, 2, {.std = -1}), "std is -1");
+  EXPECT_ERROR(dist::table(1, 2, {.stddev = -1}), "stddev is -1");
   Variable vector = param({1});
   vector.attributes().is_distributed = true;
   EXPECT_ERROR(dist::ShardedOptimizer(ranks(), {vector}, optim::SGD{}), "[height, width]");

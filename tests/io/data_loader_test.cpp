@@ -46,6 +46,7 @@ TEST(DataLoader, OrderDependsOnItsSeedAndEpochAlone) {
 TEST(DataLoader, HandlesRemaindersAndEmptySets) {
   io::DataLoader dropping = numbered(5, {.batch_size = 2, .shuffle = false, .drop_last = true});
   EXPECT_EQ(epoch_order(dropping), (Values{0, 1, 2, 3}));
+  EXPECT_ERROR(numbered(5, {.batch_size = 6, .drop_last = true}), "6 for 5 samples", "drop_last");
   io::DataLoader whole = numbered(3, {.batch_size = INT64_MAX, .shuffle = false});
   EXPECT_EQ(epoch_order(whole), (Values{0, 1, 2}));
   io::DataLoader empty = numbered(0, {});
@@ -76,6 +77,7 @@ TEST(DataLoader, ShardsGetEqualPartsOfEachBatch) {
     EXPECT_EQ(epoch_order(too_few_left), (Values{2, 3}));
     EXPECT_EQ(too_few_left.size(), 1);
   }
+  EXPECT_ERROR(numbered(5, {.batch_size = 6, .drop_last = true}), "6 for 5 samples", "drop_last");
   io::DataLoader whole = numbered(4, {.batch_size = 4, .seed = 3});
   io::DataLoader half = numbered(4, {.batch_size = 4, .seed = 3, .shard = {1, 2}});
   const Values order = epoch_order(whole);

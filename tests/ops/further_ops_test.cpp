@@ -121,6 +121,17 @@ TEST(Arange, FollowsPyTorch) {
   EXPECT_ERROR(arange(0, 1, 1e-30), "2^59");
 }
 
+TEST(Linspace, HitsBothEndsExactly) {
+  EXPECT_TRUE(same_bits(linspace(1, -1, 5), tensor({1, 0.5, 0, -0.5, -1})));
+  EXPECT_TRUE(same_bits(linspace(3, 9, 1), tensor({3})));
+  EXPECT_EQ(linspace(3, 9, 0).shape(), Shape{0});
+  EXPECT_EQ(values_of(linspace(0.1, 0.3, 8, DType::f64)).back(), 0.3);
+  EXPECT_EQ(values_of(linspace(-1e308, 1e308, 3, DType::f64)), (Values{-1e308, 0, 1e308}));
+  EXPECT_ERROR(linspace(0, kInf, 2), "linspace", "finite");
+  EXPECT_ERROR(linspace(0, 1, -1), "linspace", "-1");
+  EXPECT_ERROR(linspace(0, 1, 2, DType::i64), "linspace", "i64");
+}
+
 TEST(Indexing, TakesIntegersAndCopiesItsIndices) {
   EXPECT_TRUE(same_bits(one_hot(ids({2, 0})), ids({0, 0, 1, 1, 0, 0}).reshape({2, 3})));
   EXPECT_TRUE(

@@ -160,5 +160,21 @@ TEST(Tensor, PrintsReadably) {
   EXPECT_EQ(out.str(), "undefined undefined");
 }
 
+TEST(Tensor, MakesOthersLikeIt) {
+  const Tensor model = Tensor::ones({3}, DType::f64).expand({2, 3});
+  EXPECT_TRUE(same_bits(Tensor::zeros_like(model), Tensor::zeros({2, 3}, DType::f64)));
+  EXPECT_TRUE(same_bits(Tensor::ones_like(model), Tensor::ones({2, 3}, DType::f64)));
+  seed(4);
+  Generator twin(4);
+  EXPECT_TRUE(same_bits(Tensor::rand_like(model), twin.rand({2, 3}, DType::f64)));
+  EXPECT_TRUE(same_bits(Tensor::randn_like(model), twin.randn({2, 3}, DType::f64)));
+}
+
+TEST(Tensor, DtypesAndDevicesPrintByName) {
+  std::ostringstream out;
+  out << DType::bf16 << ' ' << Device::cpu();
+  EXPECT_EQ(out.str(), "bf16 cpu");
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -66,6 +66,11 @@ using namespace reel;
                             .no_grad_vars = {x},
                             .accumulator = Accumulator::eager};
   yields<std::vector<Variable>>(grad({y}, {x}), grad({y}, {x}, of_grad));
+  yields<Variable>(grad(y, x), grad(y, x, of_grad));
+  yields<int>(x.rank());
+  yields<int64_t>(x.numel());
+  yields<Tensor>(x.detach().value());
+  yields<SelectedRows>(x.detach().selected_rows());
   yields<Variable>(recompute([](const Variable& a, const Variable& b) { return a * b; }, x, y));
 
   const DifferentiableFunction function = [](const std::vector<Variable>& in) { return in[0]; };

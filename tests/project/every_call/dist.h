@@ -19,9 +19,9 @@ using namespace reel;
   ranks.broadcast(t);
   ranks.broadcast(t, 1);
   ranks.all_reduce(t);
-  ranks.all_reduce(t, dist::Reduction::mean);
-  yields<dist::Reduction>(dist::Reduction::sum, dist::Reduction::min);
-  yields<double>(ranks.all_reduce(1.0), ranks.all_reduce(1.0, dist::Reduction::max),
+  ranks.all_reduce(t, dist::ReduceOp::mean);
+  yields<dist::ReduceOp>(dist::ReduceOp::sum, dist::ReduceOp::min);
+  yields<double>(ranks.all_reduce(1.0), ranks.all_reduce(1.0, dist::ReduceOp::max),
                  ranks.timeout());
   yields<std::vector<Tensor>>(ranks.all_gather(t));
   ranks.set_timeout(60);
@@ -62,7 +62,7 @@ using namespace reel;
   yields<dist::Communicator>(optimizer.trainers());
   yields<dist::Plan>(optimizer.plan());
 
-  const dist::TableOptions of_table{.std = 0.1, .seed = 1, .dtype = DType::f64, .name = "words"};
+  const dist::TableOptions of_table{.stddev = 0.1, .seed = 1, .dtype = DType::f64, .name = "words"};
   yields<Variable>(dist::table(9, 4), dist::table(9, 4, of_table));
 }
 

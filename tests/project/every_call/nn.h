@@ -69,7 +69,7 @@ struct OwnWeightedLayer : nn::WeightedLayer {
 }
 
 [[gnu::used]] inline void containers(const Variable& x) {
-  static_assert(nn::Step<nn::Linear>);
+  static_assert(nn::LayerLike<nn::Linear>);
   nn::Sequential model(nn::Linear(4, 4), relu, [](const Variable& in) { return in * 2; });
   model.append(nn::Sequential());
   model.append(gelu);

@@ -8,6 +8,9 @@ namespace optim_calls {
 
 using namespace reel;
 
+static_assert(std::has_virtual_destructor_v<optim::Optimizer>);
+static_assert(std::has_virtual_destructor_v<optim::Average>);
+
 [[gnu::used]] inline void optimizers(const std::vector<Variable>& params, const Variable& loss,
                                      State& state) {
   const optim::Options options{.lr = 0.1,
@@ -130,10 +133,10 @@ struct OwnRule {
 [[gnu::used]] inline void stages(const std::vector<Variable>& params,
                                  const optim::GradientFunction& function) {
   optim::set_clip(params[0], optim::ClipByValue{.min = -1, .max = 1});
-  optim::set_clip(params[0], optim::CustomClip{.apply = function, .is_elementwise = true});
+  optim::set_clip(params[0], optim::CustomClip{.apply = function, .elementwise = true});
   optim::set_clip(params[0], {});
   optim::set_regularizer(params[0],
-                         optim::CustomRegularizer{.apply = function, .is_elementwise = false});
+                         optim::CustomRegularizer{.apply = function, .elementwise = false});
   optim::set_regularizer(params[0], {});
   yields<optim::Clip>(optim::clip_of(params[0]));
   yields<optim::Regularizer>(optim::regularizer_of(params[0]));
@@ -208,7 +211,6 @@ void follow(const Schedules&... each) {
   optim::StepInBackward every_fourth(optimizer, 4);
   yields<int64_t>(each_pass.pending_passes());
   every_fourth.flush();
-  yields<const char*>(optim::kAveragedAtEndOfPass);
 }
 
 }  // namespace optim_calls

@@ -37,8 +37,11 @@ using namespace reel;
   yields<Tensor>(Tensor::from<float>({1, 2}, {2}), Tensor::from(std::vector{1, 2}, {2}, device));
   static_assert(Arithmetic<int> && Arithmetic<double>);
   yields<Tensor>(arange(5), arange(1, 5), arange(0, 1, 0.25));
+  yields<Tensor>(linspace(0, 1, 5), linspace(0, 1, 5, f64, device));
+  yields<Tensor>(Tensor::zeros_like(t), Tensor::ones_like(t), Tensor::rand_like(t),
+                 Tensor::randn_like(t));
 
-  const BorrowOptions options{.is_read_only = true, .device = device, .release = [] {}};
+  const BorrowOptions options{.read_only = true, .device = device, .release = [] {}};
   yields<Tensor>(Tensor::borrow(memory, {2}), Tensor::borrow(constants, {2}),
                  Tensor::borrow(memory, {2}, strides, DType::f32),
                  Tensor::borrow(memory, {2}, strides, DType::f32, options));
@@ -69,7 +72,7 @@ using namespace reel;
   yields<float*>(t.mutable_data<float>());
   yields<const void*>(t.raw_data());
   yields<void*>(t.mutable_raw_data());
-  out << t << to_string(t);
+  out << t << to_string(t) << t.dtype() << t.device();
 }
 
 [[gnu::used]] inline void rows_and_sums(const Tensor& t, std::ostream& out) {
