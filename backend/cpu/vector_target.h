@@ -184,10 +184,12 @@ class Vector {
   }
 
   HWY_ATTR friend Vector sin(const Vector& x) {
-    return beyond_turns(x, Vector(hn::Sin(Tag(), x.raw_)), [](T far) { return std::sin(far); });
+    const Vector near(hn::Sin(Tag(), where(is_within_turns(x), x, 0).raw_));
+    return beyond_turns(x, near, [](T far) { return std::sin(far); });
   }
   HWY_ATTR friend Vector cos(const Vector& x) {
-    return beyond_turns(x, Vector(hn::Cos(Tag(), x.raw_)), [](T far) { return std::cos(far); });
+    const Vector near(hn::Cos(Tag(), where(is_within_turns(x), x, 0).raw_));
+    return beyond_turns(x, near, [](T far) { return std::cos(far); });
   }
 
   /// The C library's, lane by lane, except for the common exponents that one rounding serves.
@@ -279,9 +281,12 @@ class Vector {
     return mul_add(r * r, polynomial(r, kExpSeries < sizeof(T) == 4 ? 6 : 12 >), r);
   }
 
-  // Highway's sine and cosine hold up to 39000. The C library takes the other lanes.
+  // Where Highway's sine and cosine hold. They cast to integers, so they must not see a NaN.
+  static Mask<T> is_within_turns(const Vector& x) { return abs(x) <= 39000; }
+
+  // The C library takes the other lanes.
   static Vector beyond_turns(const Vector& x, const Vector& near, T (*exact)(T)) {
-    const Mask<T> is_near = abs(x) <= 39000;
+    const Mask<T> is_near = is_within_turns(x);
     if (hn::AllTrue(Tag(), is_near.raw)) return near;
     std::array<T, kLanes> lanes;
     x.store(lanes.data());
