@@ -23,8 +23,10 @@ if(REEL_SANITIZE)
   add_link_options(-fsanitize=${REEL_SANITIZE})
   # For kernels, which are inlined whole, and for the tests' own code. These checks find little there
   # that the others do not, and double the time that it takes to compile.
-  set(lighter_sanitizers -fno-sanitize=null,vptr,object-size,pointer-overflow
-                         -fno-sanitize-address-use-after-scope)
+  set(lighter_sanitizers -fno-sanitize=null,vptr,object-size,pointer-overflow)
+  if(REEL_SANITIZE MATCHES address)
+    list(APPEND lighter_sanitizers -fno-sanitize-address-use-after-scope)
+  endif()
 endif()
 
 # Compiles the target's sources in each folder as one file. So their private names must differ.

@@ -44,7 +44,8 @@ std::vector<int> Plan::next_servers(size_t count) {
   if (options_.placement == Placement::balanced) {
     std::ranges::sort(order, {}, [&](int server) { return std::pair(bytes_[server], server); });
   } else {
-    std::ranges::rotate(order, order.begin() + next_in_turn_);
+    // NOLINTNEXTLINE(modernize-use-ranges): clang 14 cannot compile libstdc++'s subrange.
+    std::rotate(order.begin(), order.begin() + next_in_turn_, order.end());
     next_in_turn_ = (next_in_turn_ + static_cast<int>(count)) % servers();
   }
   order.resize(count);
