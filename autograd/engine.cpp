@@ -14,9 +14,10 @@ namespace reel {
 namespace detail {
 namespace {
 
-constexpr const char* kAdviceForRoots = "To differentiate a gradient, take it with create_graph";
+constexpr const char* kAdviceForRoots = "If it is a gradient, take it with create_graph";
 constexpr const char* kAdviceForInputs =
     "To differentiate by data, call set_stop_gradient(false) before its first use";
+constexpr const char* kAdviceForFrozen = "It is frozen; set trainable, or call freeze(false)";
 
 class Pass;
 constinit thread_local Pass* current_pass = nullptr;
@@ -94,13 +95,12 @@ class Pass {
   Vertex& vertex_needing_gradient(const Variable& variable, const char* role,
                                   const char* advice) const {
     Vertex& vertex = vertex_of(variable, role);
-    if (!vertex.wants_gradient()) {
-      fail(
-          "{}: {}, {}, has stop_gradient set; it must be a parameter or be computed from one, "
-          "outside NoGrad. {}",
-          op_, role, describe(vertex), advice);
-    }
-    return vertex;
+    if (vertex.wants_gradient()) return vertex;
+    const bool is_frozen = !vertex.stop_gradient.load(std::memory_order_relaxed);
+    fail(
+        "{}: {}, {}, has stop_gradient set; it must be a trainable parameter or be computed from "
+        "one, outside NoGrad. {}",
+        op_, role, describe(vertex), is_frozen ? kAdviceForFrozen : advice);
   }
 
   [[noreturn]] static void fail_unused(const Variable& input) {

@@ -20,8 +20,8 @@ DataLoader::DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& optio
   }
   if (options.batch_size < 1)
     fail("DataLoader: batch_size is {}; it must be positive", options.batch_size);
-  if (const int64_t samples = inputs_.shape()[0];
-      options.drop_last && samples > 0 && samples < options.batch_size) {
+  const int64_t samples = inputs_.shape()[0];
+  if (options.drop_last && samples > 0 && samples < options.batch_size) {
     fail("DataLoader: batch_size is {} for {} samples, so drop_last would leave no batch",
          options.batch_size, samples);
   }
@@ -35,6 +35,8 @@ DataLoader::DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& optio
     fail("DataLoader: batch_size is {}, which {} shards cannot share equally; use a multiple of {}",
          options.batch_size, count, count);
   }
+  if (samples > 0 && samples < count)
+    fail("DataLoader: {} shards have {} samples; each shard needs one at least", count, samples);
   if (!options.transform) return;
   // Every epoch calls the one object, whatever state it has.
   options_.transform = [transform =

@@ -38,7 +38,8 @@ Tensor operator^(const Variable& a, const Variable& b);
 Tensor operator~(const Variable& x);
 
 /// `yes` where the boolean mask holds, and else `no`, in any dtype. The gradient of an element that
-/// is not chosen is 0. A number takes the variable's dtype, which must be able to hold it.
+/// is not chosen is 0. A number is rounded to a float variable's dtype; any other dtype must hold
+/// it exactly.
 Variable where(const Variable& mask, const Variable& yes, const Variable& no);
 Variable where(const Variable& mask, const Variable& yes, double no);
 Variable where(const Variable& mask, double yes, const Variable& no);

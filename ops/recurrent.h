@@ -16,7 +16,8 @@ struct LstmState {
 LstmState lstm_cell(const Variable& x, const LstmState& state, const Variable& weight_ih,
                     const Variable& weight_hh, const Variable& bias = {});
 
-/// Likewise with the reset, update and new gates, so with 3 hidden rows. It returns the next `h`.
+/// Likewise with the reset, update and new gates, so the weights have 3 times `hidden` rows. It
+/// returns the next `h`.
 Variable gru_cell(const Variable& x, const Variable& h, const Variable& weight_ih,
                   const Variable& weight_hh, const Variable& bias_ih = {},
                   const Variable& bias_hh = {});

@@ -24,7 +24,7 @@ Variable norm(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// Sums over the axes that broadcasting `shape` to x's shape would add or stretch.
 Variable sum_to(const Variable& x, const Shape& shape);
 
-/// 1 over an empty axis. Its gradient is right at zeros too.
+/// The product of no elements is 1. Its gradient is right at zeros too.
 Variable prod(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// The sum of squared deviations over their number less `correction`, and its square root.
 /// PyTorch's `unbiased=False` is a correction of 0.

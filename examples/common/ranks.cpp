@@ -86,8 +86,8 @@ Device Ranks::start(char** argv, Device device) {
                          : Device::cuda((device.index() + world.rank()) % cuda::device_count());
 }
 
-Variable Ranks::table(int64_t height, int64_t width, double std) {
-  return dist::table(height, width, {.stddev = std});
+Variable Ranks::table(int64_t height, int64_t width, double stddev) {
+  return dist::table(height, width, {.stddev = stddev});
 }
 
 std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model, const Rule& rule,
@@ -140,7 +140,7 @@ Device Ranks::start(char** /*argv*/, Device device) {
   return device;
 }
 
-Variable Ranks::table(int64_t /*height*/, int64_t /*width*/, double /*std*/) {
+Variable Ranks::table(int64_t /*height*/, int64_t /*width*/, double /*stddev*/) {
   throw Error("a distributed table needs MPI");
 }
 

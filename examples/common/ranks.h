@@ -34,7 +34,7 @@ class Ranks {
   reel::io::Shard shard() const { return shard_; }
 
   /// A table of normal numbers that lives on the servers.
-  static reel::Variable table(int64_t height, int64_t width, double std);
+  static reel::Variable table(int64_t height, int64_t width, double stddev);
   /// On a rank that only serves, it does so and then returns nothing.
   std::optional<reel::optim::Optimizer> optimizer(const reel::nn::Module& model, const Rule& rule,
                                                   const reel::optim::Options& options);

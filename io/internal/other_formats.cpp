@@ -37,7 +37,9 @@ std::string_view guess_other_format(const InputFile& file) {
   }
   if (start.starts_with('{')) return "; it looks like JSON";
   if (start.find('<') < 4) return "; it looks like a web page";
-  const auto is_text = [](unsigned char byte) { return byte >= ' ' || std::isspace(byte) != 0; };
+  const auto is_text = [](unsigned char byte) {
+    return (byte >= ' ' && byte <= 0xF4) || std::isspace(byte) != 0;  // UTF-8 has none higher.
+  };
   if (std::all_of(start.begin(), start.end(), is_text))
     return "; it looks like text, such as a table or a server's error message";
   return "";

@@ -14,7 +14,7 @@
 namespace reel::detail::gpu {
 
 /// Of an element-wise function. The operands are those of a `MapKernel`, and may be f16 or bf16.
-/// Each file of ops/formulas/ ends with a list of the functions.
+/// The functions are listed below their definitions, in ops/formulas/.
 template <class Function>
 struct FormulaKernels {
   static void value(const Tensor& out, std::span<const Operand> operands);

@@ -256,6 +256,9 @@ TEST(Grad, TakesSingleVariablesAndSaysWhatWasForgotten) {
   x.set_stop_gradient(false);
   EXPECT_ERROR(grad(grad(x * x * x, x), x), "the root", "create_graph");
   EXPECT_TRUE(near(grad(grad(x * x * x, x, {.create_graph = true}), x), {12}));
+  Variable frozen = param({1});
+  frozen.attributes().trainable = false;
+  EXPECT_ERROR(grad(x * frozen, frozen), "an input", "It is frozen");
 }
 
 }  // namespace

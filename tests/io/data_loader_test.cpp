@@ -77,7 +77,7 @@ TEST(DataLoader, ShardsGetEqualPartsOfEachBatch) {
     EXPECT_EQ(epoch_order(too_few_left), (Values{2, 3}));
     EXPECT_EQ(too_few_left.size(), 1);
   }
-  EXPECT_ERROR(numbered(5, {.batch_size = 6, .drop_last = true}), "6 for 5 samples", "drop_last");
+  EXPECT_ERROR(numbered(2, {.batch_size = 3, .shard = {0, 3}}), "3 shards have 2 samples");
   io::DataLoader whole = numbered(4, {.batch_size = 4, .seed = 3});
   io::DataLoader half = numbered(4, {.batch_size = 4, .seed = 3, .shard = {1, 2}});
   const Values order = epoch_order(whole);
