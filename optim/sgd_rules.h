@@ -75,10 +75,14 @@ struct LarsMomentum {
 
 }  // namespace reel::optim
 
+namespace reel::detail {
+
 template <>
-inline constexpr bool reel::detail::kIsLinearRule<reel::optim::SGD> = true;
+inline constexpr bool kIsLinearRule<optim::SGD> = true;
 template <>
-inline constexpr bool reel::detail::kIsLinearRule<reel::optim::Momentum> = true;
+inline constexpr bool kIsLinearRule<optim::Momentum> = true;
+
+}  // namespace reel::detail
 
 #define REEL_SGD_RULES(X) X(SGD) X(Momentum) X(LarsMomentum)
 REEL_SGD_RULES(REEL_DECLARE_UPDATER)
