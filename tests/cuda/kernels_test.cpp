@@ -94,7 +94,7 @@ TEST_F(OnAGpu, MergesOfShortAndLongGroupsHaveTheCpusBits) {
   std::vector<int64_t> ids;
   for (const int64_t repeats : {1, 127, 128, 129, 3, 1024, 1025, 255, 2500, 2})
     ids.insert(ids.end(), repeats, std::ssize(ids));
-  std::ranges::shuffle(ids, std::mt19937(1));
+  std::ranges::shuffle(ids, std::mt19937(1));  // NOLINT(bugprone-random-generator-seed)
   const Tensor rows = Tensor::from(ids, {std::ssize(ids)});
   for (const DType dtype : {DType::f32, DType::f64}) {
     const Tensor values = Tensor::randn({rows.numel(), 6}, dtype);
