@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <reel/base/internal/integers.h>
 #include <reel/ops/cuda/kernels.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/internal/composite.h>
@@ -61,6 +62,11 @@ ConvGeometry geometry_of(const char* op, const Variable& x, const Variable& weig
     fail("{}: groups is {}; it must be positive, and divide the weight's first size, {}", op,
          options.groups, filters[0]);
   }
+  // Any number of groups divides an empty weight.
+  if (filters[1] > kMostTensorElements / options.groups) {
+    fail("{}: groups is {} and the weight {}; together they must make at most 2^59 channels", op,
+         options.groups, filters);
+  }
   return {x.shape()[0],
           options.groups,
           filters[1],
@@ -115,6 +121,10 @@ Variable convolve_transposed(const char* op, const Variable& x, const Variable& 
           op, options.output_padding);
     }
     slide->steps = x.shape()[axis];
+    if (slide->steps > kMostTensorElements / slide->stride) {
+      fail("{}: the input is {} and the stride {}; the result must have at most 2^59 elements", op,
+           x.shape(), options.stride);
+    }
     slide->size = slide->position(slide->steps - 1, slide->kernel - 1) + 1 - slide->padding + extra;
     if (slide->steps == 0 || slide->size < 1) {
       fail("{}: the input {} with padding {} leaves no result; it must be larger", op, x.shape(),

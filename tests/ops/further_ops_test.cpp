@@ -259,6 +259,13 @@ TEST(LayerOps, RefuseWhatDoesNotFit) {
   EXPECT_ERROR(conv1d(x, Tensor::ones({1, 2, 1})), "conv1d", "[N, C, L]");
   EXPECT_ERROR(conv_transpose2d(x, Tensor::ones({2, 1, 1, 1}), {}, {.output_padding = 1}),
                "output_padding is 1");
+  // These groups times 4 channels wrap around to 0.
+  EXPECT_ERROR(conv2d(Tensor::ones({1, 0, 3, 3}), Tensor::ones({0, 4, 1, 1}), {},
+                      {.groups = int64_t{1} << 62}),
+               "conv2d", "groups is 4611686018427387904", "2^59 channels");
+  EXPECT_ERROR(conv_transpose2d(Tensor::ones({0, 2, (int64_t{1} << 34) + 1, 1}),
+                                Tensor::ones({2, 1, 1, 1}), {}, {.stride = 1 << 30}),
+               "conv_transpose2d", "stride 1073741824", "2^59 elements");
   EXPECT_ERROR(max_pool2d(x, 4), "max_pool2d", "spans 4");
   EXPECT_ERROR(avg_pool2d(x, 2, {.padding = 2}), "at most half");
   EXPECT_ERROR(adaptive_avg_pool2d(x, 0), "size is 0");
