@@ -49,6 +49,7 @@ struct Cumsum {
   Tensor forward(const Tensor& strided) const {
     const Tensor x = strided.contiguous();
     Tensor sums = Tensor::empty_like(x);
+    if (sums.numel() == 0) return sums;
     REEL_ON_GPU(x) {
       gpu::add_up(x, Extents::around(x.shape(), axis), is_backwards, sums);
       return sums;

@@ -250,6 +250,11 @@ TEST(Linalg, RefusesWhatDoesNotFit) {
   EXPECT_EQ(logdet(Tensor::ones({2, 2})).item(), -kInf);
 }
 
+TEST(Cumsum, DoesNotWalkTheOtherAxesOfAnEmptyTensor) {
+  const Shape hollow{int64_t{1} << 50, 0};
+  for (const int axis : {0, 1}) EXPECT_EQ(cumsum(Tensor::ones(hollow), axis).shape(), hollow);
+}
+
 TEST(LayerOps, RefuseWhatDoesNotFit) {
   const Variable x = Tensor::ones({1, 2, 3, 3});
   EXPECT_ERROR(conv2d(x, Tensor::ones({1, 3, 1, 1})), "conv2d", "2 channels", "call for 3");
