@@ -197,6 +197,19 @@ TYPED_TEST(Accumulators, RoundHalfPrecisionOnce) {
   }
 }
 
+TYPED_TEST(Accumulators, AddEachElementOfLongArraysOnceOnEveryInstructionSet) {
+  constexpr int64_t kLength = 100'003;
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const auto multiples_of = [&](int64_t step) {
+      return arange(0, step * kLength, step).to(dtype);
+    };
+    for_each_instruction_set([&] {
+      EXPECT_TRUE(same_bits(this->sum_of({multiples_of(1), multiples_of(2), multiples_of(4)}),
+                            multiples_of(7)));
+    });
+  }
+}
+
 TYPED_TEST(Accumulators, SumDifferentiablyWhileRecording) {
   const Variable x = param({3});
   this->sum_of({x * x, tensor({1}), x, x}).backward();
