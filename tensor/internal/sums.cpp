@@ -5,7 +5,6 @@
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
-#include <reel/backend/instruction_set.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/prefetch.h>
 #include <reel/backend/scratch.h>
@@ -75,7 +74,7 @@ void sum_range(T* out, std::span<const Tensor* const> terms, int64_t begin, int6
 // four places in turn. On a Zen 5 one stream is faster; AVX-512 stands for that kind of processor.
 template <class T>
 void add_long_arrays(T* out, const T* a, const T* b, int64_t count) {
-  if (instruction_set() == InstructionSet::avx512)
+  if (simd::active_set() == InstructionSet::avx512)
     return add_arrays(dtype_of<T>(), out, a, b, count);
   constexpr int64_t kPlaces = 4;
   constexpr int64_t kTurn = 2 * kAlignment / sizeof(T);
