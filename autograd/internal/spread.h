@@ -28,6 +28,9 @@ class Crew {
   virtual Parcel broadcast(const std::string& call, const Parcel& own, int root) = 0;
   /// If `work` throws on one rank, the next call on each of the others throws too.
   virtual void guard(FunctionRef<void()> work) = 0;
+  /// Before a save. All get rank 0's buffers and the means of their stored gradients, and all throw
+  /// if their parameters differ.
+  virtual void reconcile() {}
 };
 
 /// Has the shape of values that are elsewhere. It takes no memory, and reads as NaN.

@@ -47,6 +47,19 @@ class Team {
   OptimizerCore& core_;
 };
 
+/// A DataParallel, as a plain optimizer sees it through the annex of a parameter.
+class Averager {
+ public:
+  virtual Crew& crew() const = 0;
+  /// Through `OptimizerCore::step_here`, and on the means of the gradients. `are_stored` is false
+  /// for gradients that the caller gave.
+  virtual optim::StepResult step(OptimizerCore& core, const StepSettings& settings,
+                                 Team::GradientOf gradient_of, bool are_stored) = 0;
+
+ protected:
+  virtual ~Averager() = default;
+};
+
 template <class Kind, class... Arguments>
 std::shared_ptr<OptimizerCore> core_with(const Arguments&... arguments) {
   auto core = std::make_shared<OptimizerCore>();
