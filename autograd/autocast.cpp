@@ -52,8 +52,10 @@ struct Autocast::Copies : detail::Pooled {
   size_t left_by_last_sweep = 0;  // A sweep drops the copies of parameters that have died.
 };
 
-Autocast::Autocast(DType dtype)
-    : dtype_(detail::tracer.autocast_dtype, checked(dtype)), innermost_(innermost_scope, this) {}
+Autocast::Autocast(DType dtype, detail::Statement&& statement)
+    : named_(statement, "Autocast"),
+      dtype_(detail::tracer.autocast_dtype, checked(dtype)),
+      innermost_(innermost_scope, this) {}
 
 Autocast::~Autocast() = default;
 

@@ -22,7 +22,7 @@ enum class Precision {
 class Autocast {
  public:
   /// Throws unless the dtype is bf16, f16 or f32.
-  [[nodiscard]] explicit Autocast(DType dtype = DType::bf16);
+  [[nodiscard]] explicit Autocast(DType dtype = DType::bf16, detail::Statement&& statement = {});
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
   ~Autocast();
@@ -31,6 +31,7 @@ class Autocast {
   friend Variable autocast(const Variable& x);
   struct Copies;
 
+  detail::Named named_;
   std::unique_ptr<Copies> copies_;
   detail::ScopedValue<DType> dtype_;
   detail::ScopedValue<Autocast*> innermost_;

@@ -57,12 +57,14 @@ std::string to_string(OpRole role) {
   return index < kNames.size() ? kNames[index] : "unknown";
 }
 
-TagScope::TagScope(std::string tag)
-    : watcher_(std::make_unique<detail::LabelScope>(detail::Labels{.tags = {std::move(tag)}})) {}
+TagScope::TagScope(std::string tag, detail::Statement&& statement)
+    : named_(statement, "TagScope"),
+      watcher_(std::make_unique<detail::LabelScope>(detail::Labels{.tags = {std::move(tag)}})) {}
 
 TagScope::~TagScope() = default;
 
-Trace::Trace() : watcher_(std::make_unique<Recorder>(records_)) {}
+Trace::Trace(detail::Statement&& statement)
+    : named_(statement, "Trace"), watcher_(std::make_unique<Recorder>(records_)) {}
 
 Trace::~Trace() = default;
 

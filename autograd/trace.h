@@ -13,10 +13,11 @@ namespace reel {
 /// Tags this thread's ops while it lives, and their backward ops whenever they run. Scopes nest.
 class TagScope {
  public:
-  [[nodiscard]] explicit TagScope(std::string tag);
+  [[nodiscard]] explicit TagScope(std::string tag, detail::Statement&& statement = {});
   ~TagScope();
 
  private:
+  detail::Named named_;
   std::unique_ptr<detail::Watcher> watcher_;
 };
 
@@ -33,7 +34,7 @@ struct OpRecord {
 /// Records this thread's ops while it lives, in the order in which they ran.
 class Trace {
  public:
-  [[nodiscard]] Trace();
+  [[nodiscard]] Trace(detail::Statement&& statement = {});
   ~Trace();
 
   /// So far. The reference lasts as long as the trace, and later ops add to it.
@@ -47,6 +48,7 @@ class Trace {
   void clear();
 
  private:
+  detail::Named named_;
   std::vector<OpRecord> records_;
   std::unique_ptr<detail::Watcher> watcher_;
 };

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <reel/backend/dtype.h>
+#include <reel/base/named.h>
 #include <reel/base/scoped_value.h>
 
 namespace reel {
@@ -43,27 +44,33 @@ inline bool is_recording() { return detail::tracer.is_recording; }
 /// Turns recording off on this thread while it lives.
 class NoGrad {
  public:
-  [[nodiscard]] NoGrad() : scope_(detail::tracer.is_recording, false) {}
+  [[nodiscard]] NoGrad(detail::Statement&& statement = {})
+      : named_(statement, "NoGrad"), scope_(detail::tracer.is_recording, false) {}
 
  private:
+  detail::Named named_;
   detail::ScopedValue<bool> scope_;
 };
 
 /// Turns recording on on this thread while it lives: inside `NoGrad`, or inside a hook.
 class EnableGrad {
  public:
-  [[nodiscard]] EnableGrad() : scope_(detail::tracer.is_recording, true) {}
+  [[nodiscard]] EnableGrad(detail::Statement&& statement = {})
+      : named_(statement, "EnableGrad"), scope_(detail::tracer.is_recording, true) {}
 
  private:
+  detail::Named named_;
   detail::ScopedValue<bool> scope_;
 };
 
 /// Gives this thread's ops a role while it lives. Losses, passes and optimizers set their own.
 class RoleScope {
  public:
-  [[nodiscard]] explicit RoleScope(OpRole role) : scope_(detail::tracer.role, role) {}
+  [[nodiscard]] explicit RoleScope(OpRole role, detail::Statement&& statement = {})
+      : named_(statement, "RoleScope"), scope_(detail::tracer.role, role) {}
 
  private:
+  detail::Named named_;
   detail::ScopedValue<OpRole> scope_;
 };
 

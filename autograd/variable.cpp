@@ -14,6 +14,7 @@ using detail::Annex;
 using detail::describe;
 using detail::fail;
 using detail::name_of;
+using detail::Vertex;
 
 namespace {
 
@@ -46,7 +47,13 @@ void Variable::set_stop_gradient(bool stop) {
     impl().base = {};
     impl().view = detail::VariableImpl::View::none;
   }
-  impl().vertex().stop_gradient.store(stop, std::memory_order_relaxed);
+  Vertex& vertex = impl().vertex();
+  // A parameter has one switch, its attribute, so each way to stop it undoes the others.
+  Annex* annex = find_annex(vertex);
+  const bool is_parameter =
+      annex != nullptr && annex->is_parameter && is_leaf() && impl().has_been_a_graph_leaf;
+  if (annex != nullptr && (is_parameter || !stop)) annex->trainable = !stop;
+  vertex.stop_gradient.store(stop && !is_parameter, std::memory_order_relaxed);
 }
 
 Variable Variable::grad() const {

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <reel/autograd/holder.h>
 #include <reel/autograd/hook_handle.h>
 #include <reel/autograd/property.h>
 #include <reel/autograd/vertex.h>
@@ -60,6 +61,20 @@ class Variable {
   Variable(Tensor value) { adopt(std::move(value)); }
   /// A sparse constant, likewise.
   Variable(SelectedRows rows) { adopt(std::move(rows)); }
+  Variable(const Variable&) = default;
+  Variable(Variable&&) noexcept = default;
+  ~Variable() = default;
+
+  /// It re-binds the handle and writes no element. So a temporary refuses it, and it throws for the
+  /// member in which a module keeps a parameter or a buffer.
+  Variable& operator=(Variable other) & {
+    if (impl_ && impl_->is_held && impl_.get() != other.impl_.get()) [[unlikely]] {
+      detail::Holder::require_rebindable(*this);
+    }
+    impl_.swap(other.impl_);
+    return *this;
+  }
+  void operator=(Variable) && = delete;  // Use in_place::copy, or for a gradient set_grad.
 
   /// False if it was made by default or moved from, and for a gradient that is absent.
   bool defined() const { return static_cast<bool>(impl_); }
@@ -98,7 +113,8 @@ class Variable {
   /// True for a constant, for a result that was not recorded and for a leaf that is not
   /// `trainable`.
   bool stop_gradient() const { return !impl().vertex().is_tracked(); }
-  /// True also cuts this variable out of graphs that exist already. False needs dense floats.
+  /// True also cuts this variable out of graphs that exist already. False needs dense floats. For a
+  /// parameter it is the same switch as `trainable` and `Module::freeze`.
   void set_stop_gradient(bool stop);
 
   /// Adds the gradient of this one-element variable to the stored gradient of each leaf it reaches.
@@ -201,6 +217,7 @@ namespace detail {
 /// As a `std::function`, even if it cannot be copied.
 template <class Function, class Hook>
 Function copyable(Hook hook) {
+  if constexpr (std::is_class_v<Hook>) Holder::pin_captures(&hook, sizeof hook);
   if constexpr (std::is_copy_constructible_v<Hook>) {
     return hook;
   } else {

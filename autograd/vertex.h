@@ -80,6 +80,9 @@ struct VariableImpl final : Vertex {
   bool was_shared = false;  ///< Whether its tensor had other handles or views when it was given.
   /// Whether it is dense, but its tensor is in a `LaggingTable`. Then `rows` lists none.
   bool may_lag = false;
+  bool is_held = false;  ///< Whether a module has it as a parameter or a buffer.
+  /// Whether a function that `recompute` will run again may keep it, or a view of it, alive.
+  std::atomic<bool> is_recomputed_from = false;
 
  private:
   void catch_up_with_base();

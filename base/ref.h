@@ -55,7 +55,7 @@ class Ref {
   }
   Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
   Ref& operator=(Ref other) noexcept {
-    std::swap(object_, other.object_);
+    swap(other);
     return *this;
   }
   ~Ref() {
@@ -74,6 +74,8 @@ class Ref {
     object->retain();
     return adopt(object);
   }
+
+  void swap(Ref& other) noexcept { std::swap(object_, other.object_); }
 
   T* get() const noexcept { return object_; }
   T* operator->() const noexcept { return object_; }

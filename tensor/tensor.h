@@ -41,6 +41,13 @@ class Tensor {
  public:
   /// Undefined: every use but `defined` and printing throws.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  /// It re-binds the handle and writes no element, so a temporary such as a slice refuses it.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  void operator=(const Tensor&) && = delete;  // To write its elements, use copy_from.
 
   /// The elements are uninitialized.
   static Tensor empty(const Shape& shape, DType dtype = DType::f32,
@@ -106,12 +113,15 @@ class Tensor {
 
   /// Whether another handle or view can see its memory.
   bool is_shared() const { return !impl().has_one_owner() || !impl_->owner->has_one_owner(); }
-  /// Whether it is contiguous, and neither shared nor borrowed, so that it can be overwritten
+  /// Whether it is contiguous, and not shared, borrowed or read-only, so that it can be overwritten
   /// unnoticed.
-  bool is_exclusive() const { return !is_shared() && impl_->is_contiguous && !is_borrowed(); }
+  bool is_exclusive() const {
+    return !is_shared() && impl_->is_contiguous && !is_borrowed() && !is_read_only();
+  }
   /// Whether its memory came from `borrow`, in a view too.
   bool is_borrowed() const { return impl().storage().kind == detail::Storage::Kind::borrowed; }
-  /// Whether writes throw: for memory that was borrowed so, and for the ids of selected rows.
+  /// Whether writes throw: for memory that was borrowed so, the ids of selected rows and a state
+  /// dict.
   bool is_read_only() const { return impl().storage().is_read_only; }
   /// Whether the two are views of one storage, and so share a version. They need not overlap.
   bool shares_storage_with(const Tensor& other) const { return impl().owner == other.impl().owner; }

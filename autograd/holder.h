@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+// It is in a public header because it is a base of nn::Module.
+namespace reel {
+class Variable;
+}
+
+namespace reel::detail {
+
+/// A virtual base is laid out after all the members of the class that derives last.
+struct HolderEnd {
+  char mark = 0;
+};
+
+/// An object that holds variables by name, and knows the bytes that its derived class takes. C++
+/// cannot list a class's members, but by their addresses a holder can tell what is one.
+class Holder : private virtual HolderEnd {
+ public:
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+
+  /// Marks each holder that a closure points into, which must then stay where it is.
+  static void pin_captures(const void* closure, size_t bytes);
+  /// Throws if `handle` is the last member through which a holder uses a variable of its own.
+  static void require_rebindable(const Variable& handle);
+
+ protected:
+  Holder();
+  virtual ~Holder();
+
+  /// Empty unless it holds that very variable.
+  virtual std::string own_name_of(const Variable& variable) const = 0;
+
+  /// The holders that are its members, or members of those.
+  std::vector<Holder*> holders_within() const;
+  /// Whether a closure that it knows of points into it, or one of its members points to it.
+  bool is_pinned() const;
+
+ private:
+  static Holder* around(const void* address);
+  const std::byte* end() const;
+  int members_equal_to(const void* pointer) const;
+
+  bool is_captured_ = false;
+};
+
+}  // namespace reel::detail
