@@ -45,6 +45,7 @@ void Checkpoint::save(const std::string& path) const {
   Generator random = random_state();
   Collector first(/*is_loading=*/false, Paths());
   first.collect([&] { list_state(first, random); });
+  if (detail::Crew* crew = first.crew()) crew->reconcile();
   Collector saver(/*is_loading=*/false, Paths(first.tensors()));
   saver.collect([&] { list_state(saver, random); });
   detail::Crew* crew = saver.crew();

@@ -63,7 +63,7 @@ struct L2Decay {
 /// Replaces each clipped gradient by what `apply` returns.
 struct CustomRegularizer {
   GradientFunction apply;
-  bool elementwise = true;  ///< As for a clip.
+  bool elementwise = false;  ///< As for a clip.
 };
 
 /// Any one of them. The default is none.

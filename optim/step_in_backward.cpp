@@ -15,10 +15,7 @@ namespace {
 constexpr const char* kOp = "StepInBackward";
 
 void require_not_averaged(const Entry& entry) {
-  if (!entry.annex->properties.was_used()) return;
-  const auto* averager =
-      entry.state.param().property<std::weak_ptr<const void>>(detail::kAveragedAtEndOfPass);
-  if (averager == nullptr || averager->expired()) return;
+  if (entry.annex->averager.expired()) return;
   detail::fail(
       "StepInBackward: {} is in a DataParallel, whose mean comes only at the end of the pass; call "
       "step() instead",

@@ -11,6 +11,7 @@
 
 namespace reel::detail {
 
+class Averager;
 class RemoteTable;
 struct Labels;
 struct Segment;
@@ -23,6 +24,7 @@ class Annex : public Attributes, public Pooled {
   HookList<ReduceHook> reduce_hooks;
   Properties properties;
   bool holds_average = false;  ///< In place of its own value, for a while.
+  std::weak_ptr<Averager> averager;  ///< The DataParallel that has it.
   std::shared_ptr<RemoteTable> remote_table;
   std::unique_ptr<LaggingTable> lagging_table;
 

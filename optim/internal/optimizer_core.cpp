@@ -13,8 +13,17 @@ OptimizerCore::~OptimizerCore() = default;
 
 void OptimizerCore::set_team(std::unique_ptr<Team> team) { team_ = std::move(team); }
 
+std::shared_ptr<Averager> OptimizerCore::find_averager() const {
+  for (const Entry& entry : entries_) {
+    if (!entry.annex->averager.expired()) return entry.annex->averager.lock();
+  }
+  return nullptr;
+}
+
 void OptimizerCore::guard(FunctionRef<void()> work) const {
-  team_ ? team_->crew().guard(work) : work();
+  if (team_) return team_->crew().guard(work);
+  const std::shared_ptr<Averager> averager = find_averager();
+  averager ? averager->crew().guard(work) : work();
 }
 
 void OptimizerCore::require_not_stepping(const char* op) const {
@@ -163,10 +172,12 @@ void OptimizerCore::add_to_plan(StepPlan& plan, const char* op, Entry& entry, Va
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries,
-                                      FunctionRef<Variable(Entry&)> gradient_of) {
-  if (!team_) return step_here(settings, entries, gradient_of);
+                                      FunctionRef<Variable(Entry&)> gradient_of, bool are_stored) {
   require_not_stepping(settings.op);
-  return team_->step(settings, gradient_of);
+  if (team_) return team_->step(settings, gradient_of);
+  if (const auto averager = settings.is_inside_backward ? nullptr : find_averager())
+    return averager->step(*this, settings, gradient_of, are_stored);
+  return step_here(settings, entries, gradient_of);
 }
 
 optim::StepResult OptimizerCore::step_here(StepSettings settings, std::span<Entry> entries,
@@ -255,14 +266,15 @@ void OptimizerCore::follow_parameters(const char* op) {
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries) {
-  return step(settings, entries, [&](Entry& entry) {
+  const auto stored = [&](Entry& entry) {
     Variable gradient = entry.annex->stored_gradient();
     if (gradient.defined() && lies_on_a_parameter(gradient)) {
       gradient = copy(gradient.detach(), gradient.dtype());
       entry.annex->replace_stored_gradient(gradient);
     }
     return gradient;
-  });
+  };
+  return step(settings, entries, stored, /*are_stored=*/true);
 }
 
 // The rule's name is in each key, since one rule's "moment" or "velocity" is not another's.

@@ -14,6 +14,7 @@
 
 namespace reel::detail {
 
+class Averager;
 class Team;
 
 /// An optimizer's groups and parameters, and the one step that every way of stepping goes through.
@@ -64,7 +65,7 @@ class OptimizerCore {
   /// Updates those of `entries` that are trainable and have a gradient, which is merged if it is
   /// sparse and has contiguous values. The schedules move on unless it is inside backward.
   optim::StepResult step(const StepSettings& settings, std::span<Entry> entries,
-                         FunctionRef<Variable(Entry&)> gradient_of);
+                         FunctionRef<Variable(Entry&)> gradient_of, bool are_stored = false);
   /// Likewise without its team, for gradients of the entries' parts.
   optim::StepResult step_here(StepSettings settings, std::span<Entry> entries,
                               FunctionRef<Variable(Entry&)> gradient_of);
@@ -104,6 +105,7 @@ class OptimizerCore {
     std::vector<size_t> entries;
   };
 
+  std::shared_ptr<Averager> find_averager() const;
   optim::GradNorm run_unattended(StepPlan& plan, const StepSettings& settings);
   void settle(bool waits);
   [[noreturn]] void take_back_steps(const Findings& findings);
