@@ -3,13 +3,13 @@
 #include <cublas_v2.h>
 
 #include <map>
-#include <mutex>
 
 #include <reel/backend/cuda.h>
 #include <reel/backend/cuda/per_device.h>
 #include <reel/backend/cuda/runtime.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail::gpu {
 namespace {
@@ -46,7 +46,7 @@ struct Handles {
   }
 
   Device device;
-  std::mutex mutex = {};
+  Mutex mutex = {};
   std::map<cudaStream_t, cublasHandle_t> by_stream = {};
 };
 

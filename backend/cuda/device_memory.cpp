@@ -2,7 +2,6 @@
 // again there while earlier work still uses it.
 
 #include <cstdlib>
-#include <mutex>
 #include <string_view>
 #include <unordered_map>
 
@@ -11,6 +10,7 @@
 #include <reel/backend/cuda/staging.h>
 #include <reel/backend/internal/buffer_cache.h>
 #include <reel/base/error.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail::gpu {
 namespace {
@@ -72,7 +72,7 @@ class DeviceMemory {
   Device device_;
   const Queue& default_queue_ = Queue::default_for(device_);
   BufferCache cache_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<void*, const Queue*> homes_;  // Of the buffers of other queues than that.
 };
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
 #include <reel/backend/cuda.h>
 #include <reel/backend/cuda/gpu.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail::gpu {
 
@@ -34,7 +34,7 @@ class PerDevice {
     return *table;
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<T*> made_ = std::vector<T*>(cuda::device_count());
 };
 

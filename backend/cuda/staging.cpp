@@ -1,11 +1,11 @@
 #include <reel/backend/cuda/staging.h>
 
 #include <cstring>
-#include <mutex>
 #include <optional>
 
 #include <reel/backend/cuda/runtime.h>
 #include <reel/backend/internal/buffer_cache.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail::gpu {
 
@@ -68,7 +68,7 @@ class PinnedMemory {
   }
 
   BufferCache cache_{{allocate_pinned, release_pinned}, /*reuse=*/true, Device::cpu()};
-  std::mutex mutex_;
+  Mutex mutex_;
   Staged::Copy *oldest_ = nullptr, *newest_ = nullptr;
   size_t retired_bytes_ = 0;
 };

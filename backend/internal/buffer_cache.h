@@ -3,10 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
 #include <reel/backend/memory.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail {
 
@@ -53,7 +53,7 @@ class BufferCache {
   const Source source_;
   const bool reuse_;
   const Device device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<Bin, size_t{64} * 8> bins_;
   MemoryStats stats_{};
   size_t limit_ = size_t{1} << 30;

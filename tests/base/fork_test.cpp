@@ -1,0 +1,59 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include <reel/base/internal/mutex.h>
+
+#include "support/support.h"
+
+namespace reel::test {
+namespace {
+
+// One that hangs is ended by its alarm.
+bool succeeds_in_a_child(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(work() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+// Forks while two threads do nothing but `work`, which the children then do once.
+void expect_forks_beside(const std::function<void()>& work) {
+  work();
+  std::atomic<int> started = 0;
+  const auto repeat = [&](const std::stop_token& token) {
+    for (++started; !token.stop_requested();) work();
+  };
+  const std::jthread first(repeat);
+  const std::jthread second(repeat);
+  while (started < 2) std::this_thread::yield();
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(succeeds_in_a_child([&] { return work(), true; }));
+}
+
+TEST(Fork, WaitsUntilNoOtherThreadHoldsALock) {
+  detail::Mutex outer;
+  detail::Mutex inner;
+  expect_forks_beside([&] {
+    const std::scoped_lock first(outer);
+    std::this_thread::yield();
+    const std::scoped_lock second(inner);
+  });
+}
+
+TEST(Fork, WorksUnderALockAndTellsTheChildApart) {
+  detail::Mutex mutex;
+  const detail::Origin origin;
+  const std::scoped_lock lock(mutex);
+  EXPECT_TRUE(succeeds_in_a_child(
+      [&] { return !origin.is_this_process() && detail::Origin().is_this_process(); }));
+  EXPECT_TRUE(origin.is_this_process());
+}
+
+}  // namespace
+}  // namespace reel::test
