@@ -1,10 +1,11 @@
 #include <omp.h>
 
-#include <string_view>
 #include <type_traits>
 
+#include <reel/backend/cpu/blas_choice.h>
 #include <reel/backend/cpu/gemm_kernels.h>
 #include <reel/backend/instruction_set.h>
+#include <reel/base/internal/mutex.h>
 
 // Declared here because every vendor has the same functions under a different header name.
 extern "C" {
@@ -16,6 +17,9 @@ void cblas_dgemm(int order, int transpose_a, int transpose_b, int m, int n, int 
 [[gnu::weak]] int openblas_get_parallel();
 [[gnu::weak]] char* openblas_get_corename();
 [[gnu::weak]] void openblas_set_num_threads(int count);
+// Only to tell that these libraries are there.
+[[gnu::weak]] void mkl_get_version_string(char* text, int length);
+[[gnu::weak]] const char* bli_info_get_version_str();
 }
 
 namespace reel::detail {
@@ -57,17 +61,19 @@ int leading_stride(const Matrix<T>& x) {
   return static_cast<int>(x.column_stride == 1 ? x.row_stride : x.column_stride);
 }
 
+BlasFacts loaded_blas() {
+  constexpr int kSerial = 0;
+  if (openblas_get_parallel != nullptr && openblas_get_corename != nullptr)
+    return {openblas_get_parallel() != kSerial, openblas_get_corename()};
+  return {.is_thread_safe =
+              mkl_get_version_string != nullptr || bli_info_get_version_str != nullptr};
+}
+
+constinit Mutex one_call_at_a_time;
+
 }  // namespace
 
-// OpenBLAS runs its AVX2 kernels on a processor that is newer than it is, at half the speed.
-bool library_is_faster() {
-  static const bool uses_avx512 = [] {
-    if (openblas_get_corename == nullptr) return true;
-    const std::string_view core = openblas_get_corename();
-    return core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
-  }();
-  return uses_avx512 || instruction_set() != InstructionSet::avx512;
-}
+bool library_is_faster() { return is_faster(loaded_blas(), instruction_set()); }
 
 template <class T>
 void gemm_by_library(const Gemm<T>& p) {
@@ -77,6 +83,11 @@ void gemm_by_library(const Gemm<T>& p) {
             p.bias != nullptr || p.adds ? 1 : 0, p.c, static_cast<int>(p.c_stride));
   };
   if (p.bias != nullptr) p.prepare_sums();
+  // A fork waits for the call too, since the library has locks of its own.
+  ForkLock beside_other_calls;
+  const std::scoped_lock no_fork(beside_other_calls);
+  std::unique_lock alone(one_call_at_a_time, std::defer_lock);
+  if (!loaded_blas().is_thread_safe) alone.lock();
   const OneBlasThread one_thread;
   if constexpr (std::is_same_v<T, float>) {
     call(cblas_sgemm);
