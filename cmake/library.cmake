@@ -4,7 +4,10 @@
 set(reel_folders base backend tensor autograd ops hooks optim nn io)
 
 find_package(hwy 1.0 REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(Eigen3 REQUIRED NO_MODULE)  # Asked for 3.4, an Eigen 5 would say that it does not fit.
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "Reel needs Eigen 3.4 or later, and found ${Eigen3_VERSION} in ${Eigen3_DIR}")
+endif()
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.4 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -6,10 +6,11 @@
 #endif
 
 // Each Highway target multiplies the time that kernels take to compile. These add little, or have
-// vectors of unknown size, which cannot be members of a class.
-#define HWY_DISABLED_TARGETS                                                              \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | \
-   HWY_RVV | (REEL_DISABLED_TARGETS))
+// vectors of unknown size, which cannot be members of a class. Later targets have lower bits, so
+// this covers whatever a new Highway adds above AVX3 and above NEON.
+#define REEL_ABOVE_NEON (HWY_NEON - (2LL << HWY_HIGHEST_TARGET_BIT_X86))
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1) | REEL_ABOVE_NEON | HWY_RVV | (REEL_DISABLED_TARGETS))
 
 #include <hwy/targets.h>
 

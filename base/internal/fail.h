@@ -1,6 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000  // Before, the lighter header had all that is needed.
+#include <fmt/format.h>
+#endif
 
 #include <concepts>
 #include <string>
@@ -11,7 +14,7 @@
 namespace reel::detail {
 
 template <class T>
-concept HasToString = !std::is_arithmetic_v<T> &&
+concept HasToString = requires(const T& value) { is_a_type_of_reel(value); } &&
                       std::same_as<decltype(to_string(std::declval<const T&>())), std::string>;
 
 /// Throws an Error with a formatted message. Arguments may be any type that has a `to_string`.
@@ -22,6 +25,12 @@ template <class... Args>
 }
 
 }  // namespace reel::detail
+
+namespace reel {
+// It comes after the concept, which so finds it only for this namespace's types, and not for fmt's
+// own, which have a `to_string` too.
+void is_a_type_of_reel(const auto& value);
+}  // namespace reel
 
 template <reel::detail::HasToString T>
 struct fmt::formatter<T> {
