@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -12,10 +13,13 @@
 namespace reel {
 namespace {
 
-std::atomic<int>& thread_count() {
-  static std::atomic<int> count = detail::default_thread_count(
-      omp_get_max_threads(), std::getenv("OMP_NUM_THREADS"), detail::cpu_quota());
-  return count;
+constinit std::atomic<int> chosen_count = 0, default_count = 0;  // 0 until there is one.
+
+int default_for(int cores, int processes) {
+  const char* from_environment = std::getenv("OMP_NUM_THREADS");
+  std::optional<int> quota = detail::cpu_quota();
+  if (quota) quota = std::max(1, *quota / processes);
+  return detail::default_thread_count(cores, from_environment, quota);
 }
 
 }  // namespace
@@ -25,9 +29,17 @@ void set_num_threads(int count) {
     detail::fail("set_num_threads: the count is {}; it must be from 1 to {}", count,
                  detail::kMostCpuThreads);
   }
-  thread_count().store(count, std::memory_order_relaxed);
+  chosen_count.store(count, std::memory_order_relaxed);
 }
 
-int num_threads() { return thread_count().load(std::memory_order_relaxed); }
+int num_threads() {
+  if (const int chosen = chosen_count.load(std::memory_order_relaxed)) return chosen;
+  if (const int known = default_count.load(std::memory_order_relaxed)) return known;
+  return default_count = default_for(omp_get_max_threads(), 1);
+}
+
+void detail::share_machine(int own_cores, int processes) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) default_count = default_for(own_cores, processes);
+}
 
 }  // namespace reel
