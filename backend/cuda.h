@@ -73,7 +73,7 @@ class Stream {
 /// and the one that is current when it is freed. Keep it alive while any other uses it.
 class StreamScope {
  public:
-  [[nodiscard]] explicit StreamScope(Stream stream);
+  [[nodiscard]] explicit StreamScope(Stream stream, detail::Statement&& statement = {});
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
   ~StreamScope();
@@ -81,6 +81,7 @@ class StreamScope {
  private:
   friend class Stream;
 
+  detail::Named named_;
   Stream stream_;
   [[maybe_unused]] const StreamScope* outer_ = nullptr;
 };

@@ -34,7 +34,8 @@ bool cuda::tf32() { return allows_tf32; }
 
 constinit thread_local Device detail::default_device;
 
-DeviceScope::DeviceScope(Device device) : scope_(detail::default_device, device) {
+DeviceScope::DeviceScope(Device device, detail::Statement&& statement)
+    : named_(statement, "DeviceScope"), scope_(detail::default_device, device) {
   if (!device.is_cpu()) detail::gpu::require_available(device);
 }
 

@@ -4,6 +4,7 @@
 #include <iosfwd>
 #include <string>
 
+#include <reel/base/named.h>
 #include <reel/base/scoped_value.h>
 
 namespace reel {
@@ -45,9 +46,10 @@ inline Device current_device() { return detail::default_device; }
 /// results are where their inputs are.
 class DeviceScope {
  public:
-  [[nodiscard]] explicit DeviceScope(Device device);
+  [[nodiscard]] explicit DeviceScope(Device device, detail::Statement&& statement = {});
 
  private:
+  detail::Named named_;
   detail::ScopedValue<Device> scope_;
 };
 

@@ -34,7 +34,8 @@ void* Stream::handle() const { refuse(); }
 void Stream::wait(const Event& /*event*/) const { refuse(); }
 void Stream::synchronize() const { refuse(); }
 
-StreamScope::StreamScope(Stream stream) : stream_(std::move(stream)) {}
+StreamScope::StreamScope(Stream stream, detail::Statement&& statement)
+    : named_(statement, "cuda::StreamScope"), stream_(std::move(stream)) {}
 StreamScope::~StreamScope() = default;
 
 }  // namespace cuda

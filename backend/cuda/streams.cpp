@@ -1,12 +1,12 @@
 // Streams and events as users see them, and each thread's current stream.
 
 #include <deque>
-#include <mutex>
 #include <utility>
 
 #include <reel/backend/cuda.h>
 #include <reel/backend/cuda/per_device.h>
 #include <reel/backend/cuda/runtime.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel {
 
@@ -37,7 +37,7 @@ class QueuePool {
 
  private:
   Device device_;
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::deque<std::shared_ptr<Queue>> queues_;
 };
 
@@ -70,8 +70,10 @@ void* Stream::handle() const { return queue_->stream; }
 void Stream::wait(const Event& event) const { event.marker_->hold_back(*queue_); }
 void Stream::synchronize() const { Marker(*queue_).wait(); }
 
-StreamScope::StreamScope(Stream stream)
-    : stream_(std::move(stream)), outer_(std::exchange(innermost, this)) {}
+StreamScope::StreamScope(Stream stream, detail::Statement&& statement)
+    : named_(statement, "cuda::StreamScope"),
+      stream_(std::move(stream)),
+      outer_(std::exchange(innermost, this)) {}
 StreamScope::~StreamScope() { innermost = outer_; }
 
 }  // namespace cuda

@@ -25,6 +25,14 @@ TEST(Devices, ThatAreMissingGiveAClearError) {
   EXPECT_EQ(layer(Tensor::ones({1})).device(), current_device());
 }
 
+TEST(Devices, NeedANameForTheirScope) {
+  EXPECT_ERROR(DeviceScope(Device::cpu()), "DeviceScope", "no name");
+}
+
+TEST_F(OnAGpu, AStreamNeedsANameForItsScope) {
+  EXPECT_ERROR(cuda::StreamScope(cuda::Stream(gpu)), "StreamScope", "no name");
+}
+
 TEST_F(OnAGpu, TheCurrentDeviceBelongsToAThread) {
   const DeviceScope scope(gpu);
   EXPECT_EQ(Tensor::ones({1}).device(), gpu);
