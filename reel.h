@@ -67,5 +67,6 @@
 #include <reel/optim/step_in_backward.h>
 #include <reel/tensor/add.h>
 #include <reel/tensor/random.h>
+#include <reel/tensor/scalar.h>
 #include <reel/tensor/selected_rows.h>
 #include <reel/tensor/tensor.h>

@@ -30,8 +30,11 @@ class Float16Format {
     const uint32_t shifted = magnitude << (23 - kFractionBits);
     if (ExponentBits == 8) return std::bit_cast<float>(sign | shifted);
     if (magnitude >= kInfinity) return std::bit_cast<float>(sign | shifted | 0x7F800000U);
-    constexpr auto kRebias = std::bit_cast<float>(uint32_t{254 - kBias} << 23);
-    return std::bit_cast<float>(sign | shifted) * kRebias;
+    if (magnitude >> kFractionBits != 0)
+      return std::bit_cast<float>(sign | (shifted + (uint32_t{127 - kBias} << 23)));
+    // By way of an integer, since -ffast-math makes the processor read a denormal float as 0.
+    return std::bit_cast<float>(sign |
+                                std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
   }
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 namespace reel::simd {
@@ -71,7 +72,13 @@ class Lanes {
   friend Mask operator<=(Lanes a, Lanes b) { return {a.raw_ <= b.raw_}; }
   friend Mask operator>(Lanes a, Lanes b) { return b < a; }
   friend Mask operator>=(Lanes a, Lanes b) { return b <= a; }
-  friend Mask isnan(Lanes x) { return x != x; }  // NOLINT(*-redundant-expression)
+  /// By the bits, since a user's -ffast-math takes x != x for false.
+  friend Mask isnan(Lanes x) {
+    constexpr Integer kMagnitude = std::numeric_limits<Integer>::max();
+    constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+    constexpr Integer kInfinity = kMagnitude >> kFractionBits << kFractionBits;
+    return {(__builtin_bit_cast(Bits, x.raw_) & kMagnitude) > kInfinity};
+  }
 
   friend Lanes where(Mask mask, Lanes yes, Lanes no) {
     return Lanes(mask.bits ? yes.raw_ : no.raw_);

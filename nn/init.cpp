@@ -2,22 +2,40 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/elementwise.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel::nn::init {
 namespace {
 
 using detail::fail;
 
-Tensor scaled_draw(const char* op, Tensor (*draw)(const Shape&, DType, Device), const Shape& shape,
-                   double offset, double scale, DType dtype) {
+// Both numbers must fit the dtype.
+void require_room(const char* op, DType dtype, double first, double second) {
   if (!is_floating(dtype)) fail("{}: the dtype is {}; it must be a float type", op, dtype);
-  return (draw(shape, detail::widened(dtype), current_device()) * scale + offset).value().to(dtype);
+  detail::require_fit(op, dtype, first);
+  detail::require_fit(op, dtype, second);
+}
+
+// The nearest number of a float dtype to the bound, among those below it or among the others.
+double next_to(double bound, bool is_below, DType dtype) {
+  const Tensor element = detail::as_element("uniform", bound, dtype);
+  if ((element.item() < bound) == is_below) return element.item();
+  if (element.item() == 0) element.fill(is_below ? -0.0 : 0.0);
+  const bool moves_outwards = std::signbit(element.item()) == is_below;
+  detail::visit_bits(dtype, [&]<class Bits>() {
+    Bits bits = 0;
+    std::memcpy(&bits, element.raw_data(), sizeof bits);
+    bits = moves_outwards ? bits + 1 : bits - 1;
+    std::memcpy(element.mutable_raw_data(), &bits, sizeof bits);
+  });
+  return element.item();
 }
 
 // gain / sqrt(fan), where the fan is fan_in mixed with this share of fan_out.
@@ -40,7 +58,14 @@ Tensor uniform(const Shape& shape, double low, double high, DType dtype) {
   if (!(low <= high) || !std::isfinite(high - low)) {
     fail("uniform: the bounds are {} and {}; they must be finite and in order", low, high);
   }
-  return scaled_draw("uniform", Tensor::rand, shape, low, high - low, dtype);
+  require_room("uniform", dtype, low, high);
+  const DType wide = detail::fits(DType::f32, high - low) ? detail::widened(dtype) : DType::f64;
+  const Variable drawn = Tensor::rand(shape, wide) * (high - low) + low;
+  // Rounding must not carry a draw to `high`, or past either bound.
+  const double least = next_to(low, /*is_below=*/false, dtype);
+  const double greatest = next_to(high, /*is_below=*/true, dtype);
+  if (least <= greatest) in_place::clamp(drawn, least, greatest);
+  return drawn.value().to(dtype);
 }
 
 Tensor normal(const Shape& shape, double mean, double stddev, DType dtype) {
@@ -50,7 +75,11 @@ Tensor normal(const Shape& shape, double mean, double stddev, DType dtype) {
         "not negative",
         mean, stddev);
   }
-  return scaled_draw("normal", Tensor::randn, shape, mean, stddev, dtype);
+  require_room("normal", dtype, mean, stddev);
+  const Variable drawn = Tensor::randn(shape, detail::widened(dtype)) * stddev + mean;
+  const detail::NumberRange finite = detail::range_of(dtype);
+  in_place::clamp(drawn, finite.least, finite.greatest);
+  return drawn.value().to(dtype);
 }
 
 Tensor xavier_uniform(const Shape& shape, double gain, DType dtype) {

@@ -11,7 +11,8 @@ namespace reel::nn::init {
 /// The gain that keeps the variance steady through a ReLU.
 inline constexpr double kReluGain = std::numbers::sqrt2;
 
-/// Between finite bounds that are in order. All of these give floats, on the current device.
+/// On [low, high), after rounding too; the bounds are finite, in order and fit the dtype. All of
+/// these give finite floats, on the current device.
 Tensor uniform(const Shape& shape, double low, double high, DType dtype = DType::f32);
 /// Both numbers are finite, and the standard deviation is not negative.
 Tensor normal(const Shape& shape, double mean, double stddev, DType dtype = DType::f32);

@@ -13,6 +13,7 @@
 #include <reel/ops/reduce.h>
 #include <reel/ops/softmax.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/random.h>
 
 namespace reel {
 namespace detail {
@@ -81,6 +82,11 @@ struct Attention {
   }
 };
 
+uint64_t new_dropout_key() {
+  const auto draw = [](Generator& source) { return source.rand({}, DType::f64, Device::cpu()); };
+  return std::bit_cast<uint64_t>(draw_apart(nullptr, draw).item());
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -109,10 +115,7 @@ Variable attention(const Variable& q, const Variable& k, const Variable& v,
   broadcast_strides(mask.value(), extended(batch, {q.shape()[-2], k.shape()[-2]}),
                     "attention's mask");
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<double>(1, q.shape()[-1])));
-  const uint64_t key =
-      options.dropout == 0
-          ? 0
-          : std::bit_cast<uint64_t>(Tensor::rand({}, DType::f64, Device::cpu()).item());
+  const uint64_t key = options.dropout == 0 ? 0 : new_dropout_key();
   return run_op(Attention{scale, options.causal, options.mask.defined(), options.dropout, key},
                 prepared(q), prepared(k), prepared(v), mask);
 }

@@ -6,6 +6,7 @@
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/logic.h>
 #include <reel/tensor/internal/map.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace detail {
@@ -53,22 +54,29 @@ Tensor compare(const char* op, const Variable& a, const Variable& b) {
       .value();
 }
 
-// x and the number in one dtype, which is x's unless that is of integers and lacks the number.
-std::array<Variable, 2> alike(const char* op, const Variable& x, double number) {
+// x and the number in one dtype. It is x's, unless there the number would turn into another
+// integer, or into 0 or an infinity.
+std::array<Variable, 2> alike(const char* op, const Variable& x, Scalar number) {
   require_dense(op, x);
-  if (is_floating(x.dtype()) || (holds(x.dtype(), number) && number < 0x1p63))
-    return {x, Tensor::full({}, number, x.dtype(), x.device())};
-  return {cast(x, DType::f64), Tensor::full({}, number, DType::f64, x.device())};
+  const auto both_as = [&](DType dtype, Scalar value) -> std::array<Variable, 2> {
+    return {cast(dtype == x.dtype() ? x : x.detach(), dtype),
+            as_element(op, value, dtype, x.device())};
+  };
+  const double real = number.to_double();
+  if (fits(x.dtype(), number) && (real == 0 || as_element(op, number, x.dtype()).item() != 0))
+    return both_as(x.dtype(), number);
+  // A large i64 rounds up to 2^63, which it is below.
+  return both_as(DType::f64, !is_floating(x.dtype()) && real >= 0x1p63 ? INFINITY : real);
 }
 
 template <class Relation>
-Tensor compare(const char* op, const Variable& a, double b) {
+Tensor compare(const char* op, const Variable& a, Scalar b) {
   const auto [x, number] = alike(op, a, b);
   return compare<Relation>(op, x, number);
 }
 
 template <class Relation>
-Tensor compare(const char* op, double a, const Variable& b) {
+Tensor compare(const char* op, Scalar a, const Variable& b) {
   const auto [x, number] = alike(op, b, a);
   return compare<Relation>(op, number, x);
 }
@@ -90,23 +98,23 @@ using Less = std::less<>;
 using AtMost = std::less_equal<>;
 
 Tensor operator==(const Variable& a, const Variable& b) { return compare<Equal>("eq", a, b); }
-Tensor operator==(const Variable& a, double b) { return compare<Equal>("eq", a, b); }
-Tensor operator==(double a, const Variable& b) { return compare<Equal>("eq", a, b); }
+Tensor operator==(const Variable& a, Scalar b) { return compare<Equal>("eq", a, b); }
+Tensor operator==(Scalar a, const Variable& b) { return compare<Equal>("eq", a, b); }
 Tensor operator!=(const Variable& a, const Variable& b) { return compare<Unequal>("ne", a, b); }
-Tensor operator!=(const Variable& a, double b) { return compare<Unequal>("ne", a, b); }
-Tensor operator!=(double a, const Variable& b) { return compare<Unequal>("ne", a, b); }
+Tensor operator!=(const Variable& a, Scalar b) { return compare<Unequal>("ne", a, b); }
+Tensor operator!=(Scalar a, const Variable& b) { return compare<Unequal>("ne", a, b); }
 Tensor operator<(const Variable& a, const Variable& b) { return compare<Less>("lt", a, b); }
-Tensor operator<(const Variable& a, double b) { return compare<Less>("lt", a, b); }
-Tensor operator<(double a, const Variable& b) { return compare<Less>("lt", a, b); }
+Tensor operator<(const Variable& a, Scalar b) { return compare<Less>("lt", a, b); }
+Tensor operator<(Scalar a, const Variable& b) { return compare<Less>("lt", a, b); }
 Tensor operator<=(const Variable& a, const Variable& b) { return compare<AtMost>("le", a, b); }
-Tensor operator<=(const Variable& a, double b) { return compare<AtMost>("le", a, b); }
-Tensor operator<=(double a, const Variable& b) { return compare<AtMost>("le", a, b); }
+Tensor operator<=(const Variable& a, Scalar b) { return compare<AtMost>("le", a, b); }
+Tensor operator<=(Scalar a, const Variable& b) { return compare<AtMost>("le", a, b); }
 Tensor operator>(const Variable& a, const Variable& b) { return compare<Less>("gt", b, a); }
-Tensor operator>(const Variable& a, double b) { return compare<Less>("gt", b, a); }
-Tensor operator>(double a, const Variable& b) { return compare<Less>("gt", b, a); }
+Tensor operator>(const Variable& a, Scalar b) { return compare<Less>("gt", b, a); }
+Tensor operator>(Scalar a, const Variable& b) { return compare<Less>("gt", b, a); }
 Tensor operator>=(const Variable& a, const Variable& b) { return compare<AtMost>("ge", b, a); }
-Tensor operator>=(const Variable& a, double b) { return compare<AtMost>("ge", b, a); }
-Tensor operator>=(double a, const Variable& b) { return compare<AtMost>("ge", b, a); }
+Tensor operator>=(const Variable& a, Scalar b) { return compare<AtMost>("ge", b, a); }
+Tensor operator>=(Scalar a, const Variable& b) { return compare<AtMost>("ge", b, a); }
 
 Tensor isnan(const Variable& x) { return compare<Unequal>("isnan", x, x); }
 

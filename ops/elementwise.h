@@ -2,9 +2,10 @@
 
 #include <reel/autograd/variable.h>
 
-// Ops on each element of floats; +, - and * also take integers, which wrap around. Two variables
-// have the same dtype and broadcast as in NumPy; a plain number takes the variable's dtype. Results
-// at NaN, infinities and zero are IEEE's.
+// Ops on each element of floats. +, - and * also take integers, which wrap around, and so do `abs`,
+// `relu`, `minimum`, `maximum`, `clamp` and `floor_divide`. Two variables have the same dtype and
+// broadcast as in NumPy. Beside floats a plain number may be outside their range, and beside
+// integers it is whole and keeps all its digits. Results at NaN, infinities and zero are IEEE's.
 //
 // A sparse variable stays sparse through an op that keeps zero at zero, which includes multiplying
 // and dividing it by a one-element variable. Any other op needs `to_dense` first.
@@ -12,30 +13,35 @@ namespace reel {
 
 /// The result is always in new memory.
 Variable operator+(const Variable& a, const Variable& b);
-Variable operator+(const Variable& a, double b);
-Variable operator+(double a, const Variable& b);
+Variable operator+(const Variable& a, Scalar b);
+Variable operator+(Scalar a, const Variable& b);
 Variable operator-(const Variable& a, const Variable& b);
-Variable operator-(const Variable& a, double b);
-Variable operator-(double a, const Variable& b);
+Variable operator-(const Variable& a, Scalar b);
+Variable operator-(Scalar a, const Variable& b);
 Variable operator*(const Variable& a, const Variable& b);
-Variable operator*(const Variable& a, double b);
-Variable operator*(double a, const Variable& b);
+Variable operator*(const Variable& a, Scalar b);
+Variable operator*(Scalar a, const Variable& b);
 Variable operator/(const Variable& a, const Variable& b);
-Variable operator/(const Variable& a, double b);
-Variable operator/(double a, const Variable& b);
+Variable operator/(const Variable& a, Scalar b);
+Variable operator/(Scalar a, const Variable& b);
 Variable operator-(const Variable& x);
+
+/// The quotient, rounded down like Python's `//`, of dense variables. It has no gradient. An
+/// integer divisor of 0 is an Error, and looking for one in a variable waits for a GPU.
+Variable floor_divide(const Variable& a, const Variable& b);
+Variable floor_divide(const Variable& a, Scalar b);
 
 /// The base's gradient is 0 where the exponent is 0, and the exponent's is 0 where the base is 0
 /// and the exponent is not negative.
 Variable pow(const Variable& base, const Variable& exponent);
-Variable pow(const Variable& base, double exponent);
-Variable pow(double base, const Variable& exponent);
+Variable pow(const Variable& base, Scalar exponent);
+Variable pow(Scalar base, const Variable& exponent);
 
 /// NaN if either is. Tied operands share the gradient.
 Variable minimum(const Variable& a, const Variable& b);
-Variable minimum(const Variable& a, double b);
+Variable minimum(const Variable& a, Scalar b);
 Variable maximum(const Variable& a, const Variable& b);
-Variable maximum(const Variable& a, double b);
+Variable maximum(const Variable& a, Scalar b);
 
 /// The gradient at 0 is 0.
 Variable abs(const Variable& x);
@@ -62,20 +68,20 @@ Variable sigmoid(const Variable& x);
 /// max(x, 0). The gradient at 0 is 0.
 Variable relu(const Variable& x);
 /// Needs min <= max; either may be infinite. The gradient at a bound is 0.
-Variable clamp(const Variable& x, double min, double max);
+Variable clamp(const Variable& x, Scalar min, Scalar max);
 
 // In-place ops, on dense variables. All copies and views of `x` see the write, and their gradients
 // follow it; where they could not, it is an Error. The other operand broadcasts to x's shape.
 
 /// They return nothing, so they do not chain.
 void operator+=(const Variable& x, const Variable& y);
-void operator+=(const Variable& x, double y);
+void operator+=(const Variable& x, Scalar y);
 void operator-=(const Variable& x, const Variable& y);
-void operator-=(const Variable& x, double y);
+void operator-=(const Variable& x, Scalar y);
 void operator*=(const Variable& x, const Variable& y);
-void operator*=(const Variable& x, double y);
+void operator*=(const Variable& x, Scalar y);
 void operator/=(const Variable& x, const Variable& y);
-void operator/=(const Variable& x, double y);
+void operator/=(const Variable& x, Scalar y);
 
 namespace in_place {
 
@@ -84,11 +90,11 @@ void exp(const Variable& x);
 void tanh(const Variable& x);
 void sigmoid(const Variable& x);
 void relu(const Variable& x);
-void clamp(const Variable& x, double min, double max);
+void clamp(const Variable& x, Scalar min, Scalar max);
 /// Of the same dtype. With a view for `x`, it assigns to a part of a variable.
 void copy(const Variable& x, const Variable& source);
-/// Sets every element. The old values get a gradient of 0.
-void fill(const Variable& x, double value);
+/// Sets every element to a number that fits, as in `where`. The old values get a gradient of 0.
+void fill(const Variable& x, Scalar value);
 
 }  // namespace in_place
 

@@ -36,7 +36,7 @@ enum class PadMode { constant, reflect, replicate, circular };
 struct PadOptions {
   /// `reflect` needs widths below the axis's size, and `circular` at most that size.
   PadMode mode = PadMode::constant;
-  double value = 0;  ///< For `constant`.
+  Scalar value = 0;  ///< For `constant`. It must fit the dtype, as in `where`.
 };
 
 /// The widths are pairs, before and after, from the last axis backwards. A negative one crops.

@@ -8,6 +8,7 @@
 #include <reel/ops/internal/range.h>
 #include <reel/ops/internal/shapes.h>
 #include <reel/ops/views.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace detail {
@@ -60,6 +61,7 @@ Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOpt
     detail::fail("pad: got {} widths for shape {}; give a pair for each of its last axes",
                  widths.size(), x.shape());
   }
+  if (options.mode == PadMode::constant) detail::require_fit("pad", x.dtype(), options.value);
   if (std::ranges::all_of(widths, [](int64_t width) { return width == 0; })) return clone(x);
   Variable padded = x;
   int axis = x.shape().rank() - 1;

@@ -84,8 +84,8 @@ struct Norm {
     const Shape shape = reduction.result_shape(x.shape());
     if (x.numel() == 0) return Tensor::zeros(shape, x.dtype(), x.device());
     if (shape.numel() == 1 && x.device().is_cpu()) {
-      return Tensor::full(shape, static_cast<double>(std::sqrt(sum_of_squares(x))), x.dtype(),
-                          x.device());
+      return Tensor::full(shape, std::sqrt(sum_of_squares(x)), DType::f64, x.device())
+          .to(x.dtype());
     }
     // In units of the largest element, no square overflows, and none that matters underflows.
     const ReducedAxes kept{reduction.axes, true};

@@ -1,6 +1,7 @@
 #include <reel/ops/sampling.h>
 
 #include <algorithm>
+#include <bit>
 
 #include <reel/backend/cpu/simd.h>
 #include <reel/base/internal/option_checks.h>
@@ -32,8 +33,12 @@ struct Dropout {
       map_arrays(result, {&x, &is_kept}, [&](void* out, const void* const* in, int64_t count) {
         simd::autovectorize([=, factor = static_cast<T>(scale), from = static_cast<const T*>(in[0]),
                              kept = static_cast<const uint8_t*>(in[1])] {
-          for (int64_t i = 0; i < count; ++i)
-            static_cast<T*>(out)[i] = from[i] * (kept[i] * factor);
+          // Masking its bits drops an infinity too, as a factor of 0 would not.
+          using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+          for (int64_t i = 0; i < count; ++i) {
+            static_cast<T*>(out)[i] =
+                std::bit_cast<T>(std::bit_cast<Bits>(from[i] * factor) & -Bits{kept[i]});
+          }
         });
       });
     });
@@ -86,7 +91,7 @@ Variable dropout(const Variable& x, double p, bool training, Generator* generato
   detail::require_chance(detail::Dropout::name, "p", p);
   detail::require_floats(detail::Dropout::name, Precision::same, x);
   if (!training || p == 0) return x;
-  const Variable is_kept = detail::draw_from(
+  const Variable is_kept = detail::draw_apart(
       generator, [&](Generator& source) { return source.bernoulli(x.shape(), 1 - p, x.device()); });
   return run_op(detail::Dropout{p == 1 ? 0 : 1 / (1 - p)}, x, is_kept);
 }

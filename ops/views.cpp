@@ -52,7 +52,7 @@ struct Unslice {
   static constexpr const char* name = "unslice";
   Range range;
   Shape shape;
-  double filling;
+  Scalar filling;
 
   Tensor forward(const Tensor& x) const {
     Tensor whole = Tensor::full(shape, filling, x.dtype(), x.device());
@@ -115,7 +115,7 @@ Variable detail::slice_rows(const Variable& x, int64_t begin, int64_t end) {
 }
 
 Variable detail::unslice(const Variable& x, const Range& range, const Shape& shape,
-                         double filling) {
+                         Scalar filling) {
   return run_op(Unslice{range, shape, filling}, x);
 }
 

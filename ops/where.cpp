@@ -7,6 +7,7 @@
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/layout.h>
 #include <reel/tensor/internal/map.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace detail {
@@ -53,12 +54,9 @@ struct Where {
   }
 };
 
-Variable number_like(const char* op, const Variable& x, double number) {
+Variable number_like(const char* op, const Variable& x, Scalar number) {
   require_dense(op, x);
-  if (!is_floating(x.dtype()) && !holds(x.dtype(), number)) {
-    fail("{}: the number is {}; {} values cannot hold it", op, number, x.dtype());
-  }
-  return Tensor::full({}, number, x.dtype(), x.device());
+  return as_element(op, number, x.dtype(), x.device());
 }
 
 // Where an element is on that diagonal or below it.
@@ -82,20 +80,29 @@ Variable where(const Variable& mask, const Variable& yes, const Variable& no) {
   return run_op(Where{"where"}, mask, detail::promoted(yes, no), detail::promoted(no, yes));
 }
 
-Variable where(const Variable& mask, const Variable& yes, double no) {
+Variable where(const Variable& mask, const Variable& yes, Scalar no) {
   return where(mask, yes, number_like("where", yes, no));
 }
 
-Variable where(const Variable& mask, double yes, const Variable& no) {
+Variable where(const Variable& mask, Scalar yes, const Variable& no) {
   return where(mask, number_like("where", no, yes), no);
 }
 
-Variable where(const Variable& mask, double yes, double no) {
+Variable where(const Variable& mask, Scalar yes, Scalar no) {
   detail::require_dense("where", mask);
-  return where(mask, Tensor::full({}, yes, DType::f32, mask.device()), no);
+  for (const Scalar number : {yes, no}) {
+    if (!number.is_integer() ||
+        Scalar(static_cast<float>(number.to_double())).to_integer() == number.to_integer())
+      continue;
+    detail::fail(
+        "where: two numbers give f32, which would round {}; give Tensor::full({{}}, number, "
+        "DType::i64) for one of them",
+        number);
+  }
+  return where(mask, detail::as_element("where", yes, DType::f32, mask.device()), no);
 }
 
-Variable masked_fill(const Variable& x, const Variable& mask, double value) {
+Variable masked_fill(const Variable& x, const Variable& mask, Scalar value) {
   constexpr const char* kOp = "masked_fill";
   const Variable filling = number_like(kOp, x, value);
   detail::require_dense(kOp, mask, 1);

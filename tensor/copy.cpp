@@ -1,5 +1,7 @@
 // Copies and conversions between any two layouts and dtypes.
 
+#include <cmath>
+
 #include <reel/backend/cpu/half_arrays.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/scratch.h>
@@ -7,6 +9,7 @@
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/convert.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace {
@@ -69,6 +72,21 @@ Tensor copy_as(const Tensor& source, DType dtype) {
   return result;
 }
 
+// What conversion to that dtype leaves of a number, before its range is looked at.
+Scalar truncated_for(DType dtype, Scalar number) {
+  const double real = number.to_double();
+  if (dtype == DType::boolean) return real != 0;
+  if (is_floating(dtype) || number.is_integer()) return number;
+  return std::isnan(real) ? 0 : std::trunc(real);
+}
+
+void fill_with(const char* op, const Tensor& target, Scalar number) {
+  const DType dtype = target.dtype();
+  const Tensor element = detail::as_element(op, truncated_for(dtype, number), dtype);
+  REEL_ON_GPU(target) return detail::gpu::fill(target, element);
+  copy(element, {}, target);
+}
+
 // Between two devices. Both are contiguous, and alike.
 void transfer([[maybe_unused]] const Tensor& source, [[maybe_unused]] const Tensor& target) {
   if constexpr (detail::kHasCuda) {
@@ -97,9 +115,9 @@ void detail::gather_as(DType dtype, const Tensor& source, int64_t position, int6
   }
 }
 
-Tensor Tensor::full(const Shape& shape, double value, DType dtype, Device device) {
+Tensor Tensor::full(const Shape& shape, Scalar value, DType dtype, Device device) {
   Tensor tensor = empty(shape, dtype, device);
-  tensor.fill(value);
+  fill_with("full", tensor, value);
   return tensor;
 }
 
@@ -143,22 +161,9 @@ void Tensor::copy_from(const Tensor& source) const {
   copy(separate, detail::broadcast_strides(separate, shape(), "copy_from"), *this);
 }
 
-void Tensor::fill(double value) const {
+void Tensor::fill(Scalar value) const {
   detail::require_writable(*this, "fill");
-  const Tensor element = empty({}, dtype(), Device::cpu());
-  convert_array(DType::f64, &value, dtype(), element.mutable_raw_data(), 1);
-  REEL_ON_GPU(*this) return detail::gpu::fill(*this, element);
-  copy(element, {}, *this);
-}
-
-double Tensor::item() const {
-  if (numel() != 1) {
-    detail::fail("item: the shape is {}; it needs exactly one element", shape());
-  }
-  REEL_ON_GPU(*this) return to(Device::cpu()).item();
-  double value = 0;
-  convert_array(dtype(), raw_data(), DType::f64, &value, 1);
-  return value;
+  fill_with("fill", *this, value);
 }
 
 }  // namespace reel

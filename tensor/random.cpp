@@ -5,17 +5,20 @@
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/base/internal/integers.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/draw_log.h>
+#include <reel/tensor/internal/loader_seeds.h>
 #include <reel/tensor/internal/samplers.h>
 
 namespace reel {
 namespace {
 
-std::mutex shared_generator_mutex;
+detail::Mutex shared_generator_mutex;
 constinit Generator shared_generator(0);
+constinit uint32_t process_number = 0;
 
 template <class T>
 void draw_on_threads(detail::Distribution distribution, const detail::PhiloxPlace& first,
@@ -99,7 +102,10 @@ void Generator::set_words(const Words& words) {
   position_ = words[2];
 }
 
-void seed(uint64_t value) { set_random_state(Generator(value)); }
+void seed(uint64_t value) {
+  set_random_state(Generator(value));
+  detail::restart_loader_seeds(value);
+}
 
 Generator random_state() {
   const std::scoped_lock lock(shared_generator_mutex);
@@ -115,6 +121,23 @@ Tensor detail::draw_from(Generator* generator, FunctionRef<Tensor(Generator&)> d
   if (generator != nullptr) return draw(*generator);
   const std::scoped_lock lock(shared_generator_mutex);
   return draw(shared_generator);
+}
+
+Tensor detail::draw_apart(Generator* generator, FunctionRef<Tensor(Generator&)> draw) {
+  if (generator != nullptr) return draw(*generator);
+  return draw_from(nullptr, [&](Generator& shared) {
+    const auto [key, stream, position] = shared.words();
+    Generator own(0);
+    own.set_words({key, stream ^ uint64_t{process_number} << 32, position});
+    Tensor drawn = draw(own);
+    shared.set_words({key, stream, own.words()[2]});
+    return drawn;
+  });
+}
+
+void detail::set_process_number(uint32_t number) {
+  const std::scoped_lock lock(shared_generator_mutex);
+  process_number = number;
 }
 
 Tensor Tensor::rand(const Shape& shape, DType dtype, Device device) {

@@ -13,7 +13,8 @@ struct PhiloxPlace;
 }  // namespace detail
 
 /// Restarts the stream that `Tensor::rand`, `Tensor::randn` and the initializers draw from. All
-/// threads share it. A program starts as if it had called `seed(0)`.
+/// threads share it, and loaders that have no seed of their own follow it. A program starts as if
+/// it had called `seed(0)`.
 void seed(uint64_t value);
 
 /// A stream of random numbers of its own. Each number is a function of the seed, the stream and its
@@ -56,6 +57,11 @@ void set_random_state(const Generator& state);
 namespace detail {
 /// `draw(generator)` from that one, or from the shared stream if it is null.
 Tensor draw_from(Generator* generator, FunctionRef<Tensor(Generator&)> draw);
+/// Likewise, but what comes from the shared stream differs between the processes of a job. The
+/// stream moves on alike in all of them.
+Tensor draw_apart(Generator* generator, FunctionRef<Tensor(Generator&)> draw);
+/// This process's number in its job. It is 0 until dist/ says otherwise.
+void set_process_number(uint32_t number);
 }  // namespace detail
 
 }  // namespace reel

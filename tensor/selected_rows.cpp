@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include <reel/backend/internal/visit.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/checks.h>
@@ -81,7 +82,7 @@ SelectedRows SelectedRows::with_values(Tensor values) const {
 }
 
 const SelectedRows::Impl& SelectedRows::trimmed() const {
-  static std::mutex mutex;
+  static detail::Mutex mutex;
   const std::scoped_lock lock(mutex);
   if (!impl_->trimmed) {
     const Tensor ids = impl_->rows.to(Device::cpu());

@@ -13,6 +13,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/integers.h>
 #include <reel/tensor/internal/access.h>
+#include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel {
@@ -285,9 +286,18 @@ void Tensor::fail_undefined() { fail("Tensor: it is undefined; give it a value b
 
 void detail::fail_read_only(const char* op) {
   fail(
-      "{}: cannot write to memory that was borrowed as const, or that holds the ids of selected "
-      "rows; clone it first",
+      "{}: cannot write to memory that was borrowed as const, that holds the ids of selected rows, "
+      "or that is a copy in a state dict; go on with a clone in its place, or to change a module, "
+      "write to its named_parameters()",
       op);
+}
+
+void detail::fail_dtypes(const char* op, const Tensor& a, const Tensor& b) {
+  const DType wider = std::max(a.dtype(), b.dtype());
+  const bool has_mask = a.dtype() == DType::boolean || b.dtype() == DType::boolean;
+  fail("{}: dtypes differ: {} {} and {} {}; {}cast both to {}", op, a.dtype(), a.shape(), b.dtype(),
+       b.shape(), has_mask ? "apply a mask with where or masked_fill, or for 0 and 1, " : "",
+       is_half(wider) ? DType::f32 : wider);
 }
 
 void detail::fail_devices(const char* op, const Tensor& a, const Tensor& b) {
@@ -298,10 +308,14 @@ void detail::fail_devices(const char* op, const Tensor& a, const Tensor& b) {
 void Tensor::fail_unreadable(DType wanted) const {
   if (!device().is_cpu()) {
     fail(
-        "Tensor::data: the elements are on {}; copy them with to(Device::cpu()), or use raw_data()",
+        "Tensor::data: the elements are on {}; read them with to_vector and write them with "
+        "copy_from, or give raw_data() to a kernel",
         device());
   }
-  fail("Tensor::data: the elements are {}, not {}; convert them with to()", dtype(), wanted);
+  fail(
+      "Tensor::data: the elements are {}, not {}; ask for their own type, or convert them as you "
+      "read with to_vector and as you write with copy_from",
+      dtype(), wanted);
 }
 
 }  // namespace reel

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <limits>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include <reel/base/error.h>
+#include <reel/tensor/scalar.h>
 #include <reel/tensor/tensor_impl.h>
 
 namespace reel {
@@ -22,6 +24,10 @@ struct TensorAccess;
 /// Throws for two that should be on one device.
 [[noreturn]] void fail_devices(const char* op, const Tensor& a, const Tensor& b);
 }  // namespace detail
+
+/// What `arange` takes and `item` gives: a built-in integer or floating-point type.
+template <class T>
+concept Arithmetic = std::is_arithmetic_v<T>;
 
 /// For `Tensor::borrow`.
 struct BorrowOptions {
@@ -54,12 +60,12 @@ class Tensor {
                       Device device = current_device());
   /// Contiguous and uninitialized, with the shape, dtype and device of `other`.
   static Tensor empty_like(const Tensor& other);
-  /// New and contiguous. `value` is converted to the dtype.
+  /// New and contiguous. `value` is as for `fill`.
   static Tensor zeros(const Shape& shape, DType dtype = DType::f32,
                       Device device = current_device());
   static Tensor ones(const Shape& shape, DType dtype = DType::f32,
                      Device device = current_device());
-  static Tensor full(const Shape& shape, double value, DType dtype = DType::f32,
+  static Tensor full(const Shape& shape, Scalar value, DType dtype = DType::f32,
                      Device device = current_device());
   /// Uniform on [0, 1), from the stream that `seed` restarts.
   static Tensor rand(const Shape& shape, DType dtype = DType::f32,
@@ -151,12 +157,23 @@ class Tensor {
   /// Writes `source`, broadcast and converted, into this tensor. The two may overlap, or be on
   /// different devices.
   void copy_from(const Tensor& source) const;
-  /// Writes the value, converted, to each element. Like `copy_from`, it raises the version, and
-  /// throws for a tensor that is read-only or that `expand` stretched.
-  void fill(double value) const;
+  /// Writes the value, converted, to each element, and throws if it is outside the dtype's range.
+  /// Like `copy_from`, it raises the version, and throws for a tensor that is read-only or that
+  /// `expand` stretched.
+  void fill(Scalar value) const;
 
   /// The value of a one-element tensor, of any rank and dtype. It waits for a GPU.
   double item() const;
+  /// Likewise as a T. An integer type gets it exactly, as a double would not above 2^53, or throws.
+  template <Arithmetic T>
+  T item() const {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(
+          integer_item(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+    } else {
+      return static_cast<T>(item());
+    }
+  }
 
   /// The elements in row-major order, converted to T. It waits for a GPU.
   template <class T>
@@ -194,6 +211,7 @@ class Tensor {
 
   static Tensor borrow_bytes(void* memory, const Shape& shape, DType dtype, BorrowOptions options);
   static Tensor empty_for_values(size_t count, const Shape& shape, DType dtype);
+  int64_t integer_item(Scalar least, Scalar greatest) const;
   Tensor view(const Shape& shape, const detail::Strides& strides, int64_t offset = 0) const;
 
   detail::TensorImpl& impl() const {
@@ -215,10 +233,6 @@ namespace detail {
 Tensor integer_range(int64_t begin, int64_t end, int64_t step = 1);
 Tensor real_range(double begin, double end, double step);
 }  // namespace detail
-
-/// What `arange` takes: a built-in integer or floating-point type.
-template <class T>
-concept Arithmetic = std::is_arithmetic_v<T>;
 
 /// begin, begin + step and so on, short of end: i64 if all three are integers, and else f32. It is
 /// on the current device. Throws unless the step leads to the end.

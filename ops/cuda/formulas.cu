@@ -5,6 +5,7 @@
 #include <reel/ops/formulas/elementwise.h>
 #include <reel/ops/formulas/losses.h>
 #include <reel/ops/formulas/special_functions.h>
+#include <reel/ops/internal/floor_quotient.h>
 #include <reel/tensor/cuda/views.h>
 
 namespace reel::detail::gpu {
@@ -32,9 +33,14 @@ void map_floats(const Tensor& out, std::span<const Operand> operands) {
                             : run(MapFloats<Function, float, I...>());
 }
 
-template <class Function>
-void map_integers(const Tensor& out, const View<uint64_t>& a, const View<uint64_t>& b) {
-  auto* results = output<uint64_t>(out);
+template <class T>
+struct FloorQuotient {
+  __device__ T operator()(T a, T b) const { return floor_quotient(a, b); }
+};
+
+template <class Function, class T>
+void map_pairs(const Tensor& out, const View<T>& a, const View<T>& b) {
+  T* results = output<T>(out);
   for_each_pack(out.device(), out.numel(), [=] __device__(int64_t position, int count) {
     store(results + position, count,
           each(Function(), a.at(position, count), b.at(position, count)));
@@ -65,7 +71,14 @@ void FormulaKernels<Function>::of_integers([[maybe_unused]] const Tensor& out,
                                            [[maybe_unused]] const Tensor& a,
                                            [[maybe_unused]] const Tensor& b) {
   if constexpr (TakesIntegers<Function>)
-    map_integers<ValueOf<Function>>(out, {a, out.shape()}, {b, out.shape()});
+    map_pairs<IntegerValueOf<Function>, uint64_t>(out, {a, out.shape()}, {b, out.shape()});
+}
+
+void floor_divide(const Tensor& out, const Tensor& a, const Tensor& b) {
+  const auto run = [&]<class T>() {
+    map_pairs<FloorQuotient<T>, T>(out, {a, out.shape()}, {b, out.shape()});
+  };
+  out.dtype() == DType::i64 ? run.operator()<int64_t>() : visit_real(out.dtype(), run);
 }
 
 #define REEL_FORMULA_KERNELS(Formula) template struct FormulaKernels<formulas::Formula>;

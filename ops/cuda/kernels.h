@@ -31,12 +31,14 @@ struct GateKernels {
   static void gradients(const Tensors& inputs, const Tensor& grad, const Tensors& out);
 };
 
-// The inputs of these three broadcast to `out`.
+// The inputs of these four broadcast to `out`.
 /// For `std::equal_to<>`, `not_equal_to`, `less` and `less_equal`.
 template <class Relation>
 void compare(const Tensor& out, const Tensor& a, const Tensor& b);
 void choose(const Tensor& out, const Tensor& mask, const Tensor& yes, const Tensor& no);
 void scale_kept(const Tensor& out, const Tensor& x, const Tensor& is_kept, double scale);
+/// Of f32, f64 or i64.
+void floor_divide(const Tensor& out, const Tensor& a, const Tensor& b);
 
 // From here to the norms, inputs are contiguous, and f32 or f64 unless it says otherwise.
 /// These three take i64 too.

@@ -33,8 +33,8 @@ void scale_by_mask(const Tensor& out, const View<T>& x, const View<bool>& is_kep
   T* results = output<T>(out);
   for_each_pack(out.device(), out.numel(), [=] __device__(int64_t position, int count) {
     store(results + position, count,
-          each([&](T value, bool kept) { return value * (kept ? scale : 0); },
-               x.at(position, count), is_kept.at(position, count)));
+          each([&](T value, bool kept) { return kept ? value * scale : 0; }, x.at(position, count),
+               is_kept.at(position, count)));
   });
 }
 

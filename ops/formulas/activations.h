@@ -36,7 +36,8 @@ struct GeluTanh {
   REEL_HOST_DEVICE static auto value(const auto& a) { return a * gate(a); }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     const auto open = gate(at.a);
-    return grad * (open + at.a * open * (1 - open) * (kLinear + 3 * kCubic * (at.a * at.a)));
+    const auto bump = at.a * open * (1 - open);  // It is 0 long before a square would overflow.
+    return grad * (open + bump * kLinear + bump * at.a * at.a * (3 * kCubic));
   }
 };
 

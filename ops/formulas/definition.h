@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include <reel/backend/internal/sigmoid.h>
 #include <reel/base/host_device.h>
 
@@ -16,7 +18,8 @@ class Variable;
 //   grad_b and b_reads, likewise
 //   is_piecewise_linear, if its derivatives use the Point for masks alone
 //   scales, for operands that it is proportional to
-//   takes_integers, if its value is also right for integers that wrap around
+//   takes_integers, if its value is also right for integers that wrap around, or else if it has
+//   one for them, of_integers(a, b)
 //
 // all generic in the number type. On a CPU's vectors and a GPU's numbers they are the fused
 // kernels; on Variables, a derivative is ordinary ops and can be differentiated again. Where
@@ -54,7 +57,9 @@ concept HasGradA = requires { Function::a_reads; };
 template <class Function>
 concept HasGradB = requires { Function::b_reads; };
 template <class Function>
-concept TakesIntegers = Function::takes_integers;
+concept HasIntegerForm = requires { Function::of_integers(0, 0); };
+template <class Function>
+concept TakesIntegers = HasIntegerForm<Function> || Function::takes_integers;
 
 template <class Function>
 struct ValueOf {
@@ -64,6 +69,18 @@ struct ValueOf {
       return Function::value(a);
     } else {
       return Function::value(a, b);
+    }
+  }
+};
+
+/// On the bits of i64.
+template <class Function>
+struct IntegerValueOf {
+  REEL_HOST_DEVICE uint64_t operator()(uint64_t a, uint64_t b) const {
+    if constexpr (HasIntegerForm<Function>) {
+      return Function::of_integers(static_cast<int64_t>(a), static_cast<int64_t>(b));
+    } else {
+      return ValueOf<Function>()(a, b);
     }
   }
 };

@@ -65,6 +65,9 @@ struct Abs {
   static constexpr bool is_piecewise_linear = true;
   static constexpr Reads a_reads = kA;
   REEL_HOST_DEVICE static auto value(const auto& a) { return abs(a); }
+  REEL_HOST_DEVICE static int64_t of_integers(int64_t a, int64_t /*b*/) {
+    return a < 0 && a != INT64_MIN ? -a : a;
+  }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return zero_where((at.a <= 0) | isnan(at.a), grad) -
            zero_where((0 <= at.a) | isnan(at.a), grad);
@@ -117,6 +120,7 @@ struct Relu {
   static constexpr bool is_piecewise_linear = true;
   static constexpr Reads a_reads = kResult;
   REEL_HOST_DEVICE static auto value(const auto& a) { return zero_where(a < 0, a); }
+  REEL_HOST_DEVICE static int64_t of_integers(int64_t a, int64_t /*b*/) { return a < 0 ? 0 : a; }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return zero_where(at.result <= 0, grad);
   }
@@ -127,6 +131,7 @@ struct ClampBelow {
   static constexpr bool is_piecewise_linear = true;
   static constexpr Reads a_reads = kA | kB;
   REEL_HOST_DEVICE static auto value(const auto& a, const auto& b) { return where(a < b, b, a); }
+  REEL_HOST_DEVICE static int64_t of_integers(int64_t a, int64_t b) { return a < b ? b : a; }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return zero_where((at.a <= at.b) | isnan(at.a), grad);
   }
@@ -137,6 +142,7 @@ struct ClampAbove {
   static constexpr bool is_piecewise_linear = true;
   static constexpr Reads a_reads = kA | kB;
   REEL_HOST_DEVICE static auto value(const auto& a, const auto& b) { return where(b < a, b, a); }
+  REEL_HOST_DEVICE static int64_t of_integers(int64_t a, int64_t b) { return b < a ? b : a; }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return zero_where(at.b <= at.a, grad);
   }
@@ -151,6 +157,9 @@ struct Extreme {
   REEL_HOST_DEVICE static auto value(const auto& a, const auto& b) {
     return IsMaximum ? maximum(a, b) : minimum(a, b);
   }
+  REEL_HOST_DEVICE static int64_t of_integers(int64_t a, int64_t b) {
+    return (a < b) == IsMaximum ? b : a;
+  }
   REEL_HOST_DEVICE static auto share(const auto& grad, const auto& own, const auto& other) {
     return zero_where(IsMaximum ? own < other : other < own, where(own == other, 0.5 * grad, grad));
   }
@@ -164,6 +173,7 @@ struct Extreme {
 
 struct Copy {
   static constexpr const char* name = "copy";
+  static constexpr bool takes_integers = true;
   static constexpr Reads a_reads = kNothing;
   REEL_HOST_DEVICE static auto value(const auto& /*a*/, const auto& b) { return b; }
   // Zeros, since sending nothing would leave gradients absent and their hooks silent.

@@ -108,7 +108,8 @@ Tensor fold_middle(Tensor x, Extents size) {
 
 template <class Kind>
 Tensor fold_axes(const Tensor& x, AxisSet axes, const Shape& result) {
-  if (x.numel() == 0) return Tensor::full(result, Kind::kIdentity, x.dtype(), x.device());
+  if (x.numel() == 0)
+    return Tensor::full(result, Kind::kIdentity, DType::f64, x.device()).to(x.dtype());
   if (x.numel() == result.numel()) return x.clone().reshape(result);
   // A reduced axis can trade places with a kept one, which may put a transpose in memory order.
   for (int axis = 1; axis < x.rank() && !x.is_contiguous(); ++axis) {

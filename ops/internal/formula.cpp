@@ -1,11 +1,14 @@
 #include <reel/ops/internal/formula.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/backend/cuda/gpu.h>
+#include <reel/ops/conversions.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/internal/formula_plain.h>
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/checks.h>
@@ -21,27 +24,51 @@ template <size_t Count>
   detail::map(kernels.on_cpu, out, operands);
 }
 
-// Throws unless the formula takes such operands. One of the two may be a number.
-[[gnu::noinline]] Tensor of_integers(const Formula& formula, const Operand& a, const Operand& b) {
-  const Tensor& x = a.tensor != nullptr ? *a.tensor : *b.tensor;
+void require_takes_integers(const Formula& formula, const Tensor& x) {
   if (formula.of_integers == nullptr || x.dtype() == DType::boolean) require_float(formula.name, x);
-  const auto wide = [&](const Operand& operand) {
-    if (operand.tensor != nullptr) {
-      require_same_dtype(formula.name, x, *operand.tensor);
-      return operand.tensor->to(DType::i64);
-    }
-    if (!(std::abs(operand.number) < 0x1p63) || std::trunc(operand.number) != operand.number) {
-      fail("{}: got {} values and the number {}; it must be an integer, or else cast them first",
-           formula.name, x.dtype(), operand.number);
-    }
-    return Tensor::full({}, operand.number, DType::i64, x.device());
-  };
-  const Tensor left = wide(a);
-  const Tensor right = wide(b);
+}
+
+// In the dtype of `like`.
+Tensor of_integers(const Formula& formula, const Tensor& a, const Tensor& b, const Tensor& like) {
   const Tensor result =
-      Tensor::empty(broadcast(left.shape(), right.shape(), formula.name), DType::i64, x.device());
-  formula.of_integers(result, left, right);
-  return result.to(x.dtype());
+      Tensor::empty(broadcast(a.shape(), b.shape(), formula.name), DType::i64, like.device());
+  formula.of_integers(result, a.to(DType::i64), b.to(DType::i64));
+  return result.to(like.dtype());
+}
+
+[[gnu::noinline]] Tensor of_integers(const Formula& formula, const Tensor& a, const Tensor& b) {
+  require_same_dtype(formula.name, a, b);
+  require_takes_integers(formula, a);
+  return of_integers(formula, a, b, a);
+}
+
+[[gnu::noinline]] Tensor of_integers(const Formula& formula, const Tensor& x, Scalar number,
+                                     bool is_number_first) {
+  require_takes_integers(formula, x);
+  const std::optional<int64_t> integer = number.wrapped();
+  if (!integer) {
+    fail(
+        "{}: got {} values and the number {}; it must be an integer of 64 bits, or else cast them "
+        "to f32 or f64 first",
+        formula.name, x.dtype(), number);
+  }
+  const Tensor given = Tensor::full({}, *integer, DType::i64, x.device());
+  return is_number_first ? of_integers(formula, given, x, x) : of_integers(formula, x, given, x);
+}
+
+// Whether the kernel that x gets would see the number as infinite, or lose its digits.
+[[gnu::always_inline]] inline bool needs_f64(const Variable& x, Scalar number) {
+  const double size = std::abs(number.to_double());
+  if (size == 0 || (size >= FLT_MIN && size <= FLT_MAX)) [[likely]]
+    return false;
+  return std::isfinite(size) && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
+}
+
+[[gnu::noinline]] Variable apply_in_f64(const Formula& formula, const Variable& x, Scalar number,
+                                        bool is_number_first) {
+  const Variable wide = cast(x, DType::f64);
+  return cast(is_number_first ? apply(formula, number, wide) : apply(formula, wide, number),
+              x.dtype());
 }
 
 // A and B say which input of the op each operand is.
@@ -50,14 +77,16 @@ struct Elementwise {
   static constexpr Precision precision = Precision::same;
   static constexpr bool takes_halves_on_gpu = true;
   const Formula& formula;
-  double number = 0;
+  Scalar number = 0;
   const char* name = formula.name;
   bool is_plain = false;
 
   Tensor forward(const Tensor& x) const {
-    const auto operand = [&](int input) { return input == kNumber ? Operand(number) : x; };
+    const auto operand = [&](int input) {
+      return input == kNumber ? Operand(number.to_double()) : x;
+    };
     if (!is_floating(x.dtype())) [[unlikely]]
-      return of_integers(formula, operand(A), operand(B));
+      return of_integers(formula, x, number, A == kNumber);
     Tensor result = Tensor::empty_like(x);
     map<2>(formula.value, result, {operand(A), operand(B)});
     return result;
@@ -76,7 +105,7 @@ struct Elementwise {
 
   void forward_in_place(const Tensor& x) const {
     if (!x.is_contiguous() || !is_real(x.dtype())) return x.copy_from(forward(in_f32(x)));
-    map<2>(formula.value, x, {x, number});
+    map<2>(formula.value, x, {x, number.to_double()});
   }
 
   void forward_in_place(const Tensor& a, const Tensor& b) const {
@@ -100,7 +129,8 @@ struct Elementwise {
   }
 
   [[gnu::flatten]] void backward(BackwardContext& pass) const {
-    if (!is_plain || !run_plain_backward<A, B>(formula, number, pass)) backward_in_general(pass);
+    if (!is_plain || !run_plain_backward<A, B>(formula, number.to_double(), pass))
+      backward_in_general(pass);
   }
 
   [[gnu::noinline]] void backward_in_general(BackwardContext& pass) const {
@@ -135,7 +165,7 @@ struct Elementwise {
                      bool is_last_use) const {
     const auto operand = [&](int input, Reads which) {
       return input != kNumber && (derivative.reads & which) != 0 ? pass.input_value(input)
-                                                                 : Operand(number);
+                                                                 : Operand(number.to_double());
     };
     const Operand result = (derivative.reads & kResult) != 0 ? pass.output_value() : Operand();
     const std::array operands{Operand(grad.value()), operand(A, kA), operand(B, kB), result};
@@ -150,14 +180,17 @@ struct Elementwise {
 
   [[gnu::noinline]] Variable record(const Derivative& derivative, const BackwardContext& pass,
                                     const Variable& grad) const {
+    const DType wide = widened(grad.dtype());  // On a GPU, halves come as they are.
     const auto operand = [&](int input, Reads which) -> Variable {
       if ((derivative.reads & which) == 0) return {};
-      return input == kNumber ? Tensor::full({}, number, grad.dtype(), grad.device())
-                              : pass.input(input);
+      return input == kNumber ? Tensor::full({}, number, wide, grad.device())
+                              : cast(pass.input(input), wide);
     };
-    const Variable result = (derivative.reads & kResult) != 0 ? pass.output() : Variable();
+    const Variable result =
+        (derivative.reads & kResult) != 0 ? cast(pass.output(), wide) : Variable();
     const std::array at{operand(A, kA), operand(B, kB), result};
-    const Variable gradient = derivative.recorded(grad, {at[0], at[1], at[2]});
+    const Variable gradient =
+        cast(derivative.recorded(cast(grad, wide), {at[0], at[1], at[2]}), grad.dtype());
     return formula.is_piecewise_linear ? with_flat_inputs(gradient, at) : gradient;
   }
 };
@@ -190,11 +223,13 @@ Variable apply(const Formula& formula, const Variable& a, const Variable& b) {
   return run_elementwise(Elementwise<0, 1>{formula}, a, b);
 }
 
-Variable apply(const Formula& formula, const Variable& a, double b) {
+Variable apply(const Formula& formula, const Variable& a, Scalar b) {
+  if (needs_f64(a, b)) return apply_in_f64(formula, a, b, /*is_number_first=*/false);
   return run_elementwise(Elementwise<0, kNumber>{formula, b}, a);
 }
 
-Variable apply(const Formula& formula, double a, const Variable& b) {
+Variable apply(const Formula& formula, Scalar a, const Variable& b) {
+  if (needs_f64(b, a)) return apply_in_f64(formula, b, a, /*is_number_first=*/true);
   return run_elementwise(Elementwise<kNumber, 0>{formula, a}, b);
 }
 
@@ -202,7 +237,8 @@ void apply_in_place(const Formula& formula, const Variable& a, const Variable& b
   run_in_place(Elementwise<0, 1>{formula}, a, b);
 }
 
-void apply_in_place(const Formula& formula, const Variable& a, double b) {
+void apply_in_place(const Formula& formula, const Variable& a, Scalar b) {
+  if (needs_f64(a, b)) return in_place::copy(a, apply(formula, a, b));
   run_in_place(Elementwise<0, kNumber>{formula, b}, a);
 }
 

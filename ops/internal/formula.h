@@ -33,15 +33,15 @@ struct Formula {
 };
 
 Variable apply(const Formula& formula, const Variable& a, const Variable& b);
-Variable apply(const Formula& formula, const Variable& a, double b = 0);
-Variable apply(const Formula& formula, double a, const Variable& b);
+Variable apply(const Formula& formula, const Variable& a, Scalar b = 0);
+Variable apply(const Formula& formula, Scalar a, const Variable& b);
 
 /// What `apply` does where an operand is sparse: the result is sparse, or it throws.
 Variable apply_to_rows(const Formula& formula, const Variable& a, const Variable& b);
-Variable apply_to_rows(const Formula& formula, const Variable& a, double b);
-Variable apply_to_rows(const Formula& formula, double a, const Variable& b);
+Variable apply_to_rows(const Formula& formula, const Variable& a, Scalar b);
+Variable apply_to_rows(const Formula& formula, Scalar a, const Variable& b);
 
 void apply_in_place(const Formula& formula, const Variable& a, const Variable& b);
-void apply_in_place(const Formula& formula, const Variable& a, double b = 0);
+void apply_in_place(const Formula& formula, const Variable& a, Scalar b = 0);
 
 }  // namespace reel::detail

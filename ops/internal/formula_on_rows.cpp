@@ -65,13 +65,13 @@ Variable apply_to_rows(const Formula& formula, const Variable& a, const Variable
   });
 }
 
-Variable apply_to_rows(const Formula& formula, const Variable& a, double b) {
-  require_zero_stays(formula, a, 0, b);
+Variable apply_to_rows(const Formula& formula, const Variable& a, Scalar b) {
+  require_zero_stays(formula, a, 0, b.to_double());
   return map_values(a, [&](const Variable& values) { return apply(formula, values, b); });
 }
 
-Variable apply_to_rows(const Formula& formula, double a, const Variable& b) {
-  require_zero_stays(formula, b, a, 0);
+Variable apply_to_rows(const Formula& formula, Scalar a, const Variable& b) {
+  require_zero_stays(formula, b, a.to_double(), 0);
   return map_values(b, [&](const Variable& values) { return apply(formula, a, values); });
 }
 

@@ -37,7 +37,7 @@ template <int A, int B, class Op, size_t Count>
   const Formula& formula = op.formula;
   const auto value = [&](int input) -> const Tensor& { return Access::impl(*inputs[input]).value; };
   const auto source = [&](int input) {
-    return Source{input == kNumber ? nullptr : value(input).raw_data(), op.number};
+    return Source{input == kNumber ? nullptr : value(input).raw_data(), op.number.to_double()};
   };
   const std::array sources{source(A), source(B)};
   Tensor out = Tensor::empty_like(value(0));

@@ -24,7 +24,7 @@ void map_integers(const Tensor& out, const Tensor& a, const Tensor& b) {
   REEL_ON_GPU(out) return gpu::FormulaKernels<Function>::of_integers(out, a, b);
   map_arrays(out, {&a, &b}, [](void* results, const void* const* inputs, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      static_cast<uint64_t*>(results)[i] = ValueOf<Function>()(
+      static_cast<uint64_t*>(results)[i] = IntegerValueOf<Function>()(
           static_cast<const uint64_t*>(inputs[0])[i], static_cast<const uint64_t*>(inputs[1])[i]);
     }
   });

@@ -13,7 +13,7 @@ struct Range {
 };
 
 /// x at `range` in a tensor of this shape, whose other elements are `filling`.
-Variable unslice(const Variable& x, const Range& range, const Shape& shape, double filling = 0);
+Variable unslice(const Variable& x, const Range& range, const Shape& shape, Scalar filling = 0);
 
 /// `slice` along axis 0, within bounds. A recorded pass cannot add in place, so it sends x selected
 /// rows; x must therefore be a result that no user sees.

@@ -13,8 +13,8 @@ inline void require_defined(const char* op, const Tensor& x, const char* what) {
 
 inline void require_float(const char* op, const Tensor& x) {
   if (!is_floating(x.dtype())) {
-    fail("{}: got {} values of shape {}; it takes floats, so cast them first", op, x.dtype(),
-         x.shape());
+    fail("{}: got {} values of shape {}; it takes floats, so cast them to f32 or f64 first", op,
+         x.dtype(), x.shape());
   }
 }
 
@@ -23,11 +23,6 @@ inline void require_boolean(const char* op, const Tensor& mask) {
     fail("{}: got {} values of shape {}; a mask is boolean, as from x != 0", op, mask.dtype(),
          mask.shape());
   }
-}
-
-/// Whether that dtype has this very number.
-inline bool holds(DType dtype, double number) {
-  return Tensor::full({}, number, dtype, Device::cpu()).item() == number;
 }
 
 inline void require_same_device(const char* op, const Tensor& a, const Tensor& b) {
@@ -41,11 +36,11 @@ inline Tensor brought_to(const char* op, const Tensor& user, const Tensor& ids) 
   return ids.to(user.device());
 }
 
+/// Throws, with the cast that loses least.
+[[noreturn]] void fail_dtypes(const char* op, const Tensor& a, const Tensor& b);
+
 inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b) {
-  if (a.dtype() != b.dtype()) {
-    fail("{}: dtypes differ: {} {} and {} {}; cast one of them", op, a.dtype(), a.shape(),
-         b.dtype(), b.shape());
-  }
+  if (a.dtype() != b.dtype()) fail_dtypes(op, a, b);
 }
 
 }  // namespace reel::detail

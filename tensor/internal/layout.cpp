@@ -155,8 +155,9 @@ std::optional<int> broadcast_axis(const Tensor& tensor) {
 void require_writable(const Tensor& tensor, const char* op) {
   if (tensor.is_read_only()) fail_read_only(op);
   if (const std::optional<int> axis = broadcast_axis(tensor)) {
-    fail("{}: cannot write to a {} view whose axis {} is broadcast; clone it first", op,
-         tensor.shape(), *axis);
+    fail(
+        "{}: cannot write to a {} view whose axis {} is broadcast; go on with a clone in its place",
+        op, tensor.shape(), *axis);
   }
 }
 

@@ -66,6 +66,8 @@ const std::vector<Call>& calls() {
       CALL(isfinite, a.x()),
       CALL(bernoulli, a.x()),
       CALL(pow, a.x(), a.x()),
+      CALL(floor_divide, a.x(), a.x()),
+      CALL(floor_divide, a.x(), a.number()),
       CALL(minimum, a.x(), a.x()),
       CALL(maximum, a.x(), a.x()),
       CALL(leaky_relu, a.x(), a.number()),

@@ -11,6 +11,7 @@ using namespace reel;
 [[gnu::used]] inline void arithmetic(const Variable& x, const Variable& y, const Tensor& t) {
   yields<Variable>(x + y, x + 2, 2 + x, x - y, x - 2, 2 - x, -x, t + t, x - t);
   yields<Variable>(x * y, x * 2, 2 * x, x / y, x / 2, 2 / x, pow(x, y), pow(x, 2), pow(2, x));
+  yields<Variable>(floor_divide(x, y), floor_divide(x, 2));
   yields<Variable>(minimum(x, y), minimum(x, 0), maximum(x, y), maximum(x, 0), clamp(x, 0, 1));
   yields<Variable>(abs(x), exp(x), log(x), sqrt(x), rsqrt(x), log1p(x), expm1(x), sin(x), cos(x));
   yields<Variable>(erf(x), erfc(x), tanh(x), sigmoid(x), relu(x), gelu(x), gelu_tanh(x), silu(x));

@@ -65,7 +65,10 @@ using namespace reel;
   t.fill(0.5);
   t.mark_changed();
 
-  yields<double>(t.item());
+  yields<double>(t.item(), Scalar().to_double());
+  yields<int64_t>(t.item<int64_t>());
+  yields<std::optional<int64_t>>(Scalar(2).to_integer());
+  out << to_string(Scalar(0.5));
   yields<std::vector<float>>(t.to_vector<float>());
   yields<std::vector<size_t>>(t.to_vector<size_t>());
   yields<const float*>(t.data<float>());
