@@ -1,45 +1,37 @@
 #include <reel/autograd/holder.h>
 
-#include <cstdint>
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <cstring>
 #include <map>
-#include <mutex>
 
 #include <reel/autograd/variable.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail {
 namespace {
 
-std::mutex holders_mutex;
+Mutex holders_mutex;
 
-// Each that is alive, with its end. It is never destroyed, since a holder may be static too.
-std::map<const void*, std::pair<Holder*, const void*>>& live_holders() {
-  static auto* holders = new std::map<const void*, std::pair<Holder*, const void*>>;
+// It is never destroyed, since a holder may be static too.
+std::map<const void*, Holder*>& live_holders() {
+  static auto* holders = new std::map<const void*, Holder*>;
   return *holders;
 }
 
-uintptr_t word_at(const std::byte* place) {
-  uintptr_t word = 0;
-  std::memcpy(&word, place, sizeof word);
-  return word;
+bool is_in_the_program(const void* address) {
+  Dl_info ignored;
+  return dladdr(address, &ignored) != 0;
 }
-
-constexpr ptrdiff_t kWordBytes = sizeof(uintptr_t);
 
 }  // namespace
 
-Holder::Holder() {
-  // The members are yet to be made, so this address among them is what the stack held before. Left
-  // in one that is never written, it would pin the holder.
-  for (auto* place = reinterpret_cast<std::byte*>(this) + sizeof(void*) + kWordBytes;
-       end() - place >= kWordBytes; place += kWordBytes) {
-    uintptr_t word = word_at(place);
-    word *= static_cast<uintptr_t>(word != reinterpret_cast<uintptr_t>(this));
-    std::memcpy(place, &word, sizeof word);
-  }
+Holder::Holder() : end_(reinterpret_cast<const std::byte*>(static_cast<const HolderEnd*>(this))) {
   const std::scoped_lock lock(holders_mutex);
-  live_holders().insert_or_assign(this, std::pair(this, end()));
+  outer_ = around(this);
+  live_holders().insert_or_assign(this, this);
 }
 
 Holder::~Holder() {
@@ -47,45 +39,44 @@ Holder::~Holder() {
   live_holders().erase(this);
 }
 
-const std::byte* Holder::end() const {
-  return reinterpret_cast<const std::byte*>(static_cast<const HolderEnd*>(this));
-}
-
-int Holder::members_equal_to(const void* pointer) const {
-  int count = 0;
-  for (const auto* place = reinterpret_cast<const std::byte*>(this); end() - place >= kWordBytes;
-       place += kWordBytes) {
-    count += static_cast<int>(word_at(place) == reinterpret_cast<uintptr_t>(pointer));
-  }
-  return count;
+std::vector<const void*> Holder::words() const {
+  std::vector<const void*> all((end_ - reinterpret_cast<const std::byte*>(this)) / sizeof(void*));
+  std::memcpy(static_cast<void*>(all.data()), static_cast<const void*>(this),
+              all.size() * sizeof(void*));
+  return all;
 }
 
 // The caller has the lock.
 Holder* Holder::around(const void* address) {
   const auto& holders = live_holders();
-  // Those in between are earlier members of the one that is sought, if there is one.
-  constexpr int kMostMembers = 16;
-  auto next = holders.upper_bound(address);
-  for (int tried = 0; tried <= kMostMembers && next != holders.begin(); ++tried) {
-    const auto& [holder, end] = (--next)->second;
-    if (std::less<>()(address, end)) return holder;
-  }
-  return nullptr;
+  const auto after = holders.upper_bound(address);
+  Holder* holder = after == holders.begin() ? nullptr : std::prev(after)->second;
+  while (holder != nullptr && !std::less<>()(address, holder->end_)) holder = holder->outer_;
+  return holder;
 }
 
 std::vector<Holder*> Holder::holders_within() const {
   const std::scoped_lock lock(holders_mutex);
   const auto& holders = live_holders();
   std::vector<Holder*> found;
-  for (auto next = holders.upper_bound(this), last = holders.lower_bound(end()); next != last;
+  for (auto next = holders.upper_bound(this), last = holders.lower_bound(end_); next != last;
        ++next)
-    found.push_back(next->second.first);
+    found.push_back(next->second);
   return found;
 }
 
 bool Holder::is_pinned() const {
+  // A std::function is two words for a small closure, and then two functions. The address alone
+  // proves nothing, since padding may still hold it.
+  const std::vector<const void*> own = words();
+  const void* whole = dynamic_cast<const void*>(this);
+  for (size_t i = 0; i + 3 < own.size(); ++i) {
+    if ((own[i] == whole || own[i + 1] == whole) && is_in_the_program(own[i + 2]) &&
+        is_in_the_program(own[i + 3]))
+      return true;
+  }
   const std::scoped_lock lock(holders_mutex);
-  return is_captured_ || members_equal_to(this) > 0;
+  return is_captured_;
 }
 
 void Holder::pin_captures(const void* closure, size_t bytes) {
@@ -102,7 +93,7 @@ void Holder::require_rebindable(const Variable& handle) {
   std::unique_lock lock(holders_mutex);
   const Holder* holder = around(&handle);
   lock.unlock();
-  if (holder == nullptr || holder->members_equal_to(&Access::impl(handle)) > 1) return;
+  if (holder == nullptr || std::ranges::count(holder->words(), &Access::impl(handle)) > 1) return;
   const std::string name = holder->own_name_of(handle);
   if (name.empty()) return;
   fail(

@@ -18,7 +18,7 @@ struct HolderEnd {
 
 /// An object that holds variables by name, and knows the bytes that its derived class takes. C++
 /// cannot list a class's members, but by their addresses a holder can tell what is one.
-class Holder : private virtual HolderEnd {
+class Holder : protected virtual HolderEnd {
  public:
   Holder(const Holder&) = delete;
   Holder& operator=(const Holder&) = delete;
@@ -37,15 +37,16 @@ class Holder : private virtual HolderEnd {
 
   /// The holders that are its members, or members of those.
   std::vector<Holder*> holders_within() const;
-  /// Whether a closure that it knows of points into it, or one of its members points to it.
+  /// Whether a closure that it knows of points into it, or a std::function among its members to it.
   bool is_pinned() const;
 
  private:
   static Holder* around(const void* address);
-  const std::byte* end() const;
-  int members_equal_to(const void* pointer) const;
+  std::vector<const void*> words() const;  // Its bytes, as the pointers that they may be.
 
+  const std::byte* end_;
   bool is_captured_ = false;
+  Holder* outer_ = nullptr;  // Of which it is a member.
 };
 
 }  // namespace reel::detail

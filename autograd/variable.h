@@ -104,6 +104,11 @@ class Variable {
   Device device() const { return impl().device(); }
   /// The value of a one-element variable, in either form. It waits for a GPU.
   double item() const;
+  /// Likewise as a T, as for a Tensor: `item<int64_t>()` is exact.
+  template <Arithmetic T>
+  T item() const {
+    return (numel() == 1 ? to_dense() : value()).template item<T>();
+  }
 
   /// Whether it is not the result of a recorded op.
   bool is_leaf() const { return !impl().vertex().is_node; }

@@ -12,22 +12,31 @@ struct Layer::Hooks {
 };
 
 Layer::Layer() = default;
-Layer::Layer(Layer&& other) noexcept = default;
-Layer& Layer::operator=(Layer&& other) noexcept = default;
+// NOLINTBEGIN(bugprone-exception-escape,performance-noexcept-move-constructor): they may refuse.
+Layer::Layer(Layer&& other) = default;
+Layer& Layer::operator=(Layer&& other) = default;
+// NOLINTEND(bugprone-exception-escape,performance-noexcept-move-constructor)
 Layer::~Layer() = default;
 
 Variable Layer::operator()(const Variable& x) {
   // Ids stay where they are: on the CPU they are checked at once.
   if (!device().is_cpu() && x.defined() && x.device().is_cpu() && is_floating(x.dtype()))
     return (*this)(reel::to(x, device()));
-  if (hooks_ == nullptr) return forward(x);
+  Variable output;
+  run_as_part([&] { output = hooks_ == nullptr ? forward(x) : forward_between_hooks(x); });
+  return output;
+}
+
+Variable Layer::forward_between_hooks(Variable input) {
   const auto replace = [](Variable& value, Variable replacement) {
     if (replacement.defined()) value = std::move(replacement);
   };
-  Variable input = x;
-  hooks_->before.for_each([&](const PreHook& hook) { replace(input, hook(input)); });
+  run_outside_any(
+      [&] { hooks_->before.for_each([&](const PreHook& hook) { replace(input, hook(input)); }); });
   Variable output = forward(input);
-  hooks_->after.for_each([&](const ForwardHook& hook) { replace(output, hook(input, output)); });
+  run_outside_any([&] {
+    hooks_->after.for_each([&](const ForwardHook& hook) { replace(output, hook(input, output)); });
+  });
   return output;
 }
 

@@ -8,11 +8,11 @@ namespace reel::nn {
 class Layer : public Module {
  public:
   Layer();
-  Layer(Layer&& other) noexcept;
-  Layer& operator=(Layer&& other) noexcept;
+  Layer(Layer&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
   ~Layer() override;
 
-  /// What a layer overrides. Calling it directly skips the hooks, and the move to its device.
+  /// What a layer overrides. Calling it directly skips the hooks, the move to its device and its
+  /// path in errors.
   virtual Variable forward(const Variable& x) = 0;
 
   /// `forward`, between its hooks. They run in order of registration, each fed the one before's
@@ -32,10 +32,16 @@ class Layer : public Module {
     return add_hook(detail::as_hook<const Variable&, const Variable&>(std::move(hook)));
   }
 
+ protected:
+  /// As for Module. For a step of a Sequential, call its `replace`.
+  Layer& operator=(
+      Layer&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+
  private:
   using PreHook = std::function<Variable(const Variable& input)>;
   struct Hooks;
 
+  Variable forward_between_hooks(Variable input);
   HookHandle add_pre_hook(PreHook hook);
   HookHandle add_hook(ForwardHook hook);
   Hooks& hooks();

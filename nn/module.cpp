@@ -11,14 +11,9 @@
 
 namespace reel::nn {
 
-// Defined here so that each program that has a module does not compile them again.
-Module::Module() = default;
-Module::Module(Module&& other) noexcept = default;
-Module& Module::operator=(Module&& other) noexcept = default;
-Module::~Module() = default;
-
 void Module::collect(List list, const std::string& prefix,
                      std::vector<NamedParameter>& found) const {
+  require_no_loose_members();
   for (const NamedParameter& own : this->*list) found.push_back({prefix + own.name, own.value});
   for (const auto& [name, part] : parts_) part->collect(list, prefix + name + '.', found);
 }
@@ -31,10 +26,14 @@ std::vector<NamedParameter> Module::distinct(List list) const {
 }
 
 std::vector<NamedParameter> Module::named_parameters() const {
+  is_looked_after_ = true;
   return distinct(&Module::parameters_);
 }
 
-std::vector<NamedParameter> Module::named_buffers() const { return distinct(&Module::buffers_); }
+std::vector<NamedParameter> Module::named_buffers() const {
+  is_looked_after_ = true;
+  return distinct(&Module::buffers_);
+}
 
 std::vector<Variable> Module::parameters() const {
   std::vector<Variable> values;
@@ -48,13 +47,19 @@ void Module::clear_grad() {
 }
 
 void Module::train(bool training) {
+  require_no_loose_members();
+  has_own_mode_ = true;
+  set_mode(training);
+}
+
+void Module::set_mode(bool training) const {
   is_training_ = training;
-  for (const auto& [name, part] : parts_) part->train(training);
+  for (const auto& [name, part] : parts_) part->set_mode(training);
+  for (const Module* member : loose_members()) member->set_mode(training);
 }
 
 void Module::freeze(bool frozen) {
-  for (NamedParameter& own : parameters_) own.value.attributes().trainable = !frozen;
-  for (const auto& [name, part] : parts_) part->freeze(frozen);
+  for (Variable& own : parameters()) own.set_stop_gradient(frozen);
 }
 
 void Module::to(Device device) {
@@ -89,9 +94,12 @@ void Module::to(Device device) {
 void Module::note_device(Device device) {
   device_ = device;
   for (const auto& [name, part] : parts_) part->note_device(device);
+  for (Module* member : loose_members()) member->note_device(device);
 }
 
 void Module::list_state(State& state) {
+  require_no_loose_members();
+  is_looked_after_ = true;
   for (const auto* list : {&parameters_, &buffers_}) {
     for (const auto& [name, value] : *list) {
       if (value.attributes().persistable) state.add(name, value);
@@ -125,7 +133,7 @@ Variable Module::add_parameter(const std::string& name, Variable tied) {
                  name);
   }
   if (tied.attributes().name.empty()) tied.attributes().name = name;
-  parameters_.push_back({name, tied});
+  hold(parameters_, name, tied);
   return tied;
 }
 
@@ -134,21 +142,8 @@ Variable Module::add_buffer(const std::string& name, const Tensor& initial, bool
   detail::require_defined("add_buffer", initial, "the initial value");
   Variable buffer = initial.clone();
   buffer.attributes() = {.name = name, .persistable = persistable};
-  buffers_.push_back({name, buffer});
+  hold(buffers_, name, buffer);
   return buffer;
-}
-
-Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
-  require_fresh_name("add_module", name);
-  std::vector<NamedParameter> added = part->named_parameters();
-  for (NamedParameter& buffer : part->named_buffers()) added.push_back(std::move(buffer));
-  parts_.emplace_back(name, std::move(part));
-  // One that is named otherwise than by this path is tied, and has its name from elsewhere.
-  for (NamedParameter& parameter : added) {
-    std::string& current = parameter.value.attributes().name;
-    if (current == parameter.name) current = fmt::format("{}.{}", name, current);
-  }
-  return *parts_.back().second;
 }
 
 }  // namespace reel::nn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <iosfwd>
 #include <map>
@@ -11,6 +12,10 @@
 #include <reel/autograd/load_report.h>
 #include <reel/autograd/state.h>
 #include <reel/autograd/variable.h>
+
+namespace reel::detail {
+struct ModuleAccess;
+}
 
 namespace reel::nn {
 
@@ -30,14 +35,15 @@ struct StateDictOptions {
 };
 
 /// A tree of named parameters and buffers. Derive from it, and add the parts as the members are
-/// initialized: `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. It can be
-/// moved, and references to its parts stay valid; it cannot be copied.
-class Module {
+/// initialized: `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. A module with
+/// weights that is a plain member instead is an Error. It cannot be copied.
+class Module : public detail::Holder {
  public:
   Module();
-  Module(Module&& other) noexcept;
-  Module& operator=(Module&& other) noexcept;
-  virtual ~Module();
+  /// References to its parts stay valid. Throws if a lambda points to `other`.
+  Module(
+      Module&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+  ~Module() override;
 
   /// Its own and then each part's, in the order added. One that is tied appears once.
   std::vector<NamedParameter> named_parameters() const;
@@ -55,8 +61,8 @@ class Module {
   /// A module starts in training mode.
   bool is_training() const { return is_training_; }
 
-  /// Makes its parameters not `trainable`, or trainable again. Running statistics follow the mode
-  /// instead.
+  /// Stops each of its parameters from learning, or lets it again, as `set_stop_gradient` does.
+  /// Running statistics follow the mode instead.
   void freeze(bool frozen = true);
 
   /// Moves its parameters, their gradients and its buffers, or if that fails none of them. They
@@ -66,11 +72,10 @@ class Module {
   /// Where it was made, or last moved to.
   Device device() const { return device_; }
 
-  /// Its `persistable` parameters and buffers themselves, not copies. A tied one is under each
-  /// name.
+  /// Read-only copies of its `persistable` parameters and buffers. A tied one is under each name.
   StateDict state_dict() const;
   /// Copies the values in, converting between float dtypes, after it has checked them all. A tied
-  /// parameter needs just one of its names.
+  /// parameter needs just one of its names. Throws, strict or not, if no name matches.
   LoadReport load_state_dict(const StateDict& values, const StateDictOptions& options = {});
 
   /// Its parameters and buffers that are `persistable`, then its own state and its parts'. To add
@@ -78,6 +83,11 @@ class Module {
   virtual void list_state(State& state) final;
 
  protected:
+  /// A derived class's own assignment replaces a whole module. One through this base would replace
+  /// its parameters and leave its `forward`.
+  Module& operator=(
+      Module&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+
   /// Override it to add what is neither a parameter nor a buffer to checkpoints. `state_dict`
   /// leaves that out.
   virtual void list_own_state(State& /*state*/) {}
@@ -86,20 +96,47 @@ class Module {
   Variable add_parameter(const std::string& name, Tensor initial);
   /// Adds an existing parameter, which ties the two together.
   Variable add_parameter(const std::string& name, Variable tied);
-  /// A copy of `initial` that is not trained, such as a running mean. Write to it in place.
+  /// A copy of `initial` that is not trained, such as a running mean. Write to it in place:
+  /// `=` on the member is an Error.
   Variable add_buffer(const std::string& name, const Tensor& initial, bool persistable = true);
 
-  /// Takes ownership, and renames the part's parameters after their new paths.
+  /// Moves a part in, and renames its parameters after their new paths.
   template <std::derived_from<Module> Part>
   Part& add_module(const std::string& name, Part part) {
     return static_cast<Part&>(adopt(name, std::make_unique<Part>(std::move(part))));
   }
+  /// Makes it as `Part(arguments...)` where it is to stay, so that it may point to itself.
+  template <std::derived_from<Module> Part, class... Arguments>
+  Part& add_module(const std::string& name, Arguments&&... arguments) {
+    return static_cast<Part&>(
+        adopt(name, std::make_unique<Part>(std::forward<Arguments>(arguments)...)));
+  }
+
+ protected:  // Internal.
+  void replace_part(const Module& old, std::unique_ptr<Module> part);
+  /// Runs a call of this module. An Error from it gets the module's path.
+  void run_as_part(detail::FunctionRef<void()> run) const;
+  /// Runs a hook, which may call any module.
+  static void run_outside_any(detail::FunctionRef<void()> run);
 
  private:
+  friend detail::ModuleAccess;
+  using List = std::vector<NamedParameter> Module::*;
+
+  void take_contents(Module& other);
+  void hold(std::vector<NamedParameter>& list, const std::string& name, Variable value);
   Module& adopt(const std::string& name, std::unique_ptr<Module> part);
+  void welcome(const Module& part) const;
+  const Module& root() const;
+  std::string path() const;
+  std::string own_name_of(const Variable& variable) const final;
+  const NamedParameter* any_variable() const;
+  std::vector<Module*> loose_members() const;
+  void require_no_loose_members() const;
+  void join_call_of(const Module& caller) const;
+  void set_mode(bool training) const;
   void note_device(Device device);
   void require_fresh_name(const char* op, const std::string& name) const;
-  using List = std::vector<NamedParameter> Module::*;
   void collect(List list, const std::string& prefix, std::vector<NamedParameter>& found) const;
   std::vector<NamedParameter> distinct(List list) const;
   std::vector<NamedParameter> persistable() const;
@@ -108,7 +145,12 @@ class Module {
 
   std::vector<NamedParameter> parameters_, buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> parts_;
-  bool is_training_ = true;
+  Module* parent_ = nullptr;
+  std::shared_ptr<const Module*> self_;  // For its parameters to find it by.
+  mutable bool is_training_ = true;
+  bool has_own_mode_ = false;  // Without one, it follows a module that calls it.
+  // Whether the program has listed, saved or frozen it, and so knows that it is a tree of its own.
+  mutable std::atomic<bool> is_looked_after_ = false;
   Device device_ = current_device();
 };
 

@@ -15,12 +15,19 @@ class ModuleList : public Module {
   /// Of `count` parts, each made as `Part(arguments...)`.
   template <class... Arguments>
   explicit ModuleList(int64_t count, const Arguments&... arguments) {
-    for (int64_t i = 0; i < count; ++i) append(Part(arguments...));
+    for (int64_t i = 0; i < count; ++i) append<Part>(arguments...);
   }
 
-  /// Takes ownership. The reference stays valid as the list grows or moves.
-  Part& append(Part part) {
-    return parts_.emplace_back(add_module(std::to_string(size()), std::move(part)));
+  /// Moves one in, which may be of a derived type. The reference stays valid as the list grows or
+  /// moves.
+  template <std::derived_from<Part> Next = Part>
+  Next& append(Next part) {
+    return listed(add_module(std::to_string(size()), std::move(part)));
+  }
+  /// Makes it as `Next(arguments...)` where it is to stay, so that it may point to itself.
+  template <std::derived_from<Part> Next, class... Arguments>
+  Next& append(Arguments&&... arguments) {
+    return listed(add_module<Next>(std::to_string(size()), std::forward<Arguments>(arguments)...));
   }
 
   /// The number of parts.
@@ -46,6 +53,11 @@ class ModuleList : public Module {
   Iterator end() const { return {parts_.data() + size()}; }
 
  private:
+  auto& listed(auto& part) {
+    parts_.emplace_back(part);
+    return part;
+  }
+
   std::vector<std::reference_wrapper<Part>> parts_;
 };
 

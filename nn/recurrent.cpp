@@ -44,16 +44,24 @@ LSTMCell::LSTMCell(int64_t input_size, int64_t hidden_size, const CellOptions& o
     : weights_(add_weights("LSTMCell", 4, input_size, hidden_size, options)) {}
 
 LstmState LSTMCell::operator()(const Variable& x, const LstmState& state) const {
-  return lstm_cell(taken_to(device(), x), taken_to(device(), state), weights_.weight_ih,
-                   weights_.weight_hh, both_biases(weights_));
+  LstmState next;
+  run_as_part([&] {
+    next = lstm_cell(taken_to(device(), x), taken_to(device(), state), weights_.weight_ih,
+                     weights_.weight_hh, both_biases(weights_));
+  });
+  return next;
 }
 
 GRUCell::GRUCell(int64_t input_size, int64_t hidden_size, const CellOptions& options)
     : weights_(add_weights("GRUCell", 3, input_size, hidden_size, options)) {}
 
 Variable GRUCell::operator()(const Variable& x, const Variable& h) const {
-  return gru_cell(taken_to(device(), x), taken_to(device(), h), weights_.weight_ih,
-                  weights_.weight_hh, weights_.bias_ih, weights_.bias_hh);
+  Variable next;
+  run_as_part([&] {
+    next = gru_cell(taken_to(device(), x), taken_to(device(), h), weights_.weight_ih,
+                    weights_.weight_hh, weights_.bias_ih, weights_.bias_hh);
+  });
+  return next;
 }
 
 RecurrentStack::RecurrentStack(Kind kind, int64_t input_size, int64_t hidden_size,
@@ -122,6 +130,13 @@ RecurrentStack::Result<LstmState> RecurrentStack::run_cell(const Weights& weight
 
 RecurrentStack::Result<LstmState> RecurrentStack::run(const Variable& input,
                                                       const LstmState& start) const {
+  Result<LstmState> result;
+  run_as_part([&] { result = run_cells(input, start); });
+  return result;
+}
+
+RecurrentStack::Result<LstmState> RecurrentStack::run_cells(const Variable& input,
+                                                            const LstmState& start) const {
   const Variable x = taken_to(device(), input);
   const LstmState state = taken_to(device(), start);
   check(x, state);

@@ -78,6 +78,7 @@ class RecurrentStack : public Recurrent {
   Result<LstmState> run(const Variable& input, const LstmState& start) const;
 
  private:
+  Result<LstmState> run_cells(const Variable& input, const LstmState& start) const;
   void check(const Variable& x, const LstmState& state) const;
   Result<LstmState> run_cell(const Weights& weights, const Variable& x, LstmState state,
                              bool is_reversed) const;

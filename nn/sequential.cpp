@@ -3,20 +3,11 @@
 #include <reel/base/internal/fail.h>
 
 namespace reel::nn {
-namespace {
 
-using Callable = std::function<Variable(const Variable&)>;
-
-class Function final : public Layer {
- public:
-  explicit Function(Callable callable) : callable_(std::move(callable)) {}
-  Variable forward(const Variable& x) override { return callable_(x); }
-
- private:
-  Callable callable_;
-};
-
-}  // namespace
+Sequential::Function::Function(std::function<Variable(const Variable&)> callable)
+    : callable_(std::move(callable)) {
+  if (!callable_) detail::fail("Sequential: a step is an empty function");
+}
 
 Variable Sequential::forward(const Variable& x) {
   Variable result = x;
@@ -32,11 +23,10 @@ Layer& Sequential::operator[](size_t position) {
 
 std::string Sequential::next_name() const { return std::to_string(steps_.size()); }
 
-void Sequential::append_layer(Layer& part) { steps_.push_back(&part); }
-
-void Sequential::append_function(Callable function) {
-  if (!function) detail::fail("Sequential: step {} is an empty function", steps_.size());
-  append(Function(std::move(function)));
+void Sequential::replace_layer(size_t position, std::unique_ptr<Layer> step) {
+  Layer& replacement = *step;
+  replace_part((*this)[position], std::move(step));
+  steps_[position] = &replacement;
 }
 
 }  // namespace reel::nn

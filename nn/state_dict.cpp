@@ -1,12 +1,15 @@
 // A module's values under PyTorch's names.
 
-#include <algorithm>
+#include <optional>
 #include <set>
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/spread.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/text.h>
 #include <reel/nn/module.h>
+#include <reel/ops/logic.h>
+#include <reel/ops/reduce.h>
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/layout.h>
 
@@ -15,13 +18,66 @@ namespace {
 
 const void* identity_of(const Variable& x) { return &detail::Access::impl(x); }
 
+bool has_any(const Tensor& mask) { return any(mask).item() != 0; }
+
 // Empty if `given` can be copied into `own`.
 std::string misfit_of(const Tensor& given, const Tensor& own) {
   if (!given.defined()) return "is undefined";
-  if (given.shape() == own.shape() && is_floating(given.dtype()) == is_floating(own.dtype()))
-    return {};
-  return fmt::format("is {} {} here and {} {} in the module", given.dtype(), given.shape(),
-                     own.dtype(), own.shape());
+  if (given.shape() != own.shape() || is_floating(given.dtype()) != is_floating(own.dtype())) {
+    return fmt::format("is {} {} here and {} {} in the module", given.dtype(), given.shape(),
+                       own.dtype(), own.shape());
+  }
+  if (given.dtype() == own.dtype()) return {};
+  const Tensor converted = given.to(own.dtype());
+  const Tensor lost = is_floating(own.dtype()) ? isinf(converted) & isfinite(given)
+                                               : converted.to(given.dtype()) != given;
+  return has_any(lost) ? fmt::format("has values that are out of the range of {}", own.dtype())
+                       : "";
+}
+
+// As `own` would hold them.
+bool are_equal_in(const Tensor& own, const Tensor& a, const Tensor& b) {
+  const Tensor first = a.to(own.dtype());
+  const Tensor second = b.to(own.dtype()).to(a.device());
+  Tensor differs = first != second;
+  if (is_floating(own.dtype())) differs = differs & ~(isnan(first) & isnan(second));
+  return !has_any(differs);
+}
+
+// PyTorch's older files lack BatchNorm's count, which hardly any model reads.
+bool may_be_absent(const std::string& name) {
+  return name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+}
+
+// What comes before `name` in the first of the values that ends in it, if there is one.
+std::optional<std::string> prefix_of(const std::string& name, const StateDict& values) {
+  for (const auto& [given, value] : values) {
+    if (given == name) return "";
+    if (given.ends_with('.' + name))
+      return detail::shortened(given.substr(0, given.size() - name.size() - 1));
+  }
+  return {};
+}
+
+[[noreturn]] void fail_to_fit(const StateDict& values, const std::string& first_name,
+                              bool has_any_match, const LoadReport& report) {
+  const std::optional<std::string> prefix = prefix_of(first_name, values);
+  if (values.contains("reel.random")) {
+    detail::fail(
+        "load_state_dict: the values are a whole checkpoint's; load the module from that file by "
+        "io::Checkpoint().add(\"{}\", module).load(path, {{.strict = false}})",
+        prefix.value_or("model"));
+  }
+  if (!has_any_match && prefix) {
+    detail::fail(
+        "load_state_dict: the values have '{0}.{1}' where the module has '{1}'; take '{0}.' off "
+        "their names",
+        *prefix, first_name);
+  }
+  detail::fail("load_state_dict: {}, so nothing was loaded\n{}",
+               has_any_match ? "the values do not fit the module"
+                             : "none of the values has a name of the module's",
+               report);
 }
 
 }  // namespace
@@ -38,46 +94,62 @@ std::vector<NamedParameter> Module::persistable() const {
 }
 
 StateDict Module::state_dict() const {
+  is_looked_after_ = true;
   StateDict values;
-  for (const auto& [name, value] : persistable()) values.emplace(name, value.value());
+  std::map<const void*, Tensor> copies;
+  for (const auto& [name, value] : persistable()) {
+    Tensor& copy = copies[identity_of(value)];
+    if (!copy.defined()) copy = value.value().clone();
+    // A write to it would be meant for the module.
+    detail::TensorAccess::freeze(copy);
+    values.emplace(name, copy);
+  }
   return values;
 }
 
 LoadReport Module::load_state_dict(const StateDict& values, const StateDictOptions& options) {
   const std::vector<NamedParameter> own = persistable();
+  struct Copy {
+    std::string_view name;
+    Tensor target, source;
+  };
   LoadReport report;
-  std::vector<std::pair<Tensor, Tensor>> copies;
+  std::map<const void*, Copy> copies;
   std::set<const void*> given;
   std::set<const void*> storages;
   std::set<std::string_view> names;
   for (const auto& [name, value] : own) {
     names.insert(name);
-    storages.insert(detail::TensorAccess::owner(value.value()).raw_data());
+    const Tensor& target = value.value();
+    storages.insert(detail::TensorAccess::owner(target).raw_data());
     const auto found = values.find(name);
     if (found == values.end()) continue;
     given.insert(identity_of(value));
-    if (std::string reason = misfit_of(found->second, value.value()); !reason.empty()) {
-      report.misfits.push_back({name, std::move(reason)});
-    } else {
-      detail::require_writable(value.value(), "load_state_dict");
-      copies.emplace_back(value.value(), found->second);
+    std::string reason = misfit_of(found->second, target);
+    if (reason.empty()) {
+      detail::require_writable(target, "load_state_dict");
+      const auto [first, is_first] =
+          copies.emplace(identity_of(value), Copy{name, target, found->second});
+      if (is_first || are_equal_in(target, first->second.source, found->second)) continue;
+      reason = fmt::format("is tied to '{}' in the module, and differs from it here",
+                           first->second.name);
     }
+    report.misfits.push_back({name, std::move(reason)});
   }
   for (const auto& [name, value] : own) {
-    if (!given.contains(identity_of(value))) report.missing.push_back(name);
+    if (!given.contains(identity_of(value)) && !may_be_absent(name)) report.missing.push_back(name);
   }
   for (const auto& entry : values) {
     if (!names.contains(entry.first)) report.extra.push_back(entry.first);
   }
-  if (options.strict && !report.empty()) {
-    detail::fail("load_state_dict: the values do not fit the module, so nothing was loaded\n{}",
-                 report);
-  }
+  if (!report.empty() && (options.strict || (given.empty() && !own.empty() && !values.empty())))
+    fail_to_fit(values, own.empty() ? "" : own[0].name, !given.empty(), report);
   // The values may be this module's own, under other names.
-  for (auto& [target, source] : copies) {
-    if (storages.contains(detail::TensorAccess::owner(source).raw_data())) source = source.clone();
+  for (auto& [identity, copy] : copies) {
+    if (storages.contains(detail::TensorAccess::owner(copy.source).raw_data()))
+      copy.source = copy.source.clone();
   }
-  for (const auto& [target, source] : copies) target.copy_from(source);
+  for (const auto& [identity, copy] : copies) copy.target.copy_from(copy.source);
   return report;
 }
 

@@ -5,16 +5,6 @@
 #include <reel/nn/module.h>
 
 namespace reel::nn {
-namespace {
-
-// Without namespaces and template arguments.
-std::string plain_name(const std::type_info& type) {
-  std::string name = detail::name_of(type);
-  name = name.substr(0, name.find('<'));
-  return name.substr(name.rfind(':') + 1);
-}
-
-}  // namespace
 
 void Module::summarize(const std::string& indent, std::string& text) const {
   std::vector<std::string> own;
@@ -24,7 +14,7 @@ void Module::summarize(const std::string& indent, std::string& text) const {
       own.push_back(fmt::format("{} {}{}", name, value.shape(), is_frozen ? " frozen" : ""));
     }
   }
-  text += plain_name(typeid(*this));
+  text += detail::plain_name_of(typeid(*this));
   text += own.empty() ? "\n" : fmt::format("({})\n", detail::joined(own, ", "));
   for (const auto& [name, part] : parts_) {
     text += fmt::format("{}  {}: ", indent, name);
@@ -37,7 +27,7 @@ std::string to_string(const Module& module) {
   module.summarize("", text);
   int64_t total = 0;
   int64_t trainable = 0;
-  for (const Variable& values : module.parameters()) {
+  for (const auto& [name, values] : module.distinct(&Module::parameters_)) {
     total += values.shape().numel();
     trainable += values.stop_gradient() ? 0 : values.shape().numel();
   }

@@ -7,11 +7,17 @@ namespace reel::nn {
 /// A layer with parameters named "weight" and "bias". One that it lacks is undefined.
 class WeightedLayer : public Layer {
  public:
+  WeightedLayer() = default;
+  WeightedLayer(WeightedLayer&&) = default;
+
   /// The parameters themselves, and not copies.
   Variable weight() const { return weight_; }
   Variable bias() const { return bias_; }
 
  protected:
+  /// As for Module.
+  WeightedLayer& operator=(WeightedLayer&&) = default;
+
   /// These two take what `add_parameter` does, and may each be called once.
   void set_weight(auto initial) { weight_ = add_parameter("weight", std::move(initial)); }
   void set_bias(Tensor initial) { bias_ = add_parameter("bias", std::move(initial)); }

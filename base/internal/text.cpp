@@ -28,6 +28,12 @@ std::string name_of(const std::type_info& type) {
   return readable == nullptr ? type.name() : readable.get();
 }
 
+std::string plain_name_of(const std::type_info& type) {
+  std::string name = name_of(type);
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.rfind(':') + 1);
+}
+
 std::string json_string(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }

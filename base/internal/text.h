@@ -13,6 +13,8 @@ std::string shortened(const std::string& text);
 
 /// As it is written in C++.
 std::string name_of(const std::type_info& type);
+/// Likewise without namespaces and template arguments.
+std::string plain_name_of(const std::type_info& type);
 
 /// Users' text as a quoted string. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(const std::string& text);

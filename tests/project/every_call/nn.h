@@ -73,10 +73,13 @@ struct OwnWeightedLayer : nn::WeightedLayer {
   nn::Sequential model(nn::Linear(4, 4), relu, [](const Variable& in) { return in * 2; });
   model.append(nn::Sequential());
   model.append(gelu);
+  model.append<nn::Linear>(4, 4);
+  model.replace(1, nn::Linear(4, 4));
+  model.replace(1, relu);
   yields<Variable>(model(x), model[0](x));
 
   nn::ModuleList<nn::Linear> list(3, 4, 4);
-  yields<nn::Linear>(list.append(nn::Linear(4, 4)), list[0]);
+  yields<nn::Linear>(list.append(nn::Linear(4, 4)), list.append<nn::Linear>(4, 4), list[0]);
   for (nn::Linear& part : list) part(x);
   yields<bool>(list.begin() == list.end());
   yields<size_t>(model.size(), list.size(), nn::ModuleList<nn::Linear>().size());

@@ -1,0 +1,206 @@
+// How modules join a tree and move, and what is done about those that are used outside it.
+
+#include <algorithm>
+
+#include <reel/base/internal/fail.h>
+#include <reel/base/internal/text.h>
+#include <reel/nn/internal/root_of.h>
+
+namespace reel::detail {
+
+struct ModuleAccess {
+  static const nn::Module& root(const nn::Module& module) { return module.root(); }
+};
+
+}  // namespace reel::detail
+
+namespace reel::nn {
+
+using detail::fail;
+using detail::plain_name_of;
+
+namespace {
+
+constexpr const char* kModuleKey = "reel.module";
+
+constinit thread_local const Module* running_module = nullptr;
+
+// It has its path already.
+class ErrorInPart final : public Error {
+  using Error::Error;
+};
+
+}  // namespace
+
+Module::Module() = default;
+
+// NOLINTNEXTLINE(bugprone-exception-escape,performance-noexcept-move-constructor): it may refuse.
+Module::Module(Module&& other) { take_contents(other); }
+
+// NOLINTNEXTLINE(bugprone-exception-escape,performance-noexcept-move-constructor): it may refuse.
+Module& Module::operator=(Module&& other) {
+  if (typeid(*this) != typeid(other)) {
+    fail(
+        "Module: a {} cannot be assigned to a {}, of which it would replace only some; the types "
+        "must be the same",
+        plain_name_of(typeid(other)), plain_name_of(typeid(*this)));
+  }
+  if (this == &other) return *this;
+  for (const Module* above = other.parent_; above != nullptr; above = above->parent_) {
+    if (above == this)
+      fail("Module: '{}' cannot be assigned to a module that it is part of", other.path());
+  }
+  take_contents(other);
+  if (parent_ != nullptr) parent_->welcome(*this);
+  return *this;
+}
+
+Module::~Module() = default;
+
+void Module::take_contents(Module& other) {
+  if (other.is_pinned()) {
+    fail(
+        "Module: this {0} cannot be moved, because a lambda points to it, as `[this]` "
+        "does; make it where it is to stay, as by add_module<{0}>(name, arguments...) or "
+        "append<{0}>(arguments...)",
+        plain_name_of(typeid(other)));
+  }
+  parameters_ = std::exchange(other.parameters_, {});
+  buffers_ = std::exchange(other.buffers_, {});
+  parts_ = std::exchange(other.parts_, {});
+  self_ = std::move(other.self_);
+  if (self_) *self_ = this;
+  for (const auto& [name, part] : parts_) part->parent_ = this;
+  is_training_ = other.is_training_;
+  has_own_mode_ = other.has_own_mode_;
+  is_looked_after_ = other.is_looked_after_.load();
+  device_ = other.device_;
+}
+
+void Module::hold(std::vector<NamedParameter>& list, const std::string& name, Variable value) {
+  if (!self_) self_ = std::make_shared<const Module*>(this);
+  const auto* first = value.property<std::weak_ptr<const Module*>>(kModuleKey);
+  if (first == nullptr || first->expired())
+    value.set_property(kModuleKey, std::weak_ptr<const Module*>(self_));
+  detail::Access::impl(value).is_held = true;
+  list.push_back({name, std::move(value)});
+}
+
+Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
+  require_fresh_name("add_module", name);
+  part->require_no_loose_members();
+  Module& added = *parts_.emplace_back(name, std::move(part)).second;
+  added.parent_ = this;
+  welcome(added);
+  return added;
+}
+
+void Module::replace_part(const Module& old, std::unique_ptr<Module> part) {
+  part->require_no_loose_members();
+  std::unique_ptr<Module>& place =
+      std::ranges::find(parts_, &old, [](const auto& each) { return each.second.get(); })->second;
+  place = std::move(part);
+  place->parent_ = this;
+  welcome(*place);
+}
+
+void Module::welcome(const Module& part) const {
+  const std::string path = part.path();
+  if (!is_training_) part.set_mode(false);
+  // One that is named otherwise than by its place in the part is tied, and has its name already.
+  for (const List list : {&Module::parameters_, &Module::buffers_}) {
+    std::vector<NamedParameter> added;
+    part.collect(list, "", added);
+    for (NamedParameter& each : added) {
+      std::string& current = each.value.attributes().name;
+      if (current == each.name) current = fmt::format("{}.{}", path, current);
+    }
+  }
+}
+
+const Module& Module::root() const { return parent_ == nullptr ? *this : parent_->root(); }
+
+std::string Module::path() const {
+  if (parent_ == nullptr) return {};
+  const auto place = std::ranges::find_if(
+      parent_->parts_, [&](const auto& part) { return part.second.get() == this; });
+  return parent_->parent_ == nullptr ? place->first : parent_->path() + '.' + place->first;
+}
+
+std::string Module::own_name_of(const Variable& variable) const {
+  for (const auto* list : {&parameters_, &buffers_}) {
+    for (const auto& [name, value] : *list) {
+      if (&detail::Access::impl(value) == &detail::Access::impl(variable)) return name;
+    }
+  }
+  return {};
+}
+
+std::vector<Module*> Module::loose_members() const {
+  std::vector<Module*> found;
+  for (Holder* member : holders_within()) found.push_back(static_cast<Module*>(member));
+  return found;
+}
+
+const NamedParameter* Module::any_variable() const {
+  if (!parameters_.empty()) return parameters_.data();
+  if (!buffers_.empty()) return buffers_.data();
+  for (const auto& [name, part] : parts_) {
+    if (const NamedParameter* found = part->any_variable()) return found;
+  }
+  return nullptr;
+}
+
+void Module::require_no_loose_members() const {
+  for (const Module* member : loose_members()) {
+    const NamedParameter* lost = member->any_variable();
+    if (lost == nullptr) continue;
+    fail(
+        "Module: {0} has a {1} as a plain member, whose '{2}' would never be trained or saved; "
+        "declare it as `{1}& name = add_module(\"name\", {1}(...));`",
+        plain_name_of(typeid(*this)), plain_name_of(typeid(*member)), lost->name);
+  }
+}
+
+void Module::join_call_of(const Module& caller) const {
+  const Module& top = root();
+  if (&top == &caller.root()) return;
+  if (!top.has_own_mode_ && top.is_training_ != caller.is_training_)
+    top.set_mode(caller.is_training_);
+  if (top.is_looked_after_ || !caller.root().is_looked_after_) return;
+  if (const NamedParameter* lost = top.any_variable()) {
+    fail(
+        "Module: {} calls a {} that is not one of its parts, whose '{}' would never be trained or "
+        "saved; give it to add_module, nn::Sequential or nn::ModuleList, or if it is to stay as it "
+        "is, freeze() it",
+        plain_name_of(typeid(caller)), plain_name_of(typeid(top)), lost->name);
+  }
+}
+
+void Module::run_as_part(detail::FunctionRef<void()> run) const {
+  if (running_module != nullptr && running_module != parent_) join_call_of(*running_module);
+  const detail::ScopedValue<const Module*> running(running_module, this);
+  try {
+    run();
+  } catch (const Error& error) {
+    if (parent_ == nullptr || typeid(error) != typeid(Error)) throw;
+    throw ErrorInPart(fmt::format("{}: {}", path(), error.what()));
+  }
+}
+
+void Module::run_outside_any(detail::FunctionRef<void()> run) {
+  const detail::ScopedValue<const Module*> running(running_module, nullptr);
+  run();
+}
+
+}  // namespace reel::nn
+
+namespace reel::detail {
+
+const nn::Module* root_of(const Variable& param) {
+  const auto* kept = param.property<std::weak_ptr<const nn::Module*>>(nn::kModuleKey);
+  const std::shared_ptr<const nn::Module*> module = kept == nullptr ? nullptr : kept->lock();
+  return module == nullptr ? nullptr : &ModuleAccess::root(**module);
+}
+
+}  // namespace reel::detail
