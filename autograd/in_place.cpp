@@ -5,12 +5,13 @@
 // compares counts when it is next used and, if it is behind, moves to a node that reads the base.
 
 #include <algorithm>
-#include <mutex>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/segment.h>
 #include <reel/autograd/internal/window.h>
 #include <reel/autograd/op.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
@@ -19,7 +20,7 @@ namespace {
 using View = VariableImpl::View;
 
 // Threads may all be reading a view that is behind.
-std::mutex catch_up_mutex;
+Mutex catch_up_mutex;
 
 // Attributes, a stop and a retained gradient belong to the variable. Hooks stay with its old value.
 void move_to(VariableImpl& variable, Ref<Vertex> node) {
@@ -86,6 +87,7 @@ Variable write_recorded(const Variable& target, FunctionRef<void(const Variable&
   node.output().version = target.value().version();
   VariableImpl& root = impl.base ? *impl.base : impl;
   move_to(root, std::move(new_origin));
+  if (root.is_recomputed_from) abandon_stale_segments(*root.origin);
   root.writes.fetch_add(1, std::memory_order_release);
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include <reel/autograd/autocast.h>
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/fingerprint.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/segment.h>
 #include <reel/base/internal/fail.h>
@@ -32,12 +33,15 @@ class SegmentWatcher final : public NodeLister {
   explicit SegmentWatcher(Segment& segment) : segment_(segment) {}
 
   void on_start(const Work& work) override {
-    for (const Variable* input : work.inputs) {
-      if (!TensorAccess::is_older_than(stored_values(*input), epoch_)) continue;
-      on_read(stored_values(*input));
-      Vertex& vertex = Access::vertex(*input);
-      segment_.tracked.try_emplace(&vertex, Ref<Vertex>::share(&vertex), vertex.is_tracked());
-    }
+    for (const Variable* input : work.inputs) note_input(*input);
+  }
+  void note_input(const Variable& input) {
+    if (!TensorAccess::is_older_than(stored_values(input), epoch_)) return;
+    on_read(stored_values(input));
+    VariableImpl& impl = Access::impl(input);
+    (impl.base ? *impl.base : impl).is_recomputed_from = true;
+    Vertex& vertex = Access::vertex(input);
+    segment_.tracked.try_emplace(&vertex, Ref<Vertex>::share(&vertex), vertex.is_tracked());
   }
   void on_read(const Tensor& tensor) override {
     const Tensor owner = TensorAccess::owner(tensor);
@@ -45,6 +49,8 @@ class SegmentWatcher final : public NodeLister {
       segment_.reads.emplace_back().keep(owner);
     }
   }
+
+  uint64_t epoch() const { return epoch_; }
 
  private:
   Segment& segment_;
@@ -59,6 +65,57 @@ class SegmentWatcher final : public NodeLister {
       first, second);
 }
 
+std::vector<Tensor> saved_by(Node& node) {
+  std::vector<Tensor> saved;
+  for (const Edge& edge : node.edges()) saved.push_back(edge.saved.value);
+  saved.push_back(node.output().value);
+  return saved;
+}
+
+// Several nodes often save one tensor, which is read once.
+class Fingerprints {
+ public:
+  const Tensor& of(const Tensor& values) {
+    Tensor& known = known_[TensorAccess::header(values)];
+    if (!known.defined()) known = fingerprint_of(values);
+    return known;
+  }
+
+ private:
+  std::unordered_map<const void*, Tensor> known_;
+};
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.raw_data() == b.raw_data() && a.shape() == b.shape() &&
+         std::ranges::equal(a.strides(), b.strides());
+}
+
+// A gradient is right if each node gets back the values that it dropped.
+void require_same_values(const Segment& segment, const std::vector<Ref<Vertex>>& twins) {
+  Fingerprints fingerprints;
+  for (size_t place = 0; place < twins.size(); ++place) {
+    auto& twin = static_cast<Node&>(*twins[place]);
+    const auto& [name, dropped] = segment.dropped[place];
+    const std::vector<Tensor> saved = saved_by(twin);
+    if (std::string_view(twin.name()) != name) fail_different(name, twin.name());
+    if (saved.size() != dropped.size()) continue;  // Its signature is to be refused.
+    for (size_t i = 0; i < saved.size(); ++i) {
+      const auto& [outside, fingerprint] = dropped[i];
+      if (!saved[i].defined() ||
+          (outside.defined() ? is_same_view(outside, saved[i]) : !fingerprint.defined()))
+        continue;
+      if (are_same_fingerprints(outside.defined() ? fingerprints.of(outside) : fingerprint,
+                                fingerprints.of(saved[i])))
+        continue;
+      fail(
+          "recompute: {} got other values when the function ran again, so something that it "
+          "captures by reference "
+          "has been re-bound or changed; capture that by value, or pass it as an input",
+          twin.name());
+    }
+  }
+}
+
 std::vector<Ref<Vertex>> make_twins(const Segment& segment) {
   segment.require_unchanged();
   const EnableGrad recording;
@@ -70,10 +127,11 @@ std::vector<Ref<Vertex>> make_twins(const Segment& segment) {
   const Replay replay(segment);
   NodeLister watcher;
   segment.run_again();
-  if (watcher.nodes.size() != segment.node_count) {
-    fail_different(fmt::format("{} ops that save values", segment.node_count),
+  if (watcher.nodes.size() != segment.dropped.size()) {
+    fail_different(fmt::format("{} ops that save values", segment.dropped.size()),
                    std::to_string(watcher.nodes.size()));
   }
+  require_same_values(segment, watcher.nodes);
   return std::move(watcher.nodes);
 }
 
@@ -107,31 +165,74 @@ bool predates_replay(const Variable& x) {
          TensorAccess::is_older_than(stored_values(x), tracer.replay->epoch);
 }
 
-void run_forgetting(FunctionRef<void()> run, std::function<void()> run_again) {
+void run_forgetting(std::span<const Variable> inputs, FunctionRef<void()> run,
+                    std::function<void()> run_again) {
   const auto segment = std::make_shared<Segment>();
   segment->run_again = std::move(run_again);
   segment->labels = current_labels();
   segment->first_trace_id = tracer.last_trace_id;
   std::vector<Ref<Vertex>> nodes;
+  uint64_t epoch = 0;
   {
     const DrawScope draws = DrawScope::noting(segment->draws);
     SegmentWatcher watcher(*segment);
+    epoch = watcher.epoch();
+    for (const Variable& input : inputs) {
+      if (input.defined()) watcher.note_input(input);
+    }
     run();
     nodes = std::move(watcher.nodes);
   }
-  segment->node_count = nodes.size();
+  segment->dropped.resize(nodes.size());
+  Fingerprints fingerprints;
   for (size_t place = 0; place < nodes.size(); ++place) {
     auto& node = static_cast<Node&>(*nodes[place]);
+    segment->dropped[place].op = node.name();
     if (node.is_stale()) continue;  // Backward is to refuse it as it would have.
     Annex& annex = annex_of(node);
     annex.segment = segment;
     annex.place_in_segment = place;
+    for (const Tensor& saved : saved_by(node)) {
+      Segment::Dropped& dropped = segment->dropped[place].values.emplace_back();
+      if (!saved.defined()) continue;
+      if (TensorAccess::is_older_than(saved, epoch)) {
+        dropped.outside = saved;
+      } else {
+        dropped.fingerprint = fingerprints.of(saved);
+      }
+    }
     node.drop_saved_values();
   }
   // The function's own views are made anew each time, and could lead back to this segment.
   std::erase_if(segment->tracked,
                 [&](const auto& entry) { return entry.first->trace_id > segment->first_trace_id; });
-  if (!nodes.empty()) segment->require_unchanged();
+  if (nodes.empty()) return;
+  if (segment->is_stale()) segment->abandon();
+  segment->require_unchanged();
+}
+
+void abandon_stale_segments(const Vertex& origin) {
+  std::vector<const Vertex*> waiting{&origin};
+  std::unordered_set<const void*> seen;
+  while (!waiting.empty()) {
+    const auto& node = static_cast<const Node&>(*waiting.back());
+    waiting.pop_back();
+    const Annex* annex = find_annex(node);
+    const Segment* segment = annex == nullptr ? nullptr : annex->segment.get();
+    if (segment != nullptr && seen.insert(segment).second && segment->is_stale())
+      segment->abandon();
+    for (const Edge& edge : node.edges()) {
+      if (edge.target && edge.target->is_node && seen.insert(edge.target.get()).second)
+        waiting.push_back(edge.target.get());
+    }
+  }
+}
+
+bool Segment::is_stale() const { return std::ranges::any_of(reads, &Saved::has_changed); }
+
+void Segment::abandon() const {
+  run_again = nullptr;
+  tracked.clear();
 }
 
 void Segment::require_unchanged() const {

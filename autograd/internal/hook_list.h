@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include <reel/autograd/hook_handle.h>
 #include <reel/backend/scratch.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail {
 
@@ -62,7 +62,7 @@ class HookList {
       return std::move(hook_);
     }
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::shared_ptr<Hook> hook_;
   };
 
@@ -76,7 +76,7 @@ class HookList {
     return {entries_.begin(), entries_.end()};
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Ref<Entry>> entries_;
   std::atomic<bool> was_used_ = false;
 };

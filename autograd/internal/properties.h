@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <reel/autograd/variable.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::detail {
 
@@ -25,7 +25,7 @@ class Properties {
 
  private:
   struct Table {
-    std::mutex mutex;
+    Mutex mutex;
     std::vector<std::pair<std::string, Property>> entries;
     std::shared_ptr<Table> inherited;
   };

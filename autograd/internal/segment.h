@@ -13,17 +13,29 @@ namespace reel::detail {
 
 /// One call of `recompute`. Its nodes have dropped their saved values, and point here instead.
 struct Segment {
-  /// Throws if a tensor that the function reads has changed.
+  /// Whether a tensor that the function reads has changed, and likewise as an Error.
+  bool is_stale() const;
   void require_unchanged() const;
+  /// Lets go of the variables that it holds, once it can never run again.
+  void abandon() const;
 
-  std::function<void()> run_again;
+  /// What a node saved: the tensor itself if it came from outside, and else its fingerprint.
+  struct Dropped {
+    Tensor outside, fingerprint;
+  };
+  struct DroppedBy {
+    const char* op;
+    std::vector<Dropped> values;
+  };
+
+  mutable std::function<void()> run_again;
   DrawLog draws;
   DType autocast_dtype = tracer.autocast_dtype;
   std::shared_ptr<const Labels> labels;
   std::vector<Saved> reads;  ///< The storages that it read and did not make.
   /// The variables on those storages, and whether each needed a gradient then.
-  std::unordered_map<const Vertex*, std::pair<Ref<Vertex>, bool>> tracked;
-  size_t node_count = 0;
+  mutable std::unordered_map<const Vertex*, std::pair<Ref<Vertex>, bool>> tracked;
+  std::vector<DroppedBy> dropped;  ///< By each node that saved values.
   uint64_t first_trace_id = 0;
 };
 
@@ -41,6 +53,10 @@ class Replay {
 
 /// Then it has its hooks from the first run, and must not get them again.
 bool predates_replay(const Variable& x);
+
+/// For after a recorded write to a variable that a function of `recompute` has read. Its segment
+/// holds the variable, whose new `origin` may lead to the segment: a cycle, which this cuts.
+void abandon_stale_segments(const Vertex& origin);
 
 /// The segments that one pass has run again. A second run makes a twin of each node, which holds
 /// the values that the node dropped; the graph itself is left as it is.

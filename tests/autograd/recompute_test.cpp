@@ -162,5 +162,56 @@ TEST(Recompute, HoldsNoMoreWhileItRunsThanAPlainCallWould) {
   EXPECT_LE(memory_stats().peak_bytes - before, 4 * kCount * sizeof(float));
 }
 
+TEST(Recompute, RefusesACaptureThatWasReBoundOrChanged) {
+  const Variable x = param({0.5, -1, 2});
+  Variable mask;
+  Tensor picked;
+  double factor = 0;
+  const std::vector<std::pair<std::function<Variable()>, std::function<void()>>> cases{
+      {[&] { return tanh(x * mask); }, [&] { mask = tensor({0, 1, 1}); }},
+      {[&] { return tanh(x + mask); }, [&] { mask = tensor({0, 1, 1}); }},
+      {[&] { return tanh(x * factor); }, [&] { factor = 3; }},
+      {[&] { return tanh(x * picked.to(DType::f32)); }, [&] { picked.fill(2); }}};
+  for (const auto& [function, change] : cases) {
+    mask = tensor({1, 0, 1});
+    picked = ids({1, 0, 1});
+    factor = 2;
+    const Variable loss = sum(recompute(function));
+    change();
+    EXPECT_ERROR(loss.backward(), "recompute", "other values", "by value");
+    EXPECT_FALSE(x.grad().defined());
+  }
+}
+
+TEST(Recompute, TakesEqualValuesFromAnotherTensor) {
+  const Variable x = param({0, 0});
+  Variable table;
+  const auto function = [&] {
+    if (!table.defined()) table = tensor({2, 3});
+    return tanh(x * table);
+  };
+  sum(recompute(function)).backward();
+  EXPECT_TRUE(near(x.grad(), {2, 3}));
+}
+
+TEST(Recompute, LeaksNothingWhenItsInputIsWrittenTo) {
+  const Variable w = param({1, 2});
+  const auto token = std::make_shared<int>();
+  const auto function = [token, w](const Variable& x) { return tanh(x * w); };
+  const std::vector<std::function<void(Variable&)>> writes{
+      [&](Variable& h) { h += recompute(function, h); },
+      [&](Variable& h) { h += recompute([function, h] { return function(h); }); },
+      [&](Variable& h) { slice(h, 0, 0, 2) *= recompute(function, slice(h, 0, 0, 2)); },
+      [&](Variable& h) { h += recompute([&, token](const Variable&) { return exp(w); }, h); }};
+  for (const auto& write : writes) {
+    {
+      Variable h = w * 2;
+      write(h);
+      EXPECT_ERROR(sum(h).backward(), "recompute", "version");
+    }
+    EXPECT_EQ(token.use_count(), 2);
+  }
+}
+
 }  // namespace
 }  // namespace reel::test
