@@ -1,6 +1,6 @@
 // An LSTM that learns to go on with a text, one byte at a time.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reel/reel.h>
 
 #include "common/command_line.h"

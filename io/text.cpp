@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include <reel/base/internal/fail.h>
+#include <reel/io/internal/atomic_file.h>
 #include <reel/io/internal/input_file.h>
 #include <reel/io/internal/other_formats.h>
 
@@ -31,6 +32,12 @@ std::string read_text(const std::string& path) {
   if (detail::is_lfs_pointer(text))
     file.fail("is a Git LFS pointer, and not the text itself; run git lfs pull");
   return text;
+}
+
+void write_text(const std::string& path, std::string_view text) {
+  detail::AtomicFile file("write_text", path);
+  file.write(text.data(), text.size());
+  file.commit();
 }
 
 }  // namespace reel::io

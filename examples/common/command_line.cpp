@@ -82,7 +82,7 @@ int CommandLine::run(int argc, char** argv, const std::function<void(reel::Devic
     app_->parse(argc, argv);
     const std::optional<reel::Device> device = parse_device(where);
     if (!device) throw CLI::ValidationError("--device", not_a_device(where));
-    reel::set_num_threads(threads);
+    if (was_given("--threads")) reel::set_num_threads(threads);
     reel::synchronize(*device);  // Throws if it is not there, before any file is read.
     program(*device);
     reel::synchronize(*device);

@@ -1,11 +1,20 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-/// Throws if `path` could not be written, and leaves whatever is there as it is. For use before
-/// training, so that a mistyped path does not cost the run.
-void require_writable(const std::string& path);
+struct FlaggedPath {
+  const char* flag;
+  std::string path;
+};
 
+/// Throws if an output that has a path could not be written, or is the same file as another or as
+/// an input. It leaves whatever is there as it is. For use before training, so that a mistyped path
+/// does not cost the run.
+void require_writable(const std::vector<FlaggedPath>& outputs,
+                      std::vector<FlaggedPath> inputs = {});
+
+/// A failure leaves the file that was there.
 void write_file(const std::string& path, const std::string& text);
 
 /// As `reel::io::read_text`, with every kind of line end as "\n".

@@ -1,6 +1,6 @@
 #include "text_model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // Compares the example with what tools/golden/gpt2.py recorded from `transformers`.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../common/device_flag.h"
 #include "folder.h"
@@ -51,8 +51,8 @@ bool check(const std::string& folder, const std::string& recorded, const std::st
   for (const Variable& windows : batches)
     losses.push_back(train_on(batch_of(windows), model, optimizer));
   is_right &= agrees("losses", stack(losses), expected.at("losses"), 1e-3);
-  prepare_folder(folder, saved);
-  save_weights(model, saved);
+  prepare_folder(saved);
+  save_model(model, folder, saved);
   return is_right;
 }
 

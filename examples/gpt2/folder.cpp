@@ -1,6 +1,6 @@
 #include "folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 
@@ -11,6 +11,7 @@ namespace gpt2 {
 namespace {
 
 constexpr std::string_view kPrefix = "transformer.";
+constexpr std::array kFiles{"/model.safetensors", "/config.json", "/vocab.json", "/merges.txt"};
 
 Config read_config(const std::string& path) {
   Config config{};
@@ -72,19 +73,28 @@ Model load_model(const std::string& folder) {
   return model;
 }
 
-void prepare_folder(const std::string& from, const std::string& to) {
-  std::filesystem::create_directories(to);
-  require_writable(to + "/model.safetensors");
-  if (std::filesystem::equivalent(from, to)) return;
-  for (const char* name : {"/config.json", "/vocab.json", "/merges.txt"})
-    write_file(to + name, io::read_text(from + name));
+void prepare_folder(const std::string& folder) {
+  std::filesystem::create_directories(folder);
+  for (const char* name : kFiles) require_writable({{"--save", folder + name}});
 }
 
-void save_weights(const Model& model, const std::string& folder) {
+void save_model(const Model& model, const std::string& from, const std::string& to) {
   nn::StateDict values;
-  for (const auto& [name, value] : model.state_dict())
-    values.emplace(std::string(kPrefix) + name, value);
-  io::save_safetensors(folder + "/model.safetensors", values, {{"format", "pt"}});
+  for (const auto& [name, value] : model.named_parameters())
+    values.emplace(std::string(kPrefix) + name, value.value());
+  // The four files belong together, so none replaces an earlier one until all are written.
+  const std::string staging = to + "/.saving";
+  std::filesystem::create_directory(staging);
+  try {
+    io::save_safetensors(staging + kFiles[0], values, {{"format", "pt"}});
+    for (const char* name : std::span(kFiles).subspan(1))
+      io::write_text(staging + name, io::read_text(from + name));
+  } catch (...) {
+    std::filesystem::remove_all(staging);
+    throw;
+  }
+  for (const char* name : kFiles) std::filesystem::rename(staging + name, to + name);
+  std::filesystem::remove_all(staging);
 }
 
 }  // namespace gpt2

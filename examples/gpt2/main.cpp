@@ -1,6 +1,6 @@
 // Fine-tunes GPT-2 on a text, and has it write some more.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -31,11 +31,11 @@ void fine_tune(Model& model, const Tokenizer& tokenizer, const Flags& flags) {
   const Tensor tokens = as_tensor(tokenizer.encode(read_lines(flags.text)));
   fmt::print("{} tokens; threads: {}\n", tokens.numel(), num_threads());
   io::DataLoader loader = windows_of(tokens, flags.length, flags.batch, flags.seed);
-  if (!flags.save.empty()) prepare_folder(flags.model, flags.save);
+  if (!flags.save.empty()) prepare_folder(flags.save);
   optim::Optimizer optimizer = optimizer_for(model, flags.lr, flags.steps);
   train_for(flags.steps, loader,
             [&](const io::Batch& batch) { return train_on(batch, model, optimizer); });
-  if (!flags.save.empty()) save_weights(model, flags.save);
+  if (!flags.save.empty()) save_model(model, flags.model, flags.save);
 }
 
 void generate(Model& model, const Tokenizer& tokenizer, std::vector<int64_t> ids,

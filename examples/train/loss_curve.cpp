@@ -1,6 +1,6 @@
 #include "loss_curve.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reel/ops/indexing.h>
 
 #include <algorithm>

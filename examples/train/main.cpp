@@ -1,6 +1,6 @@
 // Trains a small network on Fashion-MNIST.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reel/reel.h>
 
 #include <algorithm>
@@ -77,12 +77,21 @@ void check_data(const io::LabelledImages& data, const char* part) {
   }
 }
 
+void check_outputs(const Flags& flags) {
+  std::vector<FlaggedPath> inputs;
+  std::error_code ignored;  // Reading the data reports that.
+  for (const auto& file : std::filesystem::directory_iterator(flags.data, ignored)) {
+    if (file.path().filename().string().find("-ubyte") != std::string::npos)
+      inputs.push_back({"--data", file.path()});
+  }
+  require_writable({{"--checkpoint", flags.checkpoint}, {"--csv", flags.csv}, {"--svg", flags.svg}},
+                   inputs);
+}
+
 void train(const Flags& flags, Ranks& ranks, Device device) {
   const io::Shard shard = ranks.shard();
   const bool writes = shard.rank == 0;
-  for (const std::string& path : {flags.csv, flags.svg, flags.checkpoint}) {
-    if (writes && !path.empty()) require_writable(path);
-  }
+  if (writes) check_outputs(flags);
   seed(flags.seed);
 
   const io::Mnist data = io::read_mnist(flags.data);

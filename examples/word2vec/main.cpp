@@ -2,7 +2,7 @@
 // a word learns to tell it from random ones. Both tables get sparse gradients and lazy updates.
 // On several ranks they are distributed tables.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reel/reel.h>
 
 #include <algorithm>

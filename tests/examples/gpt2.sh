@@ -22,6 +22,11 @@ grep -q '^step 300/300  loss 0\.' log
 "$program" --model tuned --prompt 'the tape and' --temperature 0.1 > written
 grep -q '^the tape and the text, the tape and the text,' written
 
+# A save that runs out of room leaves the earlier model whole.
+cp -r tuned earlier
+(trap '' XFSZ && ulimit -f 1 && set +x && fails_with 'cannot write' --model "$model" --text text --length 16 --steps 1 --save tuned)
+diff -r earlier tuned
+
 "$program" --help | grep -- --save
 fails_with 'at most 16' --model "$model" --text text
 printf 'caf\xe9 au lait' > latin

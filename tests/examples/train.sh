@@ -47,6 +47,12 @@ refuses_bad_devices --data "$data"
 fails_with "cannot write 'missing/loss.csv'" --data "$data" --csv missing/loss.csv
 fails_with "'missing' is not a folder" --data missing --csv unwritten.csv
 [[ ! -e unwritten.csv ]]
+cp run kept
+fails_with "csv would write over './run'.*checkpoint" --data "$data" --checkpoint run --csv ./run
+cmp run kept
+ln -s unwritten.csv link
+fails_with 'svg would write over' --data "$data" --csv unwritten.csv --svg link
+[[ ! -e unwritten.csv ]]
 
 mkdir broken
 ln -s "$data"/*.gz broken
@@ -55,4 +61,5 @@ fails_with 't10k-images-idx3-ubyte. is cut off' --data broken
 rm broken/t10k-images-idx3-ubyte
 gzip -dc "$data/t10k-labels-idx1-ubyte.gz" > labels
 { head -c 10007 labels; printf '\052'; } > broken/t10k-labels-idx1-ubyte
+fails_with 'file of --data' --data broken --csv broken/t10k-labels-idx1-ubyte
 fails_with 'test image 9999 has label 42' --data broken

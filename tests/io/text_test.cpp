@@ -28,5 +28,12 @@ TEST_F(Text, MayStartAsAnotherFormatDoes) {
     EXPECT_EQ(io::read_text(write(text)), text);
 }
 
+TEST_F(Text, IsWrittenAsItIsInPlaceOfTheOldFile) {
+  const std::string path = write("a longer, older text");
+  io::write_text(path, "new\r\n");
+  EXPECT_EQ(read(path), "new\r\n");
+  EXPECT_ERROR(io::write_text(folder(), ""), "write_text", "folder");
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -48,6 +48,7 @@ using namespace reel;
   yields<io::LabelledImages>(data.train, data.test);
   yields<Tensor>(data.train.images, data.train.labels, io::read_idx(path));
   yields<std::string>(io::read_text(path));
+  io::write_text(path, "text");
   io::save_safetensors(path, {{"weight", t}});
   io::save_safetensors(path, {{"weight", t}}, {{"format", "pt"}});
   yields<std::map<std::string, Tensor>>(io::load_safetensors(path));
