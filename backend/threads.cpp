@@ -15,11 +15,14 @@ namespace {
 
 constinit std::atomic<int> chosen_count = 0, default_count = 0;  // 0 until there is one.
 
-int default_for(int cores, int processes) {
-  const char* from_environment = std::getenv("OMP_NUM_THREADS");
+int default_for(const detail::MachineShare& share) {
+  const auto part = [](int count, int parts) { return std::max(1, count / std::max(1, parts)); };
+  const char* setting = std::getenv("OMP_NUM_THREADS");
+  int count = omp_get_max_threads();
+  if (setting == nullptr) count = part(share.cores > 0 ? share.cores : count, share.sharers);
   std::optional<int> quota = detail::cpu_quota();
-  if (quota) quota = std::max(1, *quota / processes);
-  return detail::default_thread_count(cores, from_environment, quota);
+  if (quota) quota = part(*quota, share.processes);
+  return detail::default_thread_count(count, setting, quota);
 }
 
 }  // namespace
@@ -35,11 +38,9 @@ void set_num_threads(int count) {
 int num_threads() {
   if (const int chosen = chosen_count.load(std::memory_order_relaxed)) return chosen;
   if (const int known = default_count.load(std::memory_order_relaxed)) return known;
-  return default_count = default_for(omp_get_max_threads(), 1);
+  return default_count = default_for({});
 }
 
-void detail::share_machine(int own_cores, int processes) {
-  if (std::getenv("OMP_NUM_THREADS") == nullptr) default_count = default_for(own_cores, processes);
-}
+void detail::share_machine(const MachineShare& share) { default_count = default_for(share); }
 
 }  // namespace reel

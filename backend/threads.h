@@ -12,8 +12,14 @@ void set_num_threads(int count);
 int num_threads();
 
 namespace detail {
-/// Changes that default, for one of several processes under the one quota.
-void share_machine(int own_cores, int processes);
+struct MachineShare {
+  int processes = 1;  ///< Under the one quota.
+  int sharers = 1;    ///< Of this one's cores.
+  int cores = 0;      ///< If it has got others since it started.
+};
+
+/// Changes that default, for one of several processes.
+void share_machine(const MachineShare& share);
 }  // namespace detail
 
 }  // namespace reel

@@ -4,8 +4,10 @@
 #include <array>
 
 #include <reel/base/internal/option_checks.h>
+#include <reel/dist/internal/agreement.h>
 #include <reel/dist/internal/averaging.h>
 #include <reel/dist/internal/link.h>
+#include <reel/dist/internal/machine.h>
 #include <reel/dist/internal/traced.h>
 #include <reel/ops/conversions.h>
 #include <reel/ops/elementwise.h>
@@ -68,14 +70,22 @@ void run(Link& link, const char* op, detail::FunctionRef<void()> work) {
 
 class World {
  public:
-  World() = default;
+  World() {
+    detail::share_out_cores(*link);
+    detail::agree_on_loader_seeds(*link, "the start of the job");
+  }
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World() {
+    if (!origin.is_this_process()) {
+      new auto(link);  // A child of `fork` has no thread of the link's to wait for.
+      return;
+    }
     link->close();
     detail::Channel::end_mpi();
   }
 
+  detail::Origin origin;
   std::shared_ptr<Link> link = std::make_shared<Link>(detail::Channel::world());
   Communicator communicator{link};
 };
@@ -157,7 +167,9 @@ Communicator& world() {
 }  // namespace dist
 
 dist::Communicator detail::copy_of_mpi_communicator(int handle) {
-  return dist::Communicator(std::make_shared<Link>(Channel::copy_of(handle)));
+  auto link = std::make_shared<Link>(Channel::copy_of(handle));
+  agree_on_loader_seeds(*link, "from_mpi");
+  return dist::Communicator(std::move(link));
 }
 
 }  // namespace reel

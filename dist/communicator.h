@@ -62,7 +62,8 @@ class Communicator {
 };
 
 /// All the ranks that `mpirun` started, or this one alone without it. It starts MPI if the program
-/// has not, and then ends it at exit, once all ranks have got there.
+/// has not, and then ends it at exit, once all ranks have got there. The first call shares out each
+/// machine's cores among its ranks, as their default `num_threads()`.
 Communicator& world();
 
 }  // namespace dist

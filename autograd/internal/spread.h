@@ -30,7 +30,7 @@ class Crew {
   virtual void guard(FunctionRef<void()> work) = 0;
   /// Before a save. All get rank 0's buffers and the means of their stored gradients, and all throw
   /// if their parameters differ.
-  virtual void reconcile() {}
+  virtual void reconcile() = 0;
 };
 
 /// Has the shape of values that are elsewhere. It takes no memory, and reads as NaN.
@@ -67,6 +67,8 @@ struct Spread {
   std::function<Tensor(const Piece& piece)> read;
   std::function<void(const Piece& piece, const Tensor& rows)> write;
   bool takes_any_height = false;
+  /// This process's rows, if a checkpoint may list them under another name too.
+  std::function<Tensor()> own_rows = {};
 
   /// On each of the crew.
   Tensor whole() const;

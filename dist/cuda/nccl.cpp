@@ -1,7 +1,9 @@
 #include <nccl.h>
 
 #include <cstring>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include <reel/backend/cuda/runtime.h>
 #include <reel/base/internal/fail.h>
@@ -39,7 +41,18 @@ class Nccl final : public GpuLanes {
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
   // Unlike ncclCommDestroy, it does not wait for ranks that may be gone.
-  ~Nccl() override { ncclCommAbort(communicator_); }
+  ~Nccl() override {
+    if (communicator_ != nullptr) ncclCommAbort(communicator_);
+  }
+
+  void close() noexcept override { ncclCommDestroy(std::exchange(communicator_, nullptr)); }
+
+  bool is_done() const override {
+    ncclResult_t of_transfers = ncclSuccess;
+    check(ncclCommGetAsyncError(communicator_, &of_transfers), "ncclCommGetAsyncError");
+    check(of_transfers, "a transfer between GPUs");
+    return !end_ || end_->is_done();
+  }
 
   Device device() const override { return device_; }
 
@@ -61,11 +74,13 @@ class Nccl final : public GpuLanes {
     const ncclResult_t of_group = ncclGroupEnd();
     check(status, "ncclSend or ncclRecv");
     check(of_group, "ncclGroupEnd");
+    end_.emplace(gpu::Queue::current(device_));
   }
 
  private:
   Device device_;
   ncclComm_t communicator_ = nullptr;
+  std::optional<gpu::Marker> end_;  // Of the last transfer.
 };
 
 }  // namespace

@@ -2,35 +2,35 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/settings.h>
+#include <reel/nn/internal/root_of.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/internal/loader_seeds.h>
 
 namespace reel::detail {
-namespace {
 
-using namespace optim;
-
-std::string text_of(const Clip& clip) {
-  if (const auto* by = std::get_if<ClipByValue>(&clip))
+std::string text_of(const optim::Clip& clip) {
+  if (const auto* by = std::get_if<optim::ClipByValue>(&clip))
     return fmt::format("ClipByValue({}, {})", by->min, by->max);
-  if (const auto* by = std::get_if<ClipByNorm>(&clip))
+  if (const auto* by = std::get_if<optim::ClipByNorm>(&clip))
     return fmt::format("ClipByNorm({})", by->max_norm);
-  if (const auto* by = std::get_if<ClipByGlobalNorm>(&clip))
+  if (const auto* by = std::get_if<optim::ClipByGlobalNorm>(&clip))
     return fmt::format("ClipByGlobalNorm({}, '{}')", by->max_norm, by->group);
-  if (const auto* own = std::get_if<CustomClip>(&clip))
+  if (const auto* own = std::get_if<optim::CustomClip>(&clip))
     return own->elementwise ? "an element-wise CustomClip" : "a CustomClip";
   return "no clip";
 }
 
-std::string text_of(const Regularizer& regularizer) {
-  if (const auto* l1 = std::get_if<L1Decay>(&regularizer))
+std::string text_of(const optim::Regularizer& regularizer) {
+  if (const auto* l1 = std::get_if<optim::L1Decay>(&regularizer))
     return fmt::format("L1Decay({})", l1->coeff);
-  if (const auto* l2 = std::get_if<L2Decay>(&regularizer))
+  if (const auto* l2 = std::get_if<optim::L2Decay>(&regularizer))
     return fmt::format("L2Decay({})", l2->coeff);
-  if (const auto* own = std::get_if<CustomRegularizer>(&regularizer))
+  if (const auto* own = std::get_if<optim::CustomRegularizer>(&regularizer))
     return own->elementwise ? "an element-wise CustomRegularizer" : "a CustomRegularizer";
   return "no regularizer";
 }
@@ -58,6 +58,13 @@ std::string text_of(const Updater& updater) {
   return fmt::format("{} with options whose trial steps end at ({:.9g}, {:.9g}, {:.9g}, {:.9g})",
                      updater.facts().name, values[0], values[1], values[2], values[3]);
 }
+
+std::string text_of(optim::SparseUpdate sparse) {
+  return fmt::format("{} updates",
+                     std::array{"exact", "lazy", "catch_up"}.at(static_cast<size_t>(sparse)));
+}
+
+namespace {
 
 class Digest {  // FNV-1a, which unlike std::hash is the same in every build.
  public:
@@ -93,9 +100,8 @@ void require_same(Link& link, const char* op, const Facts& facts) {
   }
   for (const Parcel& each : link.all_gather(op, finding)) {
     if (each.empty()) continue;
-    throw SharedError(
-        fmt::format("{}: ranks disagree: {}; they must be the same", op, as_text(each.front())),
-        /*someone_left=*/false);
+    link.fail_together(
+        fmt::format("{}: ranks disagree: {}; they must be the same", op, as_text(each.front())));
   }
 }
 
@@ -106,22 +112,59 @@ std::string fact_of(const Variable& variable) {
                      variable.dtype(), variable.shape());
 }
 
-void start_alike(Link& link, const char* op, const OptimizerCore::Group& group,
-                 std::span<const OptimizerCore::Entry> added, const std::vector<Variable>& copied) {
-  const Options& options = group.options;
-  Facts facts{
-      text_of(*group.updater), text_of(options.clip), text_of(options.regularizer),
-      options.sparse == SparseUpdate::lazy ? "lazy updates" : "exact updates",
-      options.on_non_finite == OnNonFinite::skip ? "OnNonFinite::skip" : "OnNonFinite::fail"};
+Facts facts_of(const char* op, const std::vector<Variable>& variables, Facts facts) {
+  for (const Variable& variable : variables) {
+    if (!variable.is_dense()) fail("{}: a buffer is sparse or undefined; it must be dense", op);
+    facts.push_back(fact_of(variable));
+  }
+  return facts;
+}
+
+Facts facts_of(const OptimizerCore::Group& group, std::span<const OptimizerCore::Entry> added) {
+  const optim::Options& options = group.options;
+  Facts facts{text_of(*group.updater), text_of(options.clip), text_of(options.regularizer),
+              text_of(options.sparse),
+              options.on_non_finite == optim::OnNonFinite::skip ? "OnNonFinite::skip"
+                                                                : "OnNonFinite::fail"};
   for (const OptimizerCore::Entry& entry : added) {
     const Variable& param = entry.state.param();
     facts.push_back(fact_of(param) + (entry.state.decays() ? "" : " without the rule's decay"));
-    facts.push_back(fmt::format("{} and {} of {}'s own", text_of(clip_of(param)),
-                                text_of(regularizer_of(param)), describe(param)));
+    facts.push_back(fmt::format("{} and {} of {}'s own", text_of(optim::clip_of(param)),
+                                text_of(optim::regularizer_of(param)), describe(param)));
   }
-  require_same(link, op, facts);
-  if (!added.empty()) link.connect_gpus(added.front().state.param().device());
+  return facts;
+}
+
+std::vector<Variable> buffers_of(const nn::Module& module) {
+  std::vector<Variable> buffers;
+  for (nn::NamedParameter& buffer : module.named_buffers())
+    buffers.push_back(std::move(buffer.value));
+  return buffers;
+}
+
+std::vector<Variable> buffers_beside(std::span<const Variable> params) {
+  std::set<const nn::Module*> roots{nullptr};
+  std::vector<Variable> buffers;
+  for (const Variable& param : params) {
+    if (const nn::Module* root = root_of(param); roots.insert(root).second)
+      std::ranges::move(buffers_of(*root), std::back_inserter(buffers));
+  }
+  return buffers;
+}
+
+void agree_on_loader_seeds(Link& link, const char* op) {
+  if (link.size() == 1) return;
+  const Tensor own = as_tensor(std::vector{static_cast<int64_t>(random_state().words()[0])});
+  share_loader_seeds(*link.broadcast(op, {own}, 0).front().data<int64_t>());
+}
+
+void start_alike(Link& link, const char* op, Facts facts, const std::vector<Variable>& copied,
+                 const std::vector<Variable>& buffers, std::optional<Device> device) {
+  require_same(link, op, facts_of(op, buffers, std::move(facts)));
+  if (device) link.connect_gpus(*device);
   copy_from_first(link, op, copied);
+  copy_from_first(link, op, buffers);
+  agree_on_loader_seeds(link, op);
 }
 
 std::string step_call(OptimizerCore& core, const StepSettings& settings) {
@@ -133,8 +176,9 @@ std::string step_call(OptimizerCore& core, const StepSettings& settings) {
     if (const auto regularizer = own_regularizer(entry.state.param()))
       digest.add(text_of(*regularizer));
   }
-  return fmt::format("step {} with rates, attributes and own clips {:08x}",
-                     core.applied_steps() + 1, digest.value());
+  return fmt::format("step {} at rate {}, with other rates, attributes and clips {:08x}",
+                     core.applied_steps() + 1,
+                     core.groups().front().options.lr.at(core.applied_steps()), digest.value());
 }
 
 bool all_can_go_on(Link& link, bool can_go_on) {
@@ -147,10 +191,11 @@ void copy_from_first(Link& link, const char* op, const std::vector<Variable>& va
   for (const Variable& variable : variables) own.push_back(variable.value());
   const Parcel first = link.broadcast(op, own, 0);
   if (link.rank() == 0) return;
-  // Writing what is there already would spoil a graph that has saved it.
-  for (size_t i = 0; i < own.size(); ++i) {
-    if (!have_same_bytes(own[i], first[i])) own[i].copy_from(first[i]);
-  }
+  for (size_t i = 0; i < own.size(); ++i) overwrite(own[i], first[i]);
+}
+
+void overwrite(const Tensor& own, const Tensor& given) {
+  if (!have_same_bytes(own, given)) own.copy_from(given);
 }
 
 }  // namespace reel::detail

@@ -61,6 +61,13 @@ Variable joined_shares(RowReader& reader, const Partition& partition) {
 
 }  // namespace
 
+Variable stored_gradient_of(const Variable& param) {
+  const Variable gradient = param.grad();
+  return gradient.defined() ? gradient.detach() : gradient;
+}
+
+void store_mean_in(Variable param, Variable mean) { param.set_grad(std::move(mean)); }
+
 Variable sum_over(std::span<const Variable> terms, int64_t divisor) {
   const DType dtype = terms.front().dtype();
   std::vector<Tensor> dense;

@@ -11,6 +11,10 @@
 // sparse if all its terms are, and undefined if it has none.
 namespace reel::detail {
 
+/// Without its graph.
+Variable stored_gradient_of(const Variable& param);
+void store_mean_in(Variable param, Variable mean);
+
 /// Of dense and sparse terms, in their order, and then divided. f16 and bf16 are rounded once.
 Variable sum_over(std::span<const Variable> terms, int64_t divisor);
 

@@ -6,9 +6,12 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <optional>
 
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/random.h>
 
 namespace reel::detail {
 namespace {
@@ -16,7 +19,7 @@ namespace {
 constexpr int kHeaderTag = 0, kTensorTag = 1;
 constexpr int64_t kLargestMessage = int64_t{1} << 30;  // MPI counts in int.
 
-bool has_started_mpi = false;
+std::optional<Origin> start_of_mpi;  // If `world` started it.
 std::atomic<bool> has_abandoned_a_channel = false;
 
 void check(int status, const char* call) {
@@ -73,13 +76,14 @@ std::unique_ptr<Channel> Channel::world() {
   if (!is_mpi_running()) {
     int provided = 0;
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided), "MPI_Init_thread");
-    has_started_mpi = true;
+    start_of_mpi.emplace();
   }
   return copy_of(MPI_Comm_c2f(MPI_COMM_WORLD));
 }
 
 void Channel::end_mpi() noexcept {
-  if (has_started_mpi && is_mpi_running() && !has_abandoned_a_channel) MPI_Finalize();
+  if (!start_of_mpi || !start_of_mpi->is_this_process()) return;
+  if (is_mpi_running() && !has_abandoned_a_channel) MPI_Finalize();
 }
 
 bool Channel::is_mpi_running() {
@@ -101,6 +105,9 @@ std::unique_ptr<Channel> Channel::copy_of(int handle) {
   int joins_two_groups = 0;
   check(MPI_Comm_test_inter(given, &joins_two_groups), "MPI_Comm_test_inter");
   if (joins_two_groups != 0) fail("from_mpi: got an inter-communicator; merge it first");
+  int rank_in_job = 0;
+  check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_in_job), "MPI_Comm_rank");
+  set_process_number(rank_in_job);
   auto mpi = std::make_unique<Mpi>();
   check(MPI_Comm_dup(given, &mpi->communicator), "MPI_Comm_dup");
   return std::unique_ptr<Channel>(new Channel(std::move(mpi)));
@@ -113,7 +120,7 @@ Channel::Channel(std::unique_ptr<Mpi> mpi) : mpi_(std::move(mpi)) {
 }
 
 Channel::~Channel() {
-  if (!is_mpi_running()) return;
+  if (!is_mpi_running() || !is_in_its_process()) return;
   if (mpi_->is_abandoned) {
     [[maybe_unused]] const Mpi* still_in_use_by_mpi = mpi_.release();
   } else {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include <reel/base/internal/mutex.h>
 #include <reel/tensor/tensor.h>
 
 namespace reel::detail {
@@ -29,6 +30,8 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
+  /// False in a child of `fork`, which must leave it alone.
+  bool is_in_its_process() const { return origin_.is_this_process(); }
   int rank() const { return rank_; }
   int size() const { return size_; }
   /// Among the ranks below `count`; the others get null. All call it.
@@ -53,6 +56,7 @@ class Channel {
   explicit Channel(std::unique_ptr<Mpi> mpi);
 
   std::unique_ptr<Mpi> mpi_;
+  Origin origin_;
   int rank_ = 0, size_ = 1;
 };
 

@@ -68,7 +68,7 @@ void require_no_clip(const char* op, const Variable& param, const optim::Options
 }  // namespace
 
 Compression::Compression(OptimizerCore& core, std::shared_ptr<Link> link, dist::DGCOptions options)
-    : Team(core), link_(std::move(link)), options_(std::move(options)) {
+    : Team(core), link_(std::move(link)), replicas_(kDgc, link_), options_(std::move(options)) {
   link_->guard([&] { require_same(*link_, kDgc, checked_facts_of(options_)); });
 }
 
@@ -88,7 +88,9 @@ void Compression::admit(const char* op, std::span<Entry> added, const OptimizerC
            describe(param));
     if (is_large(entry, group)) require_no_clip(op, param, group.options);
   }
-  start_alike(*link_, op, group, added, params);
+  const std::vector<Variable> buffers = buffers_beside(params);
+  start_alike(*link_, op, facts_of(group, added), params, buffers, first_device(params));
+  replicas_.add(params, buffers);
   partitions_.erase(partitions_.begin() + std::ssize(core().entries()), partitions_.end());
   std::ranges::move(balanced_partitions(params, link_->size()), std::back_inserter(partitions_));
   compressed_updates_.resize(partitions_.size());
@@ -132,7 +134,7 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
 
   const bool skips = settings.skips_non_finite || core().skips_non_finite();
   const bool clips = options_.local_grad_clip_norm && entry.annex->need_clip;
-  const long double squares = skips || clips ? squares_of(job.gradient) : 0;
+  const long double squares = squares_of(job.gradient);
   if (!std::isfinite(squares)) {
     is_finite_ = false;
     if (skips) return {};
@@ -142,7 +144,12 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
     stages.scales = scales_within(options_.local_grad_clip_norm.value() / std::sqrt(link_->size()),
                                   std::sqrt(squares), settings.unscale);
   Variable result = run_stages_as_ops(settings.op, job, stages);
-  if (skips && job.has_users_function() && !std::isfinite(squares_of(result))) is_finite_ = false;
+  if (job.has_users_function() && !std::isfinite(squares_of(result))) {
+    is_finite_ = false;
+    if (skips) return {};
+    fail_non_finite_step(
+        settings.op, fmt::format("the regularizer of {} made NaN or an infinity", describe(param)));
+  }
   return result;
 }
 
@@ -162,17 +169,22 @@ optim::StepResult Compression::step(const StepSettings& settings, GradientOf gra
     std::vector<Compressed> compressed;
     for (const size_t i : to_compress(step_call(core(), settings), gradients))
       compressed.push_back({i, prepared(settings, entry(i), std::exchange(gradients[i], {}))});
-    traced(OpRole::dist, "all_reduce",
-           [&] { gradients = average_on_all(*link_, "DGC's means", partitions_, gradients); });
+    const auto average = [&] {
+      gradients = average_on_all(*link_, "DGC's means", partitions_, gradients);
+    };
+    traced(OpRole::dist, "all_reduce", [&] { replicas_.compare_during(*link_, average); });
 
     const double sparsity = sparsity_at(core().applied_steps(), options_);
     StepSettings with_peers = settings;
     with_peers.peers = this;
     result = core().step_here(with_peers, core().entries(),
                               [&](Entry& each) { return gradients[index_of(each)]; });
-    if (compressed.empty()) return;
-    result.grad_norm = {};  // It would leave those out.
-    if (result.applied) update(compressed, sparsity);
+    if (!compressed.empty()) result.grad_norm = {};  // It would leave those out.
+    if (!compressed.empty() && result.applied) update(compressed, sparsity);
+    std::vector<Tensor> rows;
+    rows.reserve(gradients.size());
+    for (const Variable& mean : gradients) rows.push_back(rows_of_gradient(mean));
+    replicas_.note_step(core(), rows);
   });
   return result;
 }

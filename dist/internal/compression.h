@@ -3,6 +3,7 @@
 #include <reel/dist/dgc_momentum.h>
 #include <reel/dist/internal/link.h>
 #include <reel/dist/internal/partition.h>
+#include <reel/dist/internal/replicas.h>
 #include <reel/optim/internal/team.h>
 
 namespace reel::detail {
@@ -37,6 +38,7 @@ class Compression final : public Team, private Peers {
   void on_updated(std::span<const Update> /*updates*/) override {}
 
   std::shared_ptr<Link> link_;
+  Replicas replicas_;
   dist::DGCOptions options_;
   // Of each entry.
   std::vector<Partition> partitions_;

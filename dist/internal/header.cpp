@@ -16,6 +16,8 @@ enum class Carriage : int64_t { undefined, stand_in, inside, on_the_cpu, on_the_
 
 size_t words_for(size_t bytes) { return ceil_div(static_cast<int64_t>(bytes), sizeof(int64_t)); }
 
+size_t text_length(const Words& words) { return words->front() >> 8 & 0xFFFFFFFF; }
+
 void append(std::vector<int64_t>& words, const void* data, size_t bytes) {
   const size_t end = words.size();
   words.resize(end + words_for(bytes));
@@ -33,7 +35,8 @@ Carriage carriage_for(const Tensor& tensor, std::optional<Device> gpu, size_t wo
 
 Words encode(const Header& header, const Parcel& parcel, std::optional<Device> gpu,
              Parcel& following) {
-  std::vector<int64_t> words{static_cast<int64_t>(header.intent) | std::ssize(header.text) << 8};
+  std::vector<int64_t> words{static_cast<int64_t>(header.intent) | std::ssize(header.text) << 8 |
+                             header.riders << 40};
   append(words, header.text.data(), header.text.size());
   for (const Tensor& tensor : parcel) {
     if (!tensor.defined()) {
@@ -59,12 +62,13 @@ Words encode(const Header& header, const Parcel& parcel, std::optional<Device> g
 Header header_in(const Words& words) {
   const int64_t first = words->front();
   return {static_cast<Intent>(first & 0xFF),
-          std::string(reinterpret_cast<const char*>(words->data() + 1), first >> 8)};
+          std::string(reinterpret_cast<const char*>(words->data() + 1), text_length(words)),
+          first >> 40};
 }
 
 Parcel parcel_in(const Words& words, std::optional<Device> gpu, Parcel& following) {
   Parcel parcel;
-  std::span<const int64_t> rest = std::span(*words).subspan(1 + words_for(words->front() >> 8));
+  std::span<const int64_t> rest = std::span(*words).subspan(1 + words_for(text_length(words)));
   while (!rest.empty()) {
     const auto carriage = static_cast<Carriage>(rest.front() & 0xFF);
     const auto dtype = static_cast<DType>(rest.front() >> 8 & 0xFF);

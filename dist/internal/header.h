@@ -21,6 +21,7 @@ enum class Intent : int64_t {
 struct Header {
   Intent intent;
   std::string text;
+  int64_t riders = 0;  ///< How many of the last tensors are no part of the call.
 };
 
 /// Adds to `following` the tensors that are to follow: contiguous, and on the CPU or on `gpu`.

@@ -65,6 +65,8 @@ Link::Link(std::unique_ptr<Channel> channel, std::shared_ptr<Account> account)
 
 void Link::require_open(const std::string& call) const {
   if (!is_open()) fail("{}: the communicator cannot be used any more: {}", call, why_closed_);
+  if (!channel_->is_in_its_process())
+    fail("{}: this process is a fork of rank {}, and no rank itself", call, rank_);
   if (!Channel::is_mpi_running()) fail("{}: MPI has been finalized", call);
 }
 
@@ -83,6 +85,7 @@ void Link::close_on_error(FunctionRef<void()> work) {
     work();
   } catch (const std::exception& error) {
     channel_->abandon();
+    lanes_ = nullptr;
     why_closed_ = error.what();
     throw;
   }
@@ -131,6 +134,7 @@ std::vector<Words> Link::receive_headers(const std::string& call, Clock::time_po
 void Link::transfer(const std::string& call, const std::vector<Parcel>& sent,
                     const std::vector<Parcel>& received) {
   bool has_any = false;
+  std::vector<int> by_lane;
   // Each starts with its neighbour, so that they do not all turn to one rank at once.
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + distance) % size_;
@@ -142,17 +146,28 @@ void Link::transfer(const std::string& call, const std::vector<Parcel>& sent,
       if (tensor.device().is_cpu()) channel_->send(peer, tensor);
     }
     has_any |= !sent[peer].empty() || !received[peer].empty();
+    const auto is_on_a_gpu = [](const Tensor& tensor) { return !tensor.device().is_cpu(); };
+    if (std::ranges::any_of(sent[peer], is_on_a_gpu) ||
+        std::ranges::any_of(received[peer], is_on_a_gpu))
+      by_lane.push_back(peer);
   }
   if (!has_any) return;
-  if (lanes_) lanes_->transfer(sent, received);
-  wait(call, Clock::now(), [&] { return channel_->busy_peers(); });
+  if (!by_lane.empty()) lanes_->transfer(sent, received);
+  // Also for the lanes: if one broke, any later wait for the GPU would have no end.
+  wait(call, Clock::now(), [&] {
+    std::vector<int> busy = channel_->busy_peers();
+    return !busy.empty() || by_lane.empty() || lanes_->is_done() ? busy : by_lane;
+  });
 }
 
 std::vector<Parcel> Link::exchange(const std::string& call, std::vector<Parcel> outgoing) {
   worker_.drain();
   const std::string& name = call.empty() ? kServing : call;
   require_open(name);
-  const Header own{call.empty() ? Intent::follow : Intent::call, call};
+  std::vector<Parcel>* const riders = std::exchange(riders_, nullptr);
+  const Parcel rider = riders == nullptr ? Parcel() : (*riders)[rank_];
+  for (Parcel& parcel : outgoing) parcel.insert(parcel.end(), rider.begin(), rider.end());
+  const Header own{call.empty() ? Intent::follow : Intent::call, call, std::ssize(rider)};
   std::vector<Parcel> sent(size_);
   std::vector<Words> words(size_);
   for (int peer = 0; peer < size_; ++peer) {
@@ -170,8 +185,7 @@ std::vector<Parcel> Link::exchange(const std::string& call, std::vector<Parcel> 
   for (int peer = 0; peer < size_; ++peer)
     headers.push_back(peer == rank_ ? own : header_in(words[peer]));
   if (const std::string problem = disagreement_in(headers); !problem.empty())
-    throw SharedError(fmt::format("{}: {}", name, problem),
-                      std::ranges::any_of(headers, is_leaving));
+    fail_together(fmt::format("{}: {}", name, problem), std::ranges::any_of(headers, is_leaving));
   last_call_ = std::ranges::max(headers, {}, &Header::text).text;
 
   close_on_error([&] {
@@ -181,7 +195,21 @@ std::vector<Parcel> Link::exchange(const std::string& call, std::vector<Parcel> 
     }
     transfer(name, sent, received);
   });
+  for (int peer = 0; peer < size_; ++peer) {
+    const auto first = outgoing[peer].end() - headers[peer].riders;
+    if (riders != nullptr) (*riders)[peer].assign(first, outgoing[peer].end());
+    outgoing[peer].erase(first, outgoing[peer].end());
+  }
   return outgoing;
+}
+
+std::vector<Parcel> Link::carry(const Parcel& rider, FunctionRef<void()> rounds) {
+  worker_.drain();
+  std::vector<Parcel> riders(size_);
+  riders[rank_] = rider;
+  const ScopedValue<std::vector<Parcel>*> waiting(riders_, &riders);
+  rounds();
+  return riders;
 }
 
 std::vector<Parcel> Link::all_gather(const std::string& call, const Parcel& own) {
@@ -230,17 +258,31 @@ void Link::guard(FunctionRef<void()> work) {
   worker_.drain();
   if (is_guarded_) return work();
   const ScopedValue<bool> guarded(is_guarded_, true);
+  const int64_t failures_before = shared_failures_;
+  const auto tell = [&](const char* text) {
+    worker_.drain();
+    if (shared_failures_ == failures_before) post(Intent::failure, text);
+  };
   try {
     work();
-  } catch (const SharedError&) {
-    throw;
   } catch (const std::exception& error) {
-    post(Intent::failure, error.what());
+    tell(error.what());
     throw;
   } catch (...) {
-    post(Intent::failure, "it threw something that is not a std::exception");
+    tell("it threw something that is not a std::exception");
     throw;
   }
+}
+
+void Link::fail_together(const std::string& message, bool someone_left) {
+  ++shared_failures_;
+  throw SharedError(message, someone_left);
+}
+
+void Link::reconcile() {
+  guard([&] {
+    for (const auto& reconciler : reconcilers) reconciler();
+  });
 }
 
 void Link::post(Intent intent, const std::string& text) noexcept try {
@@ -256,6 +298,7 @@ void Link::post(Intent intent, const std::string& text) noexcept try {
     channel_->busy_peers();
   });
   ++unread_rounds_;
+  ++shared_failures_;
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others then time out.
 }
 
@@ -284,6 +327,7 @@ void Link::close() noexcept try {
   for (const auto& [count, part] : parts_) {
     if (part) part->close();
   }
+  if (lanes_) lanes_->close();
   lanes_ = nullptr;
   channel_ = nullptr;
   why_closed_ = "the program is ending";

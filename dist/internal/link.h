@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -47,6 +48,18 @@ class Link final : public Crew, public std::enable_shared_from_this<Link> {
   std::vector<Parcel> all_gather(const std::string& call, const Parcel& own) override;
   Parcel broadcast(const std::string& call, const Parcel& own, int root) override;
   void guard(FunctionRef<void()> work) override;
+  bool is_guarded() const { return is_guarded_; }
+  /// For an error that every rank finds at this point, so that no guard tells of it.
+  [[noreturn]] void fail_together(const std::string& message, bool someone_left = false);
+
+  /// The first of `rounds` also takes this parcel to every rank. It returns each rank's, which is
+  /// empty for one that made those rounds without.
+  std::vector<Parcel> carry(const Parcel& rider, FunctionRef<void()> rounds);
+
+  using Reconcilers = std::list<std::function<void()>>;
+  /// What `reconcile` runs.
+  Reconcilers reconcilers;
+  void reconcile() override;
 
   /// The one that the last round agreed on.
   const std::string& last_call() const { return last_call_; }
@@ -88,6 +101,8 @@ class Link final : public Crew, public std::enable_shared_from_this<Link> {
   int64_t unread_rounds_ = 0;  // Those that it only posted to.
   std::string last_call_, why_closed_;
   bool is_guarded_ = false;
+  std::atomic<int64_t> shared_failures_ = 0;  // Those that it has told of, or been told of.
+  std::vector<Parcel>* riders_ = nullptr;     // Until the next round, with just its own.
   Worker worker_;
 };
 

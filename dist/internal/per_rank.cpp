@@ -45,10 +45,12 @@ void write_rows(Link& link, const Tensor& own, const Piece& piece, const Tensor&
 Spread per_rank(const std::shared_ptr<Link>& link, const Shape& shape, DType dtype,
                 const std::function<Tensor()>& own) {
   const auto flat = [own] { return own().reshape({1, -1}); };
-  return {link, stand_in({link->size(), shape.numel()}, dtype),
+  return {link,
+          stand_in({link->size(), shape.numel()}, dtype),
           [=](const Piece& piece) { return read_rows(*link, flat(), piece); },
           [=](const Piece& piece, const Tensor& rows) { write_rows(*link, flat(), piece, rows); },
-          /*takes_any_height=*/true};
+          /*takes_any_height=*/true,
+          /*own_rows=*/own};
 }
 
 }  // namespace reel::detail

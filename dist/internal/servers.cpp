@@ -32,9 +32,9 @@ bool can_be_split(const Variable& param, const optim::Options& options) {
 
 [[noreturn]] void fail_split(const char* op, const Variable& param) {
   fail(
-      "{}: {} lies on several servers, but its clip or regularizer needs all of it; set "
-      "elementwise if it does not, or else set it before the optimizer is made, and not on a "
-      "distributed table",
+      "{}: {} lies on several servers, but its clip or regularizer may need all of it; give it "
+      "that function before the optimizer is made, unless it is a distributed table, or set "
+      "elementwise if each row of the result depends on that row alone",
       op, describe(param));
 }
 
@@ -58,6 +58,7 @@ Servers::Servers(OptimizerCore& core, const std::shared_ptr<Link>& link,
                   slicing.placement == dist::Placement::balanced ? "balanced placement"
                                                                  : "round-robin placement"});
     cluster_ = std::make_shared<Cluster>(link, dedicated);
+    if (cluster_->is_trainer()) replicas_.emplace(kOp, cluster_->crew(kOp));
   });
 }
 
@@ -69,10 +70,11 @@ Servers::~Servers() {
 
 void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore::Group& group) {
   Link& link = cluster_->link();
+  std::vector<Variable> params;
   std::vector<Variable> in_blocks;
   std::vector<Variable> kept_whole;
   for (const Entry& entry : added) {
-    const Variable& param = entry.state.param();
+    const Variable& param = params.emplace_back(entry.state.param());
     const bool splits = can_be_split(param, group.options);
     if (needs_servers(param)) {
       ServedTable::require_placeable(op, param, *cluster_);
@@ -82,7 +84,8 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
     in_blocks.push_back(param);
     if (!splits) kept_whole.push_back(param);
   }
-  start_alike(link, op, group, added, in_blocks);
+  const std::vector<Variable> buffers = buffers_beside(params);
+  start_alike(link, op, facts_of(group, added), in_blocks, buffers, first_device(params));
 
   size_t planned = plan_.size();
   plan_.add(in_blocks, kept_whole);
@@ -106,6 +109,7 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
     versions_on_servers_.push_back(param.value().version());
     ++index;
   }
+  if (replicas_) replicas_->add(params, buffers);
 }
 
 Spread Servers::spread_of(size_t index, size_t slot) {
@@ -217,7 +221,9 @@ optim::StepResult Servers::run_step(const std::string& call, StepSettings settin
   const auto send = [&] {
     means = average_shares(cluster_->link(), call, cluster_->trainers(), partitions_, gradients);
   };
-  traced(OpRole::rpc, "send", send, params);
+  traced(
+      OpRole::rpc, "send",
+      [&] { replicas_ ? replicas_->compare_during(cluster_->link(), send) : send(); }, params);
   stepped_.clear();
   for (size_t i = 0; i < means.size(); ++i) {
     if (means[i].defined()) stepped_.push_back(i);
@@ -226,6 +232,7 @@ optim::StepResult Servers::run_step(const std::string& call, StepSettings settin
   const optim::StepResult result = core().step_here(
       settings, core().entries(), [&](Entry& each) { return std::move(means[index_of(each)]); });
   if (result.applied) traced(OpRole::rpc, "recv", [&] { return_parameters(); }, params);
+  if (replicas_) replicas_->note_shared_step();
   return result;
 }
 

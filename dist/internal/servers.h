@@ -1,8 +1,10 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 
 #include <reel/dist/internal/cluster.h>
+#include <reel/dist/internal/replicas.h>
 #include <reel/dist/sharded_optimizer.h>
 #include <reel/optim/internal/team.h>
 
@@ -42,6 +44,7 @@ class Servers final : public Team, private Peers {
   void on_updated(std::span<const Update> updates) override;
 
   std::shared_ptr<Cluster> cluster_;
+  std::optional<Replicas> replicas_;  // On the trainers.
   dist::Plan plan_;
   int exceptions_at_start_ = std::uncaught_exceptions();
   // Of each entry.

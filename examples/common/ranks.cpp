@@ -1,9 +1,8 @@
 #include "ranks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -47,11 +46,10 @@ bool is_under_a_launcher() {
   return std::getenv("PMIX_RANK") != nullptr || std::getenv("PMI_RANK") != nullptr;
 }
 
-[[noreturn]] void run_again(int count, char** argv, std::optional<int> threads) {
+[[noreturn]] void run_again(int count, char** argv) {
   std::vector<std::string> words{"mpirun",    "-np",  std::to_string(count), "--oversubscribe",
                                  "--bind-to", "none", "--allow-run-as-root"};
   for (; *argv != nullptr; ++argv) words.emplace_back(*argv);
-  if (threads) words.insert(words.end(), {"--threads", std::to_string(*threads)});
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
@@ -67,8 +65,7 @@ bool is_under_a_launcher() {
 Device Ranks::start(char** argv, Device device) {
   if (!is_under_a_launcher()) {
     if (count_ == 1 && !line_.was_given("--parallel")) return device;
-    const int threads = std::max(1, num_threads() / count_);
-    run_again(count_, argv, line_.was_given("--threads") ? std::nullopt : std::optional(threads));
+    run_again(count_, argv);
   }
   job_ = std::make_unique<Job>();
   const dist::Communicator& world = dist::world();

@@ -1,6 +1,9 @@
 #include <reel/io/internal/shared_checkpoint.h>
 
+#include <set>
+
 #include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/digest.h>
 #include <reel/tensor/random.h>
 
 namespace reel::detail {
@@ -30,10 +33,51 @@ void follow(Crew& crew, const char* op, const Spreads& spreads,
   }
 }
 
+// The file holds rank 0's, so a resumed run would differ from this one on any rank that has others.
+void require_same_on_all(Crew& crew, const NamedTensors& tensors, const Spreads& spreads) {
+  std::set<const void*> kept_for_each{tensors.at(kRandomName).raw_data()};
+  for (const auto& [name, spread] : spreads) {
+    if (spread.own_rows && tensors.contains(name))
+      kept_for_each.insert(spread.own_rows().raw_data());
+  }
+  std::vector<Tensor> values;
+  for (const auto& [name, tensor] : tensors) {
+    const bool may_differ = is_stand_in(tensor) || kept_for_each.contains(tensor.raw_data());
+    values.push_back(may_differ ? as_bytes("") : tensor);
+  }
+  const std::vector<uint64_t> digests = digests_of(values);
+  Parcel own;
+  std::map<std::string, std::string> facts;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string fact =
+        fmt::format("{} {} {}", tensor.dtype(), tensor.shape(), digests[facts.size()]);
+    own.insert(own.end(), {as_bytes(name), as_bytes(fact)});
+    facts[name] = fact;
+  }
+  const Parcel first = crew.broadcast(kSave, own, 0);
+  Parcel finding;
+  for (size_t i = 0; i < first.size() && finding.empty(); i += 2) {
+    const auto fact = facts.extract(as_text(first[i]));
+    if (!fact || fact.mapped() != as_text(first[i + 1])) finding = {first[i]};
+  }
+  if (finding.empty() && !facts.empty()) finding = {as_bytes(facts.begin()->first)};
+  const std::vector<Parcel> findings = crew.all_gather(kSave, finding);
+  for (int rank = 0; rank < crew.size(); ++rank) {
+    if (findings[rank].empty()) continue;
+    fail(
+        "{}: '{}' differs between ranks 0 and {}, and the file can hold just one, so nothing was "
+        "saved. Weights need a live DataParallel, ShardedOptimizer or DGCMomentum; compute a "
+        "number "
+        "from an all_reduce; and keep what is each rank's own in a checkpoint of that rank's",
+        kSave, as_text(findings[rank].front()), rank);
+  }
+}
+
 }  // namespace
 
 void save_together(Crew& crew, const std::string& path, NamedTensors tensors,
                    const Spreads& spreads) {
+  if (crew.size() > 1) require_same_on_all(crew, tensors, spreads);
   const std::vector<Parcel> streams = crew.all_gather(kSave, {tensors.at(kRandomName)});
   if (crew.rank() != 0) {
     return follow(crew, kSave, spreads,

@@ -16,7 +16,8 @@ inline constexpr const char* kRandomName = "reel.random";
 /// A row for each rank, if there were several.
 inline constexpr const char* kRandomOfRanksName = "reel.random_of_ranks";
 
-/// Each spread is among the tensors, as its stand-in.
+/// Each spread is among the tensors, as its stand-in. Throws on all if any other differs between
+/// ranks, but for the random stream.
 void save_together(Crew& crew, const std::string& path, NamedTensors tensors,
                    const Spreads& spreads);
 

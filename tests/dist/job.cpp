@@ -2,10 +2,12 @@
 
 #include <mpi.h>
 #include <reel/dist.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 namespace {
@@ -34,6 +36,18 @@ void use_mpi_of_its_own() {
   sum(params[0] * params[1] * (2 * dist::world().rank())).backward();
   require(params[1].grad().item() == dist::world().size() - 1);
   MPI_Finalize();
+}
+
+// The child runs the destructors of statics, the world's among them.
+void fork_a_child_that_exits() {
+  const std::vector<Variable> params{parameter(Tensor::ones({1})), parameter(Tensor::ones({1}))};
+  const dist::DataParallel parallel(dist::world(), params,
+                                    {.bucket_bytes = 4, .last_bucket_bytes = 4});
+  sum(params[0] * (params[1] * 2)).backward();
+  if (fork() == 0) std::exit(0);
+  int status = -1;
+  wait(&status);
+  require(status == 0 && dist::world().all_reduce(1.0) == dist::world().size());
 }
 
 // Rank 1 meets its fate in the third step. The checkpoint holds the number of steps in each
@@ -68,6 +82,10 @@ int main(int count, char** arguments) try {
   const std::vector<std::string> words(arguments + 1, arguments + count);
   if (words.at(0) == "huge") {
     send_more_than_an_int_counts();
+  } else if (words.at(0) == "threads") {
+    if (dist::world().rank() == 0) std::printf("%d\n", num_threads());
+  } else if (words.at(0) == "forks") {
+    fork_a_child_that_exits();
   } else if (words.at(0) == "own-mpi") {
     use_mpi_of_its_own();
   } else {

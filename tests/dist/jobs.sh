@@ -25,3 +25,12 @@ ends_with 'rank 1 .*signal 9' dies 0
 ends_with 'waited 2 s for rank 1,' is-stuck 1
 on 2 own-mpi
 on 2 huge
+on 2 forks
+
+# Ranks share out the machine's cores, whether or not the launcher binds them by default.
+unset OMP_NUM_THREADS
+cores=$("$program" threads)
+half=$((cores > 1 ? cores / 2 : 1))
+[[ $(on 2 threads) == "$half" ]]
+unset OMPI_MCA_hwloc_base_binding_policy
+[[ $(on 1 threads) == "$cores" && $(on 2 threads) == "$half" ]]

@@ -88,9 +88,11 @@ const std::vector<Clip>& every_clip() {
 
 const std::vector<Regularizer>& every_regularizer() {
   static const std::vector<Regularizer> regularizers{
-      {}, L1Decay{0.01}, L2Decay{0.1}, CustomRegularizer{[](const Variable& p, const Variable& g) {
-        return g + 0.05 * p * p * p;
-      }}};
+      {},
+      L1Decay{0.01},
+      L2Decay{0.1},
+      CustomRegularizer{[](const Variable& p, const Variable& g) { return g + 0.05 * p * p * p; },
+                        /*elementwise=*/true}};
   return regularizers;
 }
 
@@ -134,6 +136,22 @@ TEST(LikeOneProcess, WithAUsersClipThatNeedsTheWholeGradient) {
   const CustomClip by_largest{
       [](const Variable& /*p*/, const Variable& g) { return g / max(abs(g)); }};
   expect_like_one_process(SGD{}, {.lr = 0.1, .clip = by_largest}, TinyModel::Table::sparse);
+}
+
+TEST(LikeOneProcess, WithAUsersRegularizerThatNeedsTheWholeParameter) {
+  const CustomRegularizer by_norm{
+      [](const Variable& p, const Variable& g) { return g + p / norm(p); }};
+  for (const Mode& mode : all_modes()) {
+    const Variable p = parameter(Tensor::ones({16, 16}));
+    run_in(mode, {p}, SGD{}, {.lr = 1, .regularizer = by_norm},
+           [&](Optimizer& optimizer, const dist::Communicator& /*trainers*/) {
+             optimizer.minimize(sum(p) * 0);
+             EXPECT_TRUE(near(p, Values(256, 1 - 1 / 16.0)));
+           });
+  }
+  EXPECT_ERROR(
+      dist::ShardedOptimizer(ranks(), {dist::table(4, 2)}, SGD{}, {.regularizer = by_norm}),
+      "elementwise");
 }
 
 TEST(LikeOneProcess, WithAParameterThatOneRankUsesAndOneThatNoneDoes) {

@@ -47,10 +47,11 @@ TEST(Servers, RunAUsersStagesOnTheirOwnBlocksUnderTheirTags) {
   const Variable p = parameter(iota({rank_count(), 2}), "w");
   Values seen;
   const CustomRegularizer mine{[&](const Variable& block, const Variable& g) {
-    seen = values_of(block);
-    EXPECT_EQ(block.attributes().name, "w");
-    return g + sin(block);
-  }};
+                                 seen = values_of(block);
+                                 EXPECT_EQ(block.attributes().name, "w");
+                                 return g + sin(block);
+                               },
+                               /*elementwise=*/true};
   ShardedOptimizer optimizer(ranks(), {p}, Adam{}, {.clip = ClipByNorm{1}, .regularizer = mine},
                              {.slicing = {.min_block_size = 1}});
   EXPECT_EQ(optimizer.plan().blocks_of(0).at(own_rank()).server, own_rank());
@@ -70,9 +71,11 @@ TEST(Servers, AStageThatThrowsOnOneChangesNothingAnywhere) {
   for (const Mode& mode : server_modes()) {
     const Variable p = param({1, 2, 3, 4});
     const CustomRegularizer picky{[](const Variable& block, const Variable& g) {
-      if (values_of(block).back() == 4 && values_of(g).back() == 0) throw Error("not zero, please");
-      return g;
-    }};
+                                    if (values_of(block).back() == 4 && values_of(g).back() == 0)
+                                      throw Error("not zero, please");
+                                    return g;
+                                  },
+                                  /*elementwise=*/true};
     run_in(mode, {p}, Momentum{}, {.lr = 1, .regularizer = picky},
            [&](Optimizer& optimizer, const Communicator& /*trainers*/) {
              EXPECT_ERROR(optimizer.minimize(loss_for(p, {1, 1, 1, 0})), "not zero, please");
@@ -182,7 +185,8 @@ TEST(Servers, OptionsThatDifferAreRefusedOnAll) {
                "catch_up is for a plain Optimizer");
   ShardedOptimizer optimizer(ranks(), params, SGD{}, {.lr = differing(1.0, 2.0)},
                              {.slicing = {.min_block_size = 1}});
-  EXPECT_ERROR(optimizer.minimize(sum(params[0])), "disagree", "step 1 with rates");
+  EXPECT_ERROR(optimizer.minimize(sum(params[0])), "disagree", "step 1 at rate 1,",
+               "step 1 at rate 2,");
   optimizer.set_learning_rate(1);
   set_clip(params[0], CustomClip{[](const Variable& /*p*/, const Variable& g) { return g; }});
   EXPECT_ERROR(optimizer.minimize(sum(params[0])), "elementwise");

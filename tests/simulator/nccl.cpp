@@ -1,6 +1,7 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -35,6 +36,7 @@ ncclResult_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind 
 }  // namespace
 
 const char* ncclGetErrorString(ncclResult_t result) {
+  if (result == ncclRemoteError) return "remote error";
   return result == ncclInvalidUsage ? "invalid usage" : "unhandled cuda error";
 }
 
@@ -57,6 +59,13 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId 
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   delete communicator;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t communicator) { return ncclCommAbort(communicator); }
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t /*communicator*/, ncclResult_t* error) {
+  *error = std::getenv("SIMULATOR_BREAKS_LINKS") == nullptr ? ncclSuccess : ncclRemoteError;
   return ncclSuccess;
 }
 

@@ -6,7 +6,12 @@
 
 #include <cstddef>
 
-enum ncclResult_t { ncclSuccess = 0, ncclUnhandledCudaError = 1, ncclInvalidUsage = 5 };
+enum ncclResult_t {
+  ncclSuccess = 0,
+  ncclUnhandledCudaError = 1,
+  ncclInvalidUsage = 5,
+  ncclRemoteError = 6
+};
 enum ncclDataType_t { ncclUint8 = 1 };
 
 struct ncclUniqueId {
@@ -18,6 +23,9 @@ const char* ncclGetErrorString(ncclResult_t result);
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank);
 ncclResult_t ncclCommAbort(ncclComm_t communicator);
+ncclResult_t ncclCommDestroy(ncclComm_t communicator);
+// It finds a remote error while the environment has SIMULATOR_BREAKS_LINKS.
+ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* error);
 
 ncclResult_t ncclGroupStart();
 ncclResult_t ncclGroupEnd();
