@@ -4,6 +4,7 @@
 #include <reel/nn/init.h>
 #include <reel/ops/attention.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/logic.h>
 #include <reel/ops/matmul.h>
@@ -15,11 +16,18 @@ using detail::fail;
 constexpr const char* kName = "MultiheadAttention";
 
 Variable as_offsets(const Variable& mask, DType dtype) {
+  if (is_floating(mask.dtype())) return mask;
   if (mask.dtype() != DType::boolean) {
-    detail::require_float(kName, mask.value());
-    return mask;
+    fail(
+        "{}: a mask is {} {}; it must be boolean, true where a key is hidden, so give mask == 0 if "
+        "1 marks the keys to see, as tokenizers do, or mask != 0 if 1 marks those to hide",
+        kName, mask.dtype(), mask.shape());
   }
   return where(mask, -INFINITY, Tensor::zeros({}, dtype, mask.device()));
+}
+
+bool is_same_variable(const Variable& a, const Variable& b) {
+  return &detail::Access::impl(a) == &detail::Access::impl(b);
 }
 
 }  // namespace
@@ -50,11 +58,24 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
   if (options.bias) output_->bias().value().fill(0);
 }
 
-std::array<Variable, 3> MultiheadAttention::project(const std::array<Variable, 3>& inputs) const {
-  const auto is_query = [&](const Variable& x) {
-    return &detail::Access::impl(x) == &detail::Access::impl(inputs[0]);
+// `attention` does not mind a NaN in padding, but the gradients of the projections would get it.
+std::array<Variable, 3> MultiheadAttention::without_padding(std::array<Variable, 3> inputs,
+                                                            const Variable& mask) const {
+  if (!mask.defined()) return inputs;
+  Variable is_kept = as_offsets(detail::taken_to(device(), mask), DType::f32) != -INFINITY;
+  if (mask.rank() == 2 && !options_.batch_first) is_kept = transpose(is_kept, 0, 1);
+  const auto cleaned = [&](const Variable& x) {
+    return detail::muted(detail::taken_to(device(), x), cast(unsqueeze(is_kept, -1), x.dtype()));
   };
-  const bool is_one_product = joint_weight_.defined() && is_query(inputs[1]) && is_query(inputs[2]);
+  const auto& [query, key, value] = inputs;
+  const Variable keys = cleaned(key);
+  return {is_same_variable(query, key) ? keys : query, keys,
+          is_same_variable(value, key) ? keys : cleaned(value)};
+}
+
+std::array<Variable, 3> MultiheadAttention::project(const std::array<Variable, 3>& inputs) const {
+  const bool is_one_product = joint_weight_.defined() && is_same_variable(inputs[0], inputs[1]) &&
+                              is_same_variable(inputs[0], inputs[2]);
   const Variable all = is_one_product
                            ? linear(detail::taken_to(device(), inputs[0]), joint_weight_, bias_)
                            : Variable();
@@ -112,17 +133,21 @@ Variable MultiheadAttention::operator()(const Variable& query, const Variable& k
         options_.batch_first ? "N, length" : "length, N", width_, options_.kdim.value_or(width_),
         options_.vdim.value_or(width_));
   }
-  std::array heads = project({query, key, value});
+  const int length_axis = rank == 2 ? 0 : 1 - batch_axis;
+  const Shape of_scores{rank == 2 ? 1 : query.shape()[batch_axis], heads_,
+                        query.shape()[length_axis], key.shape()[length_axis]};
+  const Variable mask = joint_mask(masks, of_scores, rank == 3, query.dtype());
+  std::array heads = project(without_padding({query, key, value}, masks.key_padding_mask));
   for (Variable& x : heads) {
     if (rank == 2) x = unsqueeze(x, batch_axis);
     x = permute(reshape(x, {x.shape()[0], x.shape()[1], heads_, width_ / heads_}),
                 {batch_axis, 2, 1 - batch_axis, 3});
   }
-  const Shape of_scores{heads[0].shape()[0], heads_, heads[0].shape()[2], heads[1].shape()[2]};
   const Variable mixed = attention(heads[0], heads[1], heads[2],
                                    {.causal = masks.causal,
-                                    .mask = joint_mask(masks, of_scores, rank == 3, query.dtype()),
-                                    .dropout = is_training() ? options_.dropout : 0});
+                                    .mask = mask,
+                                    .dropout = is_training() ? options_.dropout : 0,
+                                    .query_offset = masks.query_offset});
   return (*output_)(reshape(
       permute(mixed, options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3}), query.shape()));
 }

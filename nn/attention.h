@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include <reel/nn/linear.h>
@@ -21,6 +22,8 @@ struct AttentionMasks {
   Variable key_padding_mask = {};  ///< [N, keys]
   Variable attn_mask = {};         ///< [queries, keys] or [N heads, queries, keys]
   bool causal = false;             ///< Query i sees keys 0 to i, beside what the masks hide.
+  /// As in AttentionOptions: `causal` needs it unless there are as many queries as keys.
+  std::optional<int64_t> query_offset = {};
 };
 
 /// With PyTorch's parameters. It returns the output alone, since the weights never exist at once.
@@ -35,6 +38,8 @@ class MultiheadAttention : public Module {
                       const AttentionMasks& masks = {}) const;
 
  private:
+  std::array<Variable, 3> without_padding(std::array<Variable, 3> inputs,
+                                          const Variable& mask) const;
   std::array<Variable, 3> project(const std::array<Variable, 3>& inputs) const;
   Variable joint_mask(const AttentionMasks& masks, const Shape& of_scores, bool is_batched,
                       DType dtype) const;

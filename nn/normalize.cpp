@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <reel/base/internal/option_checks.h>
-#include <reel/ops/elementwise.h>
+#include <reel/ops/internal/batch_norm.h>
 #include <reel/ops/normalize.h>
 
 namespace reel::nn {
@@ -59,17 +59,11 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormLayerOptions& options)
 }
 
 Variable BatchNorm::forward(const Variable& x) {
-  // Only a plain mean of all batches needs their count, and reading it waits for a GPU.
-  const double batches =
-      batches_.defined() && !options_.momentum ? std::max(batches_.item(), 0.0) + 1 : 1;
-  Variable y = batch_norm(
+  const detail::BatchCount batches{batches_.defined() ? batches_.value() : Tensor(),
+                                   !options_.momentum};
+  return detail::counted_batch_norm(
       x, mean_, variance_, weight(), bias(),
-      {is_training() || !mean_.defined(), options_.momentum.value_or(1 / batches), options_.eps});
-  if (is_training() && batches_.defined() && detail::tracer.replay == nullptr) {
-    const detail::ScopedValue<detail::Watcher*> unseen(detail::tracer.watchers, nullptr);
-    batches_.value().copy_from((batches_ + 1).value());
-  }
-  return y;
+      {is_training() || !mean_.defined(), options_.momentum.value_or(0), options_.eps}, batches);
 }
 
 }  // namespace reel::nn

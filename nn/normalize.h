@@ -85,7 +85,8 @@ struct BatchNormLayerOptions {
 };
 
 /// For [N, C, ...], with PyTorch's buffers: running_mean, running_var and num_batches_tracked. In
-/// training mode it uses the batch's statistics and updates the buffers.
+/// training mode it uses the batch's statistics and updates the buffers. A batch whose
+/// statistics are NaN, or too large for their dtype, changes none of the three.
 class BatchNorm : public Normalization {
  public:
   explicit BatchNorm(int64_t channels, const BatchNormLayerOptions& options = {});

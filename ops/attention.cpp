@@ -1,10 +1,12 @@
 #include <reel/ops/attention.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/attention_kernels.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/shapes.h>
@@ -24,7 +26,8 @@ struct Attention {
   static constexpr const char* name = "attention";
   static constexpr Precision precision = Precision::first;
   double scale;
-  bool is_causal, has_mask;
+  Horizon horizon;
+  bool has_mask;
   double dropout;
   uint64_t dropout_key;
 
@@ -32,7 +35,7 @@ struct Attention {
                            const Tensor& mask) const {
     return {q,       k,
             v,       has_mask ? mask.expand(resized(q.shape(), -1, k.shape()[-2])) : Tensor(),
-            scale,   is_causal,
+            scale,   horizon,
             dropout, dropout_key};
   }
 
@@ -52,7 +55,7 @@ struct Attention {
   void backward(BackwardContext& pass) const {
     if (is_recording() || pass.needs_grad(3) ||
         is_empty(pass.input_value(0), pass.input_value(2))) {
-      return backward_through(pass, [&](const auto& x) { return in_ops(x[0], x[1], x[2], x[3]); });
+      return backward_in_ops(pass);
     }
     std::array gradients = attention_gradients(
         problem(pass.input_value(0), pass.input_value(1), pass.input_value(2), pass.input_value(3)),
@@ -60,14 +63,27 @@ struct Attention {
     for (const int input : {0, 1, 2}) pass.send(input, std::move(gradients[input]));
   }
 
+  // Products would spread a NaN from where it is hidden, so they get none. One that did reach the
+  // result goes back in there, and from there into the gradients.
+  void backward_in_ops(BackwardContext& pass) const {
+    const Tensor result =
+        forward(pass.input_value(0), pass.input_value(1), pass.input_value(2), pass.input_value(3));
+    const Variable taint = 1 + muted(result * 0, pass.grad());
+    backward_through(pass, [&](const auto& x) {
+      return in_ops(finite_part(x[0]), finite_part(x[1]), finite_part(x[2]), x[3]) * taint;
+    });
+  }
+
   Variable in_ops(const Variable& q, const Variable& k, const Variable& v,
                   const Variable& mask) const {
     Variable scores = matmul(q, transposed(k)) * scale;
     const Shape shape = scores.shape();
-    scores = is_floating(mask.dtype()) ? scores + mask : where(mask, scores, -INFINITY);
-    if (is_causal)
-      scores = where(tril(Tensor::ones({shape[-2], shape[-1]}, DType::boolean, q.device())), scores,
-                     -INFINITY);
+    scores = is_floating(mask.dtype()) ? where(mask == -INFINITY, -INFINITY, scores + mask)
+                                       : where(mask, scores, -INFINITY);
+    if (horizon.seen_by(0) < horizon.keys) {
+      const Tensor everywhere = Tensor::ones({shape[-2], shape[-1]}, DType::boolean, q.device());
+      scores = where(tril(everywhere, horizon.offset), scores, -INFINITY);
+    }
     const Tensor is_blind = all(scores == -INFINITY, -1, true);
     Variable weights = where(is_blind, 0, softmax(where(is_blind, 0, scores), -1));
     if (dropout > 0) {
@@ -81,6 +97,22 @@ struct Attention {
     return matmul(weights, v);
   }
 };
+
+Horizon horizon_of(const AttentionOptions& options, int64_t queries, int64_t keys) {
+  if (!options.causal) {
+    if (!options.query_offset) return {keys, keys};
+    fail("attention: query_offset is {}, but every key is seen without causal; set that too",
+         *options.query_offset);
+  }
+  if (!options.query_offset && queries != keys) {
+    fail(
+        "attention: causal got {} queries and {} keys; say where the queries are with "
+        "query_offset: "
+        "{} if they are the last ones, as after a cache, or 0 if they are the first",
+        queries, keys, keys - queries);
+  }
+  return {keys, std::clamp(options.query_offset.value_or(0), -queries, keys)};
+}
 
 uint64_t new_dropout_key() {
   const auto draw = [](Generator& source) { return source.rand({}, DType::f64, Device::cpu()); };
@@ -111,12 +143,20 @@ Variable attention(const Variable& q, const Variable& k, const Variable& v,
   };
   const Variable mask = or_filled(options.mask, {}, 1, DType::boolean, q.device());
   require_dense(kOp, mask, 3);
-  if (mask.dtype() != DType::boolean) require_floats("attention's mask", Precision::first, q, mask);
+  if (is_floating(mask.dtype())) {
+    require_floats("attention's mask", Precision::first, q, mask);
+  } else if (mask.dtype() != DType::boolean) {
+    fail(
+        "attention: the mask is {} {}; it must be boolean, true where a query sees a key, so for 0 "
+        "and 1 give mask != 0",
+        mask.dtype(), mask.shape());
+  }
+  const Horizon horizon = horizon_of(options, q.shape()[-2], k.shape()[-2]);
   broadcast_strides(mask.value(), extended(batch, {q.shape()[-2], k.shape()[-2]}),
                     "attention's mask");
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<double>(1, q.shape()[-1])));
   const uint64_t key = options.dropout == 0 ? 0 : new_dropout_key();
-  return run_op(Attention{scale, options.causal, options.mask.defined(), options.dropout, key},
+  return run_op(Attention{scale, horizon, options.mask.defined(), options.dropout, key},
                 prepared(q), prepared(k), prepared(v), mask);
 }
 

@@ -8,20 +8,24 @@ namespace reel {
 
 /// By default, each query sees every key.
 struct AttentionOptions {
-  /// Query i sees keys 0 to i.
+  /// Query i sees keys 0 to i. Unless there are as many queries as keys, it needs `query_offset`.
   bool causal = false;
   /// It broadcasts to [..., queries, keys]: booleans, true where a query sees a key, or floats that
-  /// are added to the scores. A query that sees no key gives zeros.
+  /// are added to the scores, where minus infinity hides. A query that sees no key gives zeros.
   Variable mask = {};
   /// The chance that `dropout` gives each weight.
   double dropout = 0;
   /// Of the scores. By default, 1 / sqrt(D).
   std::optional<double> scale = {};
+  /// With `causal`, query i sees keys 0 to i + query_offset. For new queries after cached keys, it
+  /// is keys - queries. PyTorch's `is_causal` has 0.
+  std::optional<int64_t> query_offset = {};
 };
 
 /// softmax(q k^T scale) v, for floats q [..., queries, D], k [..., keys, D] and v [..., keys, E],
 /// whose leading axes broadcast. Its memory is linear in the lengths, except for a second
-/// derivative or the gradient of a mask.
+/// derivative or the gradient of a mask. A hidden key or value may hold anything, even NaN, and so
+/// may a query whose result gets no gradient.
 Variable attention(const Variable& q, const Variable& k, const Variable& v,
                    const AttentionOptions& options = {});
 

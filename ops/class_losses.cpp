@@ -4,6 +4,7 @@
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/cuda/kernels.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/loss.h>
@@ -89,6 +90,10 @@ struct CrossEntropy {
       T* out = result.mutable_data<T>();
       for_each_row<T>(logits, [=]<class V>(int64_t i) {
         const LogSumExp<T> scale{kept[2 * i], kept[2 * i + 1]};
+        if (weight[i] == 0) {  // The row may hold anything.
+          std::fill_n(out + i * classes, classes, 0);
+          return;
+        }
         const V factor = weight[i];
         simd::for_each_vector<V>(classes, [&](auto at) {
           const V log_probability = at.pad(scale.log_probability(at.load(x + i * classes)), 0);
@@ -121,7 +126,7 @@ struct Samples {
   }
 
   Variable weighted(const Variable& each_class) const {
-    return weights.defined() ? each_class * weights : each_class;
+    return weights.defined() ? detail::weighted(each_class, weights) : each_class;
   }
 
   Variable finish(const Variable& losses, Reduction reduction) const {
@@ -168,7 +173,7 @@ struct ClassLabels {
   bool are_plain() const { return !is_ignored.defined() && !weights.defined(); }
 
   Variable weighted(const Variable& losses) const {
-    return weights.defined() ? losses * weights : losses;
+    return weights.defined() ? detail::weighted(losses, weights) : losses;
   }
 
   Variable finish(Variable losses, const Samples& samples, Reduction reduction) const {
@@ -212,8 +217,9 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels,
     return known.finish(known.weighted(losses), samples, options.reduction);
   }
   const Variable logs = log_softmax(rows, 1);
-  const Variable losses = (smoothing - 1) * known.weighted(at_labels(logs, known.classes)) -
-                          smoothing * mean(samples.weighted(logs), 1);
+  Variable losses = -smoothing * mean(samples.weighted(logs), 1);
+  if (smoothing < 1)
+    losses = losses + (smoothing - 1) * known.weighted(at_labels(logs, known.classes));
   return known.finish(losses, samples, options.reduction);
 }
 
@@ -237,7 +243,7 @@ Variable cross_entropy(const Variable& logits, const Variable& target,
   if (smoothing > 0)
     shares = shares * (1 - smoothing) + smoothing / static_cast<double>(samples.classes);
   const Variable logs = log_softmax(widen(samples.rows), 1);
-  return samples.finish(-sum(samples.weighted(logs * shares), 1), options.reduction);
+  return samples.finish(-sum(weighted(logs, samples.weighted(shares)), 1), options.reduction);
 }
 
 Variable nll_loss(const Variable& log_probabilities, const Tensor& labels,

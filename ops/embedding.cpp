@@ -9,6 +9,7 @@
 #include <reel/ops/conversions.h>
 #include <reel/ops/cuda/kernels.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/lookup.h>
@@ -65,13 +66,29 @@ struct Bags {
   ScratchVector<int64_t> starts;
 };
 
+// A column like x, with 1 for an empty bag.
+Tensor sizes_of(const Bags& bags, const Tensor& x) {
+  const Tensor sizes = Tensor::empty({bags.count(), 1}, DType::i64, Device::cpu());
+  std::transform(bags.starts.begin(), bags.starts.end() - 1, bags.starts.begin() + 1,
+                 sizes.mutable_data<int64_t>(),
+                 [](int64_t start, int64_t end) { return std::max<int64_t>(1, end - start); });
+  return sizes.to(x.dtype()).to(x.device());
+}
+
+// A mean is part of the op, so that halves are divided before they are rounded.
 struct BagSum {
   static constexpr const char* name = kBag;
   static constexpr Precision precision = Precision::same;
   Bags bags;
-  bool is_sparse;
+  bool is_sparse, is_mean;
 
-  Tensor forward(const Tensor& table) const {
+  Variable shared_out(const Variable& x) const {
+    return is_mean ? x / sizes_of(bags, x.value()) : x;
+  }
+
+  Tensor forward(const Tensor& table) const { return shared_out(sums_of(table)).value(); }
+
+  Tensor sums_of(const Tensor& table) const {
     Tensor sums = Tensor::empty({bags.count(), table.shape()[1]}, table.dtype(), table.device());
     REEL_ON_GPU(table) {
       gpu::sum_groups_into(sums, table.contiguous(), bags.ids.to(table.device()),
@@ -86,18 +103,9 @@ struct BagSum {
     return sums;
   }
   void backward(BackwardContext& pass) const {
-    send_rows(pass, bags.ids, rows_at(pass.grad(), bags.owners), is_sparse);
+    send_rows(pass, bags.ids, rows_at(shared_out(pass.grad()), bags.owners), is_sparse);
   }
 };
-
-// A column, with 1 for an empty bag.
-Tensor sizes_of(const Bags& bags, DType dtype) {
-  const Tensor sizes = Tensor::empty({bags.count(), 1}, DType::i64, Device::cpu());
-  std::transform(bags.starts.begin(), bags.starts.end() - 1, bags.starts.begin() + 1,
-                 sizes.mutable_data<int64_t>(),
-                 [](int64_t start, int64_t end) { return std::max<int64_t>(1, end - start); });
-  return sizes.to(dtype);
-}
 
 // Where the first maximum of each column of each bag is. NaN counts as the largest.
 template <class T>
@@ -150,18 +158,19 @@ Variable combine_bags(const Variable& table, const Tensor& ids, int64_t count,
   const Bags bags(ids_for(kBag, ids.to(Device::cpu()), height),
                   padding_row(kBag, options.padding_id, height), count, offset_of);
   if (options.mode != BagMode::max && !is_weighted) {
-    const Variable sums = run_op(BagSum{bags, options.sparse}, table);
-    return options.mode == BagMode::sum ? sums
-                                        : sums / sizes_of(bags, table.dtype()).to(table.device());
+    return run_op(BagSum{bags, options.sparse, options.mode == BagMode::mean}, table);
   }
   Variable rows = run_op(Lookup{kBag, bags.ids, bags.ids.shape(), options.sparse}, table);
   if (is_weighted) {
-    rows = rows * index_select(reshape(options.weights, {ids.numel(), 1}), 0, bags.places);
-  } else {
-    const Tensor wide = in_f32(rows.value());
-    rows = where(visit_real(wide.dtype(), [&]<class T>() { return maxima_of<T>(wide, bags); }),
-                 rows, 0);
+    const auto sums = [&](const Variable& terms, const Variable& factors) {
+      return to_dense(as_rows(count, bags.owners, weighted(terms, factors)));
+    };
+    return compose(kBag, Precision::same, sums, rows,
+                   index_select(reshape(options.weights, {ids.numel(), 1}), 0, bags.places));
   }
+  const Tensor wide = in_f32(rows.value());
+  rows =
+      where(visit_real(wide.dtype(), [&]<class T>() { return maxima_of<T>(wide, bags); }), rows, 0);
   return to_dense(as_rows(count, bags.owners, rows));
 }
 

@@ -32,7 +32,8 @@ struct EmbeddingBagOptions {
   bool sparse = false;           ///< As in EmbeddingOptions.
   /// Ids that equal this are not in their bags, and do not count towards a mean.
   std::optional<int64_t> padding_id = {};
-  /// For `sum`: a factor for each id, in the ids' shape and the table's dtype.
+  /// For `sum`: a factor for each id, in the ids' shape and the table's dtype. A row whose factor
+  /// is 0 adds 0, even if it is not finite.
   Variable weights = {};
 };
 

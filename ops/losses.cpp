@@ -3,7 +3,6 @@
 #include <reel/ops/losses.h>
 
 #include <reel/base/internal/option_checks.h>
-#include <reel/ops/activations.h>
 #include <reel/ops/formulas/losses.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/formula_table.h>
@@ -47,18 +46,24 @@ using formulas::Huber;
 Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
                                           const BinaryLossOptions& options) {
   const auto function = [&](const Variable& x, const Variable& y) {
-    Variable losses = apply(kFormula<BinaryCrossEntropy>, x, y);
-    if (options.pos_weight.defined()) {
-      losses = losses + (checked_factor(options.pos_weight, x) - 1) * y * softplus(-x, 1, INFINITY);
-    }
-    return options.weight.defined() ? losses * checked_factor(options.weight, x) : losses;
+    const auto against = [&](const auto& wanted) {
+      return apply(kFormula<BinaryCrossEntropy>, x, wanted);
+    };
+    const Variable losses =
+        options.pos_weight.defined()
+            ? weighted(against(0), 1 - y) +
+                  weighted(against(1), weighted(y, checked_factor(options.pos_weight, x)))
+            : against(y);
+    return options.weight.defined() ? weighted(losses, checked_factor(options.weight, x)) : losses;
   };
   return of_pairs(BinaryCrossEntropy::name, logits, target, options.reduction, function);
 }
 
 Variable mse_loss(const Variable& prediction, const Variable& target, Reduction reduction) {
   return of_pairs("mse_loss", prediction, target, reduction,
-                  [](const Variable& x, const Variable& y) { return pow(x - y, 2); });
+                  [](const Variable& x, const Variable& y) {
+                    return apply(kFormula<formulas::SquaredError>, x - y);
+                  });
 }
 
 Variable l1_loss(const Variable& prediction, const Variable& target, Reduction reduction) {
@@ -76,10 +81,12 @@ Variable huber_loss(const Variable& prediction, const Variable& target, Reductio
 
 Variable kl_div(const Variable& log_probabilities, const Variable& target, Reduction reduction,
                 bool log_target) {
-  return of_pairs("kl_div", log_probabilities, target, reduction,
-                  [&](const Variable& x, const Variable& y) {
-                    return log_target ? exp(y) * (y - x) : zero_where(y == 0, y * log(y)) - y * x;
-                  });
+  return of_pairs(
+      "kl_div", log_probabilities, target, reduction, [&](const Variable& x, const Variable& y) {
+        return apply(
+            log_target ? kFormula<formulas::DivergenceOfLogs> : kFormula<formulas::Divergence>, x,
+            y);
+      });
 }
 
 }  // namespace reel

@@ -4,6 +4,9 @@
 
 // Losses of floats. A prediction and its target have equal shapes: [N, 1] against [N] would
 // broadcast to [N, N], which is never what was meant.
+//
+// What has a weight or a probability of 0, or an ignored label, adds 0 to a loss and to its
+// gradients, even if it is infinite or NaN. So does a loss that the caller masks afterwards.
 namespace reel {
 
 /// What becomes of the losses of the samples or elements. All but `none` give the shape [].

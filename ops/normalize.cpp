@@ -4,10 +4,13 @@
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/internal/batch_norm.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/norm_kernels.h>
+#include <reel/ops/logic.h>
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace detail {
@@ -20,13 +23,13 @@ struct Normalize {
   const char* name;
   NormLayout layout;
   double eps;
-  Tensor moments = {};
-  Tensor* reported_moments = nullptr;  // For `forward` alone.
+  NormStatistics statistics = {};
+  NormStatistics* reported = nullptr;  // For `forward` alone.
 
   Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     if (x.numel() == 0) return Tensor::empty_like(x);
-    Tensor y = normalize(layout, x, weight, bias, eps, moments);
-    if (reported_moments != nullptr) *std::exchange(reported_moments, nullptr) = moments;
+    Tensor y = normalize(layout, x, weight, bias, eps, statistics);
+    if (reported != nullptr) *std::exchange(reported, nullptr) = statistics;
     return y;
   }
 
@@ -35,7 +38,7 @@ struct Normalize {
   }
 
   void backward(BackwardContext& pass) const {
-    if (!moments.defined()) {
+    if (!statistics.moments.defined()) {
       for (const int input : {0, 1, 2})
         pass.send(input, Tensor::zeros(pass.input_value(input).shape(), pass.grad().dtype(),
                                        pass.grad().device()));
@@ -45,7 +48,7 @@ struct Normalize {
       return backward_through(pass, [&](const auto& x) { return in_ops(x[0], x[1], x[2]); });
     }
     NormGradients of = norm_gradients(layout, pass.grad().value(), pass.input_value(0),
-                                      pass.input_value(1), eps, moments);
+                                      pass.input_value(1), eps, statistics);
     pass.send(0, std::move(of.x));
     pass.send(1, std::move(of.weight));
     pass.send(2, std::move(of.bias));
@@ -54,7 +57,9 @@ struct Normalize {
   Variable in_ops(const Variable& x, const Variable& weight, const Variable& bias) const {
     const int64_t groups = layout.channels / layout.group;
     const Axes axes = layout.kind == Kind::channels ? Axes{0, 2, 3} : Axes{2, 3};
-    Variable apart = reshape(x, {layout.samples, groups, layout.group, layout.length});
+    const Tensor& frames = statistics.frames;
+    Variable apart = reshape(frames.defined() ? in_frames(layout, x, frames) : x,
+                             {layout.samples, groups, layout.group, layout.length});
     if (layout.is_centered) apart = apart - mean(apart, axes, true);
     const Variable unit = apart * rsqrt(mean(apart * apart, axes, true) + eps);
     const Shape aligned =
@@ -116,27 +121,49 @@ NormLayout by_channels(const char* op, Kind kind, const Variable& x) {
 constexpr const char* kBatchNorm = "batch_norm";
 
 Variable normalize_batch(const Variable& x, const NormLayout& layout, const Variable& weight,
-                         const Variable& bias, double eps, Tensor& moments) {
+                         const Variable& bias, double eps, NormStatistics& statistics) {
   if (layout.samples * layout.length == 1) {
     fail("batch_norm: the input is {}; training needs more than one value for each channel",
          x.shape());
   }
   if (layout.length != 1 || x.device().is_cpu())
-    return run({kBatchNorm, layout, eps, {}, &moments}, x, {layout.channels}, weight, bias);
+    return run({kBatchNorm, layout, eps, {}, &statistics}, x, {layout.channels}, weight, bias);
   // Runs of one element would leave a GPU's teams idle.
   const Variable scale = parameter_for(kBatchNorm, x, "weight", weight, {layout.channels}, 1);
   const Variable shift = parameter_for(kBatchNorm, x, "bias", bias, {layout.channels}, 0);
   const Variable columns =
-      run({kBatchNorm, {Kind::channels, 1, layout.channels, layout.samples}, eps, {}, &moments},
+      run({kBatchNorm, {Kind::channels, 1, layout.channels, layout.samples}, eps, {}, &statistics},
           transpose(x, 0, 1), {layout.channels}, scale, shift);
   return clone(transpose(columns, 0, 1));
 }
 
-void move_towards(const Tensor& running, const Tensor& moments, int column, double factor,
-                  double momentum) {
+// Moves the running statistics, unless one of the batch's own is NaN or too large for them. A mask
+// decides that, and no branch, which would have to wait for a GPU.
+void track(const Tensor& running_mean, const Tensor& running_var, const NormStatistics& statistics,
+           double values, double momentum, const BatchCount& batches) {
   const ScopedValue<Watcher*> unseen(tracer.watchers, nullptr);
-  const Tensor latest = moments.slice(1, column, column + 1).reshape(running.shape());
-  running.copy_from(((1 - momentum) * running.to(DType::f64) + momentum * factor * latest).value());
+  const auto column = [&](const Tensor& pairs, int i) -> Variable {
+    return pairs.slice(1, i, i + 1).reshape(running_mean.shape());
+  };
+  Variable mean = column(statistics.moments, 0);
+  Variable variance = column(statistics.moments, 1) * (values / (values - 1));
+  if (statistics.frames.defined()) {
+    const Variable unit = column(statistics.frames, 0);
+    mean = (mean + column(statistics.frames, 1)) / unit;
+    variance = variance / unit / unit;
+  }
+  const Tensor is_fit = max(maximum(abs(mean) - range_of(running_mean.dtype()).greatest,
+                                    variance - range_of(running_var.dtype()).greatest)) <= 0;
+  const Variable share = batches.is_cumulative
+                             ? 1 / (relu(batches.count.to(DType::f64)) + 1)
+                             : Tensor::full({}, momentum, DType::f64, is_fit.device());
+  const Variable rest = 1 - share;
+  for (const auto& [running, latest] : {std::pair(running_mean, mean), {running_var, variance}}) {
+    const Variable before = running.to(DType::f64);
+    running.copy_from(where(is_fit, rest * before + share * latest, before).value());
+  }
+  if (batches.count.defined())
+    batches.count.copy_from((batches.count + is_fit.to(DType::i64)).value());
 }
 
 }  // namespace
@@ -177,6 +204,13 @@ Variable group_norm(const Variable& x, int64_t groups, const Variable& weight, c
 
 Variable batch_norm(const Variable& x, const Variable& running_mean, const Variable& running_var,
                     const Variable& weight, const Variable& bias, const BatchNormOptions& options) {
+  return counted_batch_norm(x, running_mean, running_var, weight, bias, options, {});
+}
+
+Variable detail::counted_batch_norm(const Variable& x, const Variable& running_mean,
+                                    const Variable& running_var, const Variable& weight,
+                                    const Variable& bias, const BatchNormOptions& options,
+                                    const BatchCount& batches) {
   const NormLayout layout = by_channels(kBatchNorm, Kind::channels, x);
   require_chance(kBatchNorm, "the momentum", options.momentum);
   require_non_negative(kBatchNorm, "eps", options.eps);
@@ -194,18 +228,22 @@ Variable batch_norm(const Variable& x, const Variable& running_mean, const Varia
     while (aligned.rank() < x.shape().rank() - 1) aligned.push_back(1);
     const Variable scale =
         widen(checked("weight", weight, 1)) * rsqrt(widen(variance) + options.eps);
-    const Variable shift = widen(checked("bias", bias, 0)) - widen(clone(center)) * scale;
-    return cast(widen(x) * reshape(scale, aligned) + reshape(shift, aligned), x.dtype());
+    const Variable shift = reshape(widen(checked("bias", bias, 0)), aligned);
+    // The mean goes first: folded into the bias, a large one would round that away.
+    Variable y = widen(x) - reshape(widen(center), aligned);
+    if (is_recording()) return cast(y * reshape(scale, aligned) + shift, x.dtype());
+    y *= reshape(scale, aligned);
+    y += shift;
+    return cast(y, x.dtype());
   }
   require_writable(center.value(), kBatchNorm);
   require_writable(variance.value(), kBatchNorm);
-  Tensor moments;
-  Variable y = normalize_batch(x, layout, weight, bias, options.eps, moments);
+  NormStatistics statistics;
+  Variable y = normalize_batch(x, layout, weight, bias, options.eps, statistics);
   // `recompute` runs a function twice for one batch.
-  if (moments.defined() && tracer.replay == nullptr) {
-    const auto count = static_cast<double>(layout.samples * layout.length);
-    move_towards(center.value(), moments, 0, 1, options.momentum);
-    move_towards(variance.value(), moments, 1, count / (count - 1), options.momentum);
+  if (is_tracking && statistics.moments.defined() && tracer.replay == nullptr) {
+    track(center.value(), variance.value(), statistics,
+          static_cast<double>(layout.samples * layout.length), options.momentum, batches);
   }
   return y;
 }

@@ -5,7 +5,8 @@
 #include <reel/autograd/variable.h>
 
 // Normalizations of floats: (x - mean) / sqrt(variance + eps) * weight + bias. The weight and the
-// bias may each be undefined, and may be f32 where x is f16 or bf16.
+// bias may each be undefined, and may be f32 where x is f16 or bf16. They stay accurate however
+// large x is, and equal numbers give exactly the bias.
 namespace reel {
 
 /// Over x's last axes, whose sizes are `normalized`. That is also the weight's and the bias's
@@ -29,6 +30,7 @@ Variable group_norm(const Variable& x, int64_t groups, const Variable& weight = 
 /// By default, `batch_norm` uses the running statistics and leaves them alone.
 struct BatchNormOptions {
   /// Uses the batch's own mean and variance, and moves the running ones towards them in place.
+  /// If those of any channel are NaN, or too large for the running ones' dtype, none moves.
   bool training = false;
   double momentum = 0.1;  ///< The batch's share in that.
   double eps = 1e-5;      ///< Added to the variance.

@@ -42,16 +42,18 @@ ReducedAxes check_extreme(const char* op, const Variable& x, const Axes& axes, b
 }
 
 struct Sum {
-  static constexpr const char* name = "sum";
   static constexpr Precision precision = Precision::high;
   ReducedAxes reduction;
+  double divisor = 1;
+  const char* name = "sum";
 
   Tensor forward(const Tensor& x) const {
-    return fold(Fold::sum, x, reduction.axes, reduction.result_shape(x.shape()));
+    return sum_over(divisor, x, reduction.axes, reduction.result_shape(x.shape()));
   }
   void backward(BackwardContext& pass) const {
     const Shape& shape = pass.input_shape(0);
-    pass.send(0, expand(reduction.align(pass.grad(), shape), shape));
+    pass.send(0, expand(reduction.align(divisor == 1 ? pass.grad() : pass.grad() / divisor, shape),
+                        shape));
   }
 };
 
@@ -110,8 +112,10 @@ struct Norm {
 
 // Of a sparse variable it reads the listed rows alone.
 template <class Op>
-Variable reduce(const Variable& x, const ReducedAxes& reduction) {
-  const auto of_dense = [&](const Variable& values) { return run_op(Op{reduction}, values); };
+Variable reduce(const Variable& x, const ReducedAxes& reduction, auto... more) {
+  const auto of_dense = [&](const Variable& values) {
+    return run_op(Op{reduction, more...}, values);
+  };
   if (x.is_dense()) return of_dense(x);
   if (!reduction.axes[0]) return to_dense(map_values(x, of_dense));
   const Variable unique = merged(x);
@@ -134,10 +138,8 @@ Variable sum(const Variable& x, const Axes& axes, bool keepdim) {
 
 Variable mean(const Variable& x, const Axes& axes, bool keepdim) {
   const detail::ReducedAxes reduction = detail::ReducedAxes::of("mean", x, axes, keepdim);
-  const DType dtype = detail::result_dtype("mean", Precision::high, std::array{&x});
-  return cast(detail::reduce<detail::Sum>(detail::widen(x), reduction) /
-                  static_cast<double>(reduction.length(x.shape())),
-              dtype);
+  return detail::reduce<detail::Sum>(x, reduction, static_cast<double>(reduction.length(x.shape())),
+                                     "mean");
 }
 
 Variable max(const Variable& x, const Axes& axes, bool keepdim) {

@@ -4,7 +4,8 @@
 #include <reel/ops/axes.h>
 
 // Reductions of floats; sums and extremes also take integers and booleans. As in PyTorch, listing
-// no axes means all of them. With `keepdim`, reduced axes stay, with size 1.
+// no axes means all of them. With `keepdim`, reduced axes stay, with size 1. None overflows unless
+// its result does.
 //
 // `sum`, `mean`, `max`, `min`, `norm` and `sum_to` also take a sparse variable: they read the
 // listed rows alone and give a dense result. The rest take dense variables.
@@ -24,14 +25,15 @@ Variable norm(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// Sums over the axes that broadcasting `shape` to x's shape would add or stretch.
 Variable sum_to(const Variable& x, const Shape& shape);
 
-/// The product of no elements is 1. Its gradient is right at zeros too.
+/// The product of no elements is 1. Its gradient is right at zeros too, and neither underflows on
+/// the way.
 Variable prod(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// The sum of squared deviations over their number less `correction`, and its square root.
 /// PyTorch's `unbiased=False` is a correction of 0.
 Variable var(const Variable& x, const Axes& axes = {}, bool keepdim = false, double correction = 1);
 Variable stddev(const Variable& x, const Axes& axes = {}, bool keepdim = false,
                 double correction = 1);
-/// log(sum(exp(x))), without overflow.
+/// log(sum(exp(x))). A result that is not finite, and is then masked, sends back a gradient of 0.
 Variable logsumexp(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// sum(|x|^order)^(1 / order), for a positive order or infinity.
 Variable vector_norm(const Variable& x, double order, const Axes& axes = {}, bool keepdim = false);

@@ -6,6 +6,7 @@
 #include <reel/ops/internal/rows.h>
 #include <reel/ops/internal/shapes.h>
 #include <reel/ops/internal/softmax_columns.h>
+#include <reel/ops/logic.h>
 #include <reel/ops/reduce.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
@@ -68,8 +69,8 @@ struct Softmax {
     }
     const Variable& grad = pass.grad();
     const Variable y = pass.output();
-    pass.send(
-        0, IsLog ? grad - exp(y) * sum(grad, axis, true) : y * (grad - sum(grad * y, axis, true)));
+    pass.send(0, IsLog ? log_softmax_slope(grad, y, sum(grad, axis, true))
+                       : softmax_slope(grad, y, sum(softmax_term(grad, y), axis, true)));
   }
 
   Tensor gradient(const Tensor& grads, const Tensor& output) const {
@@ -78,8 +79,9 @@ struct Softmax {
     const auto kernel = []<class V, class T>(T* out, int64_t width, const T* grad, const T* y) {
       if constexpr (IsLog) {
         const V total = sum_over_row<V>(width, [&](auto at) { return at.load(grad); });
-        simd::for_each_vector<V>(
-            width, [&](auto at) { at.store(out, at.load(grad) - exp(at.load(y)) * total); });
+        simd::for_each_vector<V>(width, [&](auto at) {
+          at.store(out, log_softmax_slope(at.load(grad), at.load(y), total));
+        });
       } else {
         softmax_gradient_of_row<V>(grad, y, width, out);
       }

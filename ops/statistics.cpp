@@ -5,7 +5,7 @@
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/elementwise.h>
-#include <reel/ops/indexing.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/reduction.h>
 #include <reel/ops/logic.h>
@@ -15,62 +15,48 @@ namespace reel {
 namespace detail {
 namespace {
 
-// Multiplies halves until one is left. It never divides, so its derivatives hold at zeros.
-Variable product_by_halves(const Variable& x, const ReducedAxes& reduction) {
-  Variable rest = x;
-  for (int axis = 0; axis < x.shape().rank(); ++axis) {
-    while (reduction.axes[axis] && rest.shape()[axis] > 1) {
-      const int64_t half = rest.shape()[axis] / 2;
-      const Variable odd_one = slice(rest, axis, 2 * half, INT64_MAX);
-      rest = slice(rest, axis, 0, half) * slice(rest, axis, half, 2 * half);
-      if (odd_one.shape()[axis] > 0) rest = concat({rest, odd_one}, axis);
-    }
-  }
-  return reshape(rest, reduction.result_shape(x.shape()));
-}
-
-struct Prod {
-  static constexpr const char* name = "prod";
+struct LogOfSummedExps {
+  static constexpr const char* name = "logsumexp";
   static constexpr Precision precision = Precision::high;
   ReducedAxes reduction;
 
+  Tensor largest_of(const Tensor& x) const {
+    return fold(Fold::max, x, reduction.axes, reduction.shape_after(x.shape(), true));
+  }
+
   Tensor forward(const Tensor& x) const {
-    if (x.numel() == 0)
-      return Tensor::ones(reduction.result_shape(x.shape()), x.dtype(), x.device());
-    return product_by_halves(x, reduction).value().clone();
+    const Variable shift = finite_part(largest_of(x));
+    const Tensor total = fold(Fold::sum, exp(x - shift).value(), reduction.axes, shift.shape());
+    return (log(total) + shift).value().reshape(reduction.result_shape(x.shape()));
   }
-  static void save(SaveContext& tape) {
-    tape.save_input(0);
-    tape.save_output();
-  }
+  static void save(SaveContext& tape) { tape.save_input(0); }
   void backward(BackwardContext& pass) const {
-    const Tensor has_zero = any(pass.input_value(0) == 0);
-    const Variable x = pass.input(0);
-    const auto quotient_by = [&](const Variable& divisor) {
-      return reduction.align(pass.grad(), x.shape()) *
-             (reduction.align(pass.output(), x.shape()) / divisor);
-    };
-    // Asking a GPU which case it is would mean waiting, so there one of two gradients is zero.
-    if (!x.device().is_cpu() && x.shape().numel() > 0) {
-      pass.send(0, where(has_zero, 0, quotient_by(where(has_zero, 1, x))));
-    } else if (x.shape().numel() == 0 || has_zero.item() == 0) {
-      return pass.send(0, quotient_by(x));
-    }
-    backward_through(pass, [&](const auto& inputs) {
-      return product_by_halves(where(has_zero, inputs[0], 1), reduction);
-    });
+    const Variable grad = reduction.align(pass.grad(), pass.input_shape(0));
+    const Tensor largest = largest_of(pass.input_value(0));
+    const Tensor is_masked = (grad == 0) & ~isfinite(largest);
+    const Variable weights = exp(where(is_masked, 0, pass.input(0)) - finite_part(largest));
+    pass.send(0, weights * (grad / sum_to(weights, grad.shape())));
   }
 };
 
-// `spread(deviations, degrees of freedom)`.
+// `spread(deviations, divisor of their squares)`. Both are scaled by a power of two that leaves the
+// divisor below 1, so nothing overflows unless the result does.
 template <class Spread>
 Variable around_mean(const char* op, const Variable& x, const Axes& axes, double correction,
                      const Spread& spread) {
   require_non_negative(op, "the correction", correction);
-  const int64_t length = ReducedAxes::of(op, x, axes, false).length(x.shape());
+  const ReducedAxes reduction = ReducedAxes::of(op, x, axes, false);
+  const auto length = static_cast<double>(reduction.length(x.shape()));
+  const double scale = std::ldexp(0.5, -std::ilogb(std::max(length, 1.0)) / 2);
   const auto function = [&](const Variable& wide) {
-    return spread(wide - mean(wide, axes, true),
-                  std::max(static_cast<double>(length) - correction, 0.0));
+    // Measured from one of them, equal numbers are exactly 0, and close ones keep their digits.
+    Tensor first = wide.value();
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (reduction.axes[axis]) first = first.slice(axis, 0, 1);
+    }
+    const Variable apart = wide * scale - first * scale;
+    return spread(apart - mean(apart, axes, true),
+                  std::max(length - correction, 0.0) * scale * scale);
   };
   return compose(op, Precision::high, function, x);
 }
@@ -84,10 +70,6 @@ Tensor count_true(const char* op, const Variable& mask, const Axes& axes, bool k
 
 }  // namespace
 }  // namespace detail
-
-Variable prod(const Variable& x, const Axes& axes, bool keepdim) {
-  return run_op(detail::Prod{detail::ReducedAxes::of("prod", x, axes, keepdim)}, x);
-}
 
 Variable var(const Variable& x, const Axes& axes, bool keepdim, double correction) {
   return detail::around_mean("var", x, axes, correction, [&](const Variable& apart, double free) {
@@ -103,16 +85,8 @@ Variable stddev(const Variable& x, const Axes& axes, bool keepdim, double correc
 }
 
 Variable logsumexp(const Variable& x, const Axes& axes, bool keepdim) {
-  constexpr const char* kOp = "logsumexp";
-  const detail::ReducedAxes reduction = detail::ReducedAxes::of(kOp, x, axes, keepdim);
-  const auto function = [&](const Variable& wide) {
-    const Tensor largest = fold(detail::Fold::max, wide.value(), reduction.axes,
-                                reduction.shape_after(x.shape(), true));
-    const Variable shift = where(isinf(largest), 0, largest);
-    const Variable total = sum(exp(wide - shift), axes, keepdim);
-    return log(total) + reshape(shift, total.shape());
-  };
-  return detail::compose(kOp, Precision::high, function, x);
+  using Op = detail::LogOfSummedExps;
+  return run_op(Op{detail::ReducedAxes::of(Op::name, x, axes, keepdim)}, x);
 }
 
 Variable vector_norm(const Variable& x, double order, const Axes& axes, bool keepdim) {
@@ -129,7 +103,11 @@ Variable vector_norm(const Variable& x, double order, const Axes& axes, bool kee
       const Tensor is_zero = base == 0;
       return where(is_zero, 0, pow(where(is_zero, 1, base), exponent));
     };
-    return power(sum(power(where(wide < 0, -wide, wide), order), axes, keepdim), 1 / order);
+    // In units of the largest element, no power overflows, and none that matters underflows.
+    const Variable largest = detail::finite_part(max(sizes.detach(), axes, true));
+    const Variable unit = where(largest == 0, 1, largest);
+    const Variable total = sum(power(where(wide < 0, -wide, wide) / unit, order), axes, keepdim);
+    return power(total, 1 / order) * reshape(unit, total.shape());
   };
   return detail::compose(kOp, Precision::high, function, x);
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <reel/base/internal/fail.h>
+#include <reel/tensor/internal/numbers.h>
 #include <reel/tensor/tensor.h>
 
 namespace reel::detail {
@@ -38,6 +39,8 @@ Tensor integer_range(int64_t begin, int64_t end, int64_t step) {
 
 Tensor real_range(double begin, double end, double step) {
   require_range(begin, end, step);
+  require_fit("arange", DType::f32, begin);
+  require_fit("arange", DType::f32, end);
   Tensor range = Tensor::empty({static_cast<int64_t>(std::ceil((end - begin) / step))}, DType::f32,
                                Device::cpu());
   auto* values = range.mutable_data<float>();
@@ -55,6 +58,8 @@ reel::Tensor reel::linspace(double first, double last, int64_t count, DType dtyp
   if (count < 0) detail::fail("linspace: the count is {}; it must not be negative", count);
   if (!is_floating(dtype))
     detail::fail("linspace: the dtype is {}; it must be a float type", dtype);
+  detail::require_fit("linspace", dtype, first);
+  detail::require_fit("linspace", dtype, last);
   const Tensor points = Tensor::empty({count}, DType::f64, Device::cpu());
   auto* values = points.mutable_data<double>();
   const auto gaps = static_cast<double>(std::max<int64_t>(count - 1, 1));

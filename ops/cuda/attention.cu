@@ -32,18 +32,19 @@ void scores_to_weights(const AttentionProblem& p, const Block& block, const Tens
   const Layout of_mask = has_mask ? Layout(leading(p.mask.shape(), 1), p.mask.strides()) : Layout{};
   const int64_t step = has_mask ? p.mask.strides().back() : 0;
   const auto scale = static_cast<T>(p.scale);
-  const bool is_causal = p.is_causal;
+  const Horizon horizon = p.horizon;
   T* all = output<T>(scores);
   for_each_team(scores.device(), block.heads * block.rows, block.seen,
                 [=] __device__(int64_t index, Team team) {
                   T* row = all + index * block.seen;
-                  const int64_t own = block.first + index % block.rows;
-                  const int64_t seen = is_causal && own < block.seen ? own + 1 : block.seen;
+                  const int64_t seen = horizon.seen_by(block.first + index % block.rows);
                   const int64_t mask = has_mask ? of_mask.offset_of(block.query_at(index)) : 0;
                   team.share(seen, [&](int64_t i) {
                     row[i] *= scale;
-                    if (sees != nullptr && !sees[mask + i * step]) row[i] += least<T>();
-                    if (offsets != nullptr) row[i] += offsets[mask + i * step];
+                    if (sees != nullptr && !sees[mask + i * step]) row[i] = least<T>();
+                    if (offsets == nullptr) return;
+                    const T offset = offsets[mask + i * step];
+                    row[i] = offset == least<T>() ? offset : row[i] + offset;
                   });
                   const T largest = largest_of(team, row, seen);
                   const int64_t weighed = largest == least<T>() ? 0 : seen;
@@ -76,6 +77,44 @@ void apply_dropout(const AttentionProblem& p, const Block& block, const Tensor& 
       });
 }
 
+// Weights times values once more, without those whose weight is 0, for results that are not finite.
+// v and the results have all keys and queries.
+template <class T>
+void mend_results(const Block& block, const T* weights, const Tensor& v, const Tensor& results) {
+  const T* values = input<T>(v);
+  const Layout of_values(v.shape(), v.strides());
+  const int64_t keys = v.shape()[1];
+  const int64_t width = v.shape()[2];
+  T* all = output<T>(results);
+  for_each(v.device(), block.heads * block.rows * width, [=] __device__(int64_t item) {
+    const int64_t row = item / width;
+    T& result = all[block.query_at(row) * width + item % width];
+    if (std::isfinite(result)) return;
+    const int64_t first = row / block.rows * keys * width + item % width;
+    T total = 0;
+    for (int64_t j = 0; j < block.seen; ++j) {
+      const T weight = weights[row * block.seen + j];
+      if (weight != 0) total += weight * values[of_values.offset_of(first + j * width)];
+    }
+    result = total;
+  });
+}
+
+// A query whose result has no gradient gets weights of 0, whatever they were.
+template <class T>
+void drop_unused(const Block& block, const Tensor& grad, const Tensor& weights) {
+  const T* g = input<T>(grad);
+  const Layout of_grad(grad.shape(), grad.strides());
+  const int64_t width = grad.shape()[2];
+  T* all = output<T>(weights);
+  for_each_team(
+      grad.device(), block.heads * block.rows, width, [=] __device__(int64_t row, Team team) {
+        const int used = team.sum(
+            width, [&](int64_t e) { return g[of_grad.offset_of(row * width + e)] == 0 ? 0 : 1; });
+        if (used == 0) team.share(block.seen, [&](int64_t j) { all[row * block.seen + j] = 0; });
+      });
+}
+
 // From the gradient of the weights to that of the scores, in place.
 template <class T>
 void through_softmax(const Block& block, const T* weights, T scale, const Tensor& gradient) {
@@ -102,8 +141,7 @@ class Heads {
     const int64_t most_rows = std::clamp<int64_t>(kMostScores / (heads * keys), 64, 256);
     for (int64_t first = 0; first < queries; first += most_rows) {
       const int64_t rows = std::min(most_rows, queries - first);
-      const Block block{heads, queries, first, rows,
-                        p_.is_causal ? std::min(keys, first + rows) : keys};
+      const Block block{heads, queries, first, rows, p_.horizon.needed_before(first + rows)};
       const Tensor weights = Tensor::empty({heads, rows, block.seen}, q.dtype(), q.device());
       multiply(asking(block, q), seen(block, k).transpose(1, 2), weights);
       visit_real(q.dtype(), [&]<class T>() {
@@ -137,11 +175,13 @@ Tensor attend(const AttentionProblem& problem) {
   h.for_each_block([&]<class T>(const Block& block, const Tensor& weights) {
     apply_dropout<T>(problem, block, weights);
     multiply(weights, Heads::seen(block, h.v), Heads::asking(block, result));
+    mend_results(block, input<T>(weights), h.v, result);
   });
   return result;
 }
 
-std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const Tensor& grad) {
+std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const Tensor& finite_q,
+                                          const Tensor& finite_k, const Tensor& grad) {
   const Heads h(problem);
   const Tensor grads = by_heads(grad);
   std::array of{Tensor::empty_like(problem.q),
@@ -149,13 +189,15 @@ std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const
                 Tensor::zeros(problem.v.shape(), grad.dtype(), grad.device())};
   h.for_each_block([&]<class T>(const Block& block, const Tensor& weights) {
     const Tensor g = Heads::asking(block, grads);
+    drop_unused<T>(block, g, weights);
     const Tensor of_scores = Tensor::empty_like(weights);
     multiply(g, Heads::seen(block, h.v).transpose(1, 2), of_scores);
     apply_dropout<T>(problem, block, of_scores);
     through_softmax(block, input<T>(weights), static_cast<T>(problem.scale), of_scores);
     apply_dropout<T>(problem, block, weights);
-    multiply(of_scores, Heads::seen(block, h.k), Heads::asking(block, of[0]));
-    multiply(of_scores.transpose(1, 2), Heads::asking(block, h.q), Heads::seen(block, of[1]), true);
+    multiply(of_scores, Heads::seen(block, finite_k), Heads::asking(block, of[0]));
+    multiply(of_scores.transpose(1, 2), Heads::asking(block, finite_q), Heads::seen(block, of[1]),
+             true);
     multiply(weights.transpose(1, 2), g, Heads::seen(block, of[2]), true);
   });
   return of;

@@ -3,6 +3,7 @@
 #include <reel/backend/cuda/number.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/cuda/kernels.h>
+#include <reel/ops/internal/wide_product.h>
 #include <reel/tensor/cuda/views.h>
 
 namespace reel::detail::gpu {
@@ -160,7 +161,66 @@ void add_up_blocks(Device device, const T* x, const Extents& size, bool is_backw
   });
 }
 
+template <class T>
+__device__ T quotient_of(T sum, double shrunk_sum, double divisor) {
+  return std::isfinite(sum) ? sum / static_cast<T>(divisor)
+                            : static_cast<T>(shrunk_sum / divisor / kShrink);
+}
+
+// There is nearly always no more to do than divide. So a thread takes each sum, unless their rows
+// are long and therefore few.
+template <class T>
+void finish_rows(const Tensor& rows, double divisor, const Tensor& sums) {
+  const T* terms = input<T>(rows);
+  const Layout layout(rows.shape(), rows.strides());
+  const int64_t length = rows.numel() / sums.numel();
+  T* out = output<T>(sums);
+  if (length <= 1024) {
+    return for_each(rows.device(), sums.numel(), [=] __device__(int64_t row) {
+      double again = 0;
+      for (int64_t i = 0; i < length && !std::isfinite(out[row]); ++i)
+        again += terms[layout.offset_of(row * length + i)] * kShrink;
+      out[row] = quotient_of(out[row], again, divisor);
+    });
+  }
+  for_each_team(rows.device(), sums.numel(), length, [=] __device__(int64_t row, Team team) {
+    const double again = team.sum(std::isfinite(out[row]) ? 0 : length, [&](int64_t i) {
+      return terms[layout.offset_of(row * length + i)] * kShrink;
+    });
+    if (team.rank == 0) out[row] = quotient_of(out[row], again, divisor);
+  });
+}
+
+template <class T>
+void products_of_rows(const Tensor& rows, int64_t length, bool leaves_one_out, T* out) {
+  const T* all = input<T>(rows);
+  for_each_team(
+      rows.device(), rows.numel() / length, length, [=] __device__(int64_t row, Team team) {
+        const T* x = all + row * length;
+        WideProduct total;
+        team.share(length, [&](int64_t i) { total = total * WideProduct::of(x[i]); });
+        total =
+            team.reduce(total, [](const WideProduct& a, const WideProduct& b) { return a * b; });
+        if (leaves_one_out) {
+          team.share(length, [&](int64_t i) {
+            out[row * length + i] = static_cast<T>(total.without(x[i]));
+          });
+        } else if (team.rank == 0) {
+          out[row] = static_cast<T>(total.value());
+        }
+      });
+}
+
 }  // namespace
+
+void finish_sums(const Tensor& rows, double divisor, const Tensor& sums) {
+  visit_real(sums.dtype(), [&]<class T>() { finish_rows<T>(rows, divisor, sums); });
+}
+
+void multiply_rows(const Tensor& rows, int64_t length, bool leaves_one_out, const Tensor& out) {
+  visit_real(out.dtype(),
+             [&]<class T>() { products_of_rows(rows, length, leaves_one_out, output<T>(out)); });
+}
 
 Tensor fold_middle(Fold kind, Tensor x, Extents size) {
   while (size.length > 1) {

@@ -4,6 +4,7 @@
 #include <reel/ops/formulas/activations.h>
 #include <reel/ops/formulas/elementwise.h>
 #include <reel/ops/formulas/losses.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/formulas/special_functions.h>
 #include <reel/ops/internal/floor_quotient.h>
 #include <reel/tensor/cuda/views.h>
@@ -88,5 +89,6 @@ REEL_BOUND_FORMULAS(REEL_FORMULA_KERNELS)
 REEL_ACTIVATION_FORMULAS(REEL_FORMULA_KERNELS)
 REEL_SPECIAL_FORMULAS(REEL_FORMULA_KERNELS)
 REEL_LOSS_FORMULAS(REEL_FORMULA_KERNELS)
+REEL_MASKING_FORMULAS(REEL_FORMULA_KERNELS)
 
 }  // namespace reel::detail::gpu

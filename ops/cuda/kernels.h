@@ -45,6 +45,11 @@ void floor_divide(const Tensor& out, const Tensor& a, const Tensor& b);
 Tensor fold_middle(Fold kind, Tensor x, Extents size);
 void find_maxima(const Tensor& rows, const Tensor& positions);
 void add_up(const Tensor& x, const Extents& size, bool is_backwards, const Tensor& sums);
+/// Divides the sums of `rows`, which may have any strides, and adds those again that are not
+/// finite.
+void finish_sums(const Tensor& rows, double divisor, const Tensor& sums);
+/// One for each row, or for each element that of the others in its row.
+void multiply_rows(const Tensor& rows, int64_t length, bool leaves_one_out, const Tensor& out);
 /// True at the first maximum of each column of the rows from `starts[i]` up to `starts[i + 1]`.
 Tensor maxima_of_groups(const Tensor& rows, const Tensor& starts);
 /// Along the last axis of f64 or i64: where the first in sorted order are.
@@ -61,9 +66,9 @@ Tensor cross_entropy_gradient(const Tensor& logits, const Tensor& labels, const 
                               const Tensor& per_row);
 
 Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, double eps, Tensor& moments);
+                 const Tensor& bias, double eps, NormStatistics& statistics);
 NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
-                             const Tensor& weight, double eps, const Tensor& moments);
+                             const Tensor& weight, double eps, const NormStatistics& statistics);
 
 Tensor pool_maxima(const PoolGeometry& geometry, const Tensor& x, Tensor& winners);
 Tensor pool_averages(const PoolGeometry& geometry, const Tensor& x);
@@ -78,6 +83,8 @@ Tensor conv_images(const ConvGeometry& geometry, const Tensor& responses, const 
 Tensor conv_filters(const ConvGeometry& geometry, const Tensor& responses, const Tensor& images);
 
 Tensor attend(const AttentionProblem& problem);
-std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const Tensor& grad);
+/// It also takes q and k with 0 in place of what is not finite.
+std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const Tensor& finite_q,
+                                          const Tensor& finite_k, const Tensor& grad);
 
 }  // namespace reel::detail::gpu

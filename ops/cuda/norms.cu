@@ -1,8 +1,10 @@
 // Each pass has three stages, so that a few large sets still fill the card: sums for each run of
 // contiguous elements, then for each set from its runs, and then the elements.
 
+#include <reel/backend/cuda/number.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/cuda/kernels.h>
+#include <reel/ops/internal/norm_frames.h>
 #include <reel/tensor/cuda/views.h>
 
 namespace reel::detail::gpu {
@@ -10,10 +12,6 @@ namespace {
 
 // This many rows add their shares of the parameters' gradients into one partial sum.
 constexpr int64_t kRowsPerSum = 32;
-
-struct Moments {
-  double mean, variance;
-};
 
 // Sums of a gradient, plain and times the normalized input.
 template <class T>
@@ -28,15 +26,18 @@ struct Sums {
 template <class T>
 class Standardize {
  public:
-  __device__ Standardize(const Moments& moments, double eps)
-      : center_(static_cast<T>(moments.mean)),
+  __device__ Standardize(const Moments& moments, const Frame& frame, double eps)
+      : unit_(static_cast<T>(frame.unit)),
+        pivot_(static_cast<T>(frame.pivot)),
+        center_(static_cast<T>(moments.mean)),
         scale_(1 / std::sqrt(static_cast<T>(moments.variance + eps))) {}
 
-  __device__ T operator()(T x) const { return (x - center_) * scale_; }
-  __device__ T scale() const { return scale_; }
+  __device__ T operator()(T x) const { return (x * unit_ - pivot_ - center_) * scale_; }
+  /// The gradient of x, from what the kernels have for it before any scaling.
+  __device__ T scaled(T gradient) const { return gradient * scale_ * unit_; }
 
  private:
-  T center_, scale_;
+  T unit_, pivot_, center_, scale_;
 };
 
 int64_t runs_in(const NormLayout& layout) { return layout.samples * layout.channels; }
@@ -93,17 +94,54 @@ Tensor moments_of_sets(const NormLayout& layout, const Tensor& of_runs) {
   return moments;
 }
 
+// Gives each set a frame, and takes the moments again of the rare one that needs it.
+template <class T>
+void frame_sets(const NormLayout& layout, const Tensor& values, double eps,
+                const NormStatistics& statistics) {
+  const T* x = input<T>(values);
+  auto* moments = output<Moments>(statistics.moments);
+  auto* frames = output<Frame>(statistics.frames);
+  const int64_t size = layout.runs_per_set() * layout.length;
+  for_each_team(values.device(), layout.sets(), size, [=] __device__(int64_t set, Team team) {
+    const Moments first = moments[set];
+    if (are_sound<T>(first, eps)) {
+      if (team.rank == 0) frames[set] = {};
+      return;
+    }
+    const auto at = [&](int64_t i) {
+      return x[layout.run_of(set, i / layout.length) * layout.length + i % layout.length];
+    };
+    const auto largest = [&](T sign) {
+      T most = least<T>();
+      team.share(size, [&](int64_t i) { most = larger(most, sign * at(i)); });
+      return team.reduce(most, [](T a, T b) { return larger(a, b); });
+    };
+    const T lowest = -largest(-1);
+    const Frame frame = frame_for(lowest, largest(1), first.mean, layout.is_centered, eps);
+    const auto count = static_cast<double>(size);
+    const double mean = team.sum(layout.is_centered ? size : 0, [&](int64_t i) -> double {
+      return frame(at(i));
+    }) / count;
+    const double squares =
+        team.sum(size, [&](int64_t i) { return (frame(at(i)) - mean) * (frame(at(i)) - mean); });
+    if (team.rank != 0) return;
+    frames[set] = frame;
+    moments[set] = {mean, squares / count};
+  });
+}
+
 // The arguments of a pass, as kernels see them. The forward one has no `grad`.
 template <class T>
 struct Pass {
   __device__ Standardize<T> for_run(int64_t run) const {
-    return {moments[layout.set_of(run)], eps};
+    return {moments[layout.set_of(run)], frames[layout.set_of(run)], eps};
   }
 
   Device device;
   NormLayout layout;
   const T *x, *weight;
   const Moments* moments;
+  const Frame* frames;
   double eps;
   const T* grad = nullptr;
 };
@@ -164,7 +202,7 @@ void differentiate_elements(const Pass<T>& p, const Sums<T>* of_sets, T* of_x) {
     const Standardize<T> unit = p.for_run(at.row);
     const Sums<T> mean = of_sets[p.layout.set_of(at.row)];
     const auto gradient = [&](T g, T x, T weight) {
-      return (g * weight - mean.plain - unit(x) * mean.dotted) * unit.scale();
+      return unit.scaled(g * weight - mean.plain - unit(x) * mean.dotted);
     };
     store(of_x + first, at.count,
           each(gradient, load(p.grad + first, at.count), load(p.x + first, at.count),
@@ -191,19 +229,21 @@ void sum_columns(const Pass<T>& p, Sums<T>* out) {
 }  // namespace
 
 Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, double eps, Tensor& moments) {
+                 const Tensor& bias, double eps, NormStatistics& statistics) {
   Tensor y = Tensor::empty_like(x);
   visit_real(x.dtype(), [&]<class T>() {
-    moments = moments_of_sets(layout, moments_of_runs<T>(layout, x));
+    statistics = {moments_of_sets(layout, moments_of_runs<T>(layout, x)), pairs(layout.sets(), x)};
+    frame_sets<T>(layout, x, eps, statistics);
     normalize_elements<T>(
-        {x.device(), layout, input<T>(x), input<T>(weight), input<Moments>(moments), eps},
+        {x.device(), layout, input<T>(x), input<T>(weight), input<Moments>(statistics.moments),
+         input<Frame>(statistics.frames), eps},
         input<T>(bias), output<T>(y));
   });
   return y;
 }
 
 NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
-                             const Tensor& weight, double eps, const Tensor& moments) {
+                             const Tensor& weight, double eps, const NormStatistics& statistics) {
   const auto sums_for = [&](int64_t rows, int64_t columns) {
     return Tensor::empty({rows, columns, 2}, x.dtype(), x.device());
   };
@@ -211,9 +251,14 @@ NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const
   Tensor partial = sums_for(layout.samples, layout.channels);
   const Tensor of_sets = sums_for(layout.sets(), 1);
   visit_real(x.dtype(), [&]<class T>() {
-    const Pass<T> p{
-        x.device(), layout,        input<T>(x), input<T>(weight), input<Moments>(moments),
-        eps,        input<T>(grad)};
+    const Pass<T> p{x.device(),
+                    layout,
+                    input<T>(x),
+                    input<T>(weight),
+                    input<Moments>(statistics.moments),
+                    input<Frame>(statistics.frames),
+                    eps,
+                    input<T>(grad)};
     sum_runs(p, output<Sums<T>>(partial));
     average_sets(p, input<Sums<T>>(partial), output<Sums<T>>(of_sets));
     differentiate_elements(p, input<Sums<T>>(of_sets), output<T>(of_x));

@@ -2,6 +2,7 @@
 
 #include <reel/backend/cuda/launch.h>
 #include <reel/backend/cuda/number.h>
+#include <reel/ops/formulas/masking.h>
 
 // Parts of the kernels in which a team takes one contiguous row.
 namespace reel::detail::gpu {
@@ -29,8 +30,11 @@ __device__ void softmax_of_row(const Team& team, const T* x, int64_t width, T la
 template <class T>
 __device__ void softmax_gradient_of_row(const Team& team, const T* grad, const T* y, int64_t width,
                                         T scale, T* out) {
-  const T dot = team.sum(width, [&](int64_t i) { return grad[i] * y[i]; });
-  team.share(width, [&](int64_t i) { out[i] = y[i] * (grad[i] - dot) * scale; });
+  const T dot =
+      team.sum(width, [&](int64_t i) { return softmax_term<Number<T>>(grad[i], y[i]).value; });
+  team.share(width, [&](int64_t i) {
+    out[i] = softmax_slope<Number<T>>(grad[i], y[i], dot).value * scale;
+  });
 }
 
 }  // namespace reel::detail::gpu

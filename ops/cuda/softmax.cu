@@ -41,7 +41,9 @@ void differentiate_rows(const Tensor& outputs, const T* grads, bool is_log, T* r
     T* out = results + row * width;
     if (!is_log) return softmax_gradient_of_row<T>(team, grad, y, width, 1, out);
     const T total = team.sum(width, [&](int64_t i) { return grad[i]; });
-    team.share(width, [&](int64_t i) { out[i] = grad[i] - std::exp(y[i]) * total; });
+    team.share(width, [&](int64_t i) {
+      out[i] = log_softmax_slope<Number<T>>(grad[i], y[i], total).value;
+    });
   });
 }
 
@@ -68,7 +70,8 @@ void differentiate_losses(const Tensor& logits, const int64_t* labels, const Log
     const LogSumExp<T> scale = kept[at.row];
     const T weight = weights[at.row];
     const int64_t label = labels[at.row] - at.column;
-    const auto gradient = [&](T logit, int i) {
+    const auto gradient = [&](T logit, int i) -> T {
+      if (weight == 0) return 0;  // The row may hold anything.
       return std::exp(scale.log_probability(logit)) * weight - (i == label ? weight : 0);
     };
     store(out + first, at.count, each(gradient, load(x + first, at.count), places_in_a_pack()));

@@ -1,11 +1,18 @@
 // Attention for a block of queries at a time. Only that block's weights exist, and backward
 // computes them again.
+//
+// A product multiplies what is hidden by a weight of 0, which makes NaN of a NaN or an infinity.
+// That is rare, so it is looked for in the results, and only then is the work done again with care.
 
 #include <reel/ops/internal/attention_kernels.h>
 
+#include <atomic>
+
+#include <reel/autograd/variable.h>
 #include <reel/backend/scratch.h>
 #include <reel/base/internal/integers.h>
 #include <reel/ops/cuda/kernels.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/matrices.h>
 #include <reel/ops/internal/rows.h>
 #include <reel/ops/internal/shapes.h>
@@ -20,6 +27,13 @@ constexpr int64_t kQueries = 48;
 template <class T>
 Matrix<T> head_of(const Tensor& x, int64_t head) {
   return matrix_of<T>(x, Layout(leading(x.shape(), 2), x.strides()).offset_of(head));
+}
+
+template <class T>
+bool are_finite(const T* values, int64_t count) {
+  return simd::vectorize<T>([=]<class V>() {
+           return simd::sum<V>(count, [&](auto at) { return at.load(values) * 0; });
+         }) == 0;
 }
 
 // One thread's view of one head at a time.
@@ -54,8 +68,8 @@ class Head {
 
   Block weigh(int64_t first) const {
     const int64_t rows = std::min(kQueries, queries - first);
-    const Block block{first, rows, p_.is_causal ? std::min(keys, first + rows) : keys,
-                      weights_.data(), stride_};
+    const Block block{first, rows, p_.horizon.needed_before(first + rows), weights_.data(),
+                      stride_};
     gemm<T>({rows,
              block.seen,
              depth,
@@ -66,7 +80,7 @@ class Head {
     simd::vectorize<T>([&]<class V>() {
       for (int64_t i = 0; i < rows; ++i) {
         T* row = block.weights + i * stride_;
-        int64_t seen = p_.is_causal ? std::min(keys, first + i + 1) : keys;
+        int64_t seen = p_.horizon.seen_by(first + i);
         const V scale = p_.scale;
         simd::for_each_vector<V>(seen, [&](auto at) { at.store(row, at.load(row) * scale); });
         if (p_.mask.defined()) apply_mask(first + i, row, seen);
@@ -92,16 +106,43 @@ class Head {
     }
   }
 
+  // Weights times values once more, without those whose weight is 0, in the rows that need it.
+  [[gnu::noinline]] void mend(const Block& block, T* results) const {
+    for (int64_t i = 0; i < block.rows; ++i, results += width) {
+      if (are_finite(results, width)) continue;
+      std::fill_n(results, width, 0);
+      for (int64_t j = 0; j < block.seen; ++j) {
+        const T weight = block.weights[i * stride_ + j];
+        if (weight == 0) continue;
+        for (int64_t e = 0; e < width; ++e) results[e] += weight * *v.at(j, e);
+      }
+    }
+  }
+
+  // A query whose result has no gradient gets weights of 0, whatever they were.
+  void drop_unused(const Block& block, const Matrix<T>& grad) const {
+    for (int64_t i = 0; i < block.rows; ++i) {
+      int64_t e = 0;
+      while (e < width && *grad.at(i, e) == 0) ++e;
+      if (e == width) std::fill_n(block.weights + i * stride_, block.seen, 0);
+    }
+  }
+
   int64_t stride() const { return stride_; }
 
  private:
+  // It picks without a branch, which an irregular mask would often mispredict.
   [[gnu::noinline]] void apply_mask(int64_t query, T* row, int64_t seen) const {
     if (p_.mask.dtype() == DType::boolean) {
       const Matrix<bool> sees = head_of<bool>(p_.mask, head_);
-      for (int64_t j = 0; j < seen; ++j) row[j] += *sees.at(query, j) ? 0 : -INFINITY;
+      for (int64_t j = 0; j < seen; ++j)
+        row[j] = std::array<T, 2>{-INFINITY, row[j]}[*sees.at(query, j) ? 1 : 0];
     } else {
       const Matrix<T> offsets = head_of<T>(p_.mask, head_);
-      for (int64_t j = 0; j < seen; ++j) row[j] += *offsets.at(query, j);
+      for (int64_t j = 0; j < seen; ++j) {
+        const T offset = *offsets.at(query, j);
+        row[j] = std::array{row[j] + offset, offset}[offset == -INFINITY ? 1 : 0];
+      }
     }
   }
 
@@ -135,15 +176,19 @@ void attend_blocks(const AttentionProblem& p, T* out) {
       h.open(task / blocks);
       const auto block = h.weigh(task % blocks * kQueries);
       h.apply_dropout(block, block.weights);
-      gemm<T>({block.rows, h.width, block.seen, block.matrix(), h.v,
-               out + (task / blocks * h.queries + block.first) * h.width, h.width});
+      T* results = out + (task / blocks * h.queries + block.first) * h.width;
+      gemm<T>({block.rows, h.width, block.seen, block.matrix(), h.v, results, h.width});
+      if (!are_finite(results, block.rows * h.width)) h.mend(block, results);
     }
   });
 }
 
-// The gradients of k and v start at zero.
+// The gradients of k and v start at zero. Those of the scores are multiplied by these q and k, and
+// it returns whether those products are finite.
 template <class T>
-void differentiate_heads(const AttentionProblem& p, const Tensor& grad, T* of_q, T* of_k, T* of_v) {
+bool differentiate_heads(const AttentionProblem& p, const Tensor& q, const Tensor& k,
+                         const Tensor& grad, T* of_q, T* of_k, T* of_v) {
+  std::atomic<bool> is_finite = true;
   parallel_for(heads_of(p), grain_of(p, p.q.shape()[-2]), [&](int64_t begin, int64_t end) {
     Head<T> h(p);
     const ScratchArray<T> values_across(h.width * h.stride());
@@ -155,6 +200,7 @@ void differentiate_heads(const AttentionProblem& p, const Tensor& grad, T* of_q,
       for (int64_t first = 0; first < h.queries; first += kQueries) {
         const auto block = h.weigh(first);
         const Matrix<T> g = head_of<T>(grad, head).from(first, 0);
+        h.drop_unused(block, g);
         gemm<T>({block.rows, block.seen, h.width, g, values, of_scores.data(), h.stride()});
         h.apply_dropout(block, of_scores.data());
         simd::vectorize<T>([&]<class V>() {
@@ -167,15 +213,21 @@ void differentiate_heads(const AttentionProblem& p, const Tensor& grad, T* of_q,
           }
         });
         h.apply_dropout(block, block.weights);
-        gemm<T>({block.rows, h.depth, block.seen, scores, h.k,
+        gemm<T>({block.rows, h.depth, block.seen, scores, head_of<T>(k, head),
                  of_q + (head * h.queries + first) * h.depth, h.depth});
-        gemm<T>({block.seen, h.depth, block.rows, scores.transposed(), h.q.from(first, 0),
-                 of_k + head * h.keys * h.depth, h.depth, nullptr, true});
+        gemm<T>({block.seen, h.depth, block.rows, scores.transposed(),
+                 head_of<T>(q, head).from(first, 0), of_k + head * h.keys * h.depth, h.depth,
+                 nullptr, true});
         gemm<T>({block.seen, h.width, block.rows, block.matrix().transposed(), g,
                  of_v + head * h.keys * h.width, h.width, nullptr, true});
       }
+      if (!are_finite(of_q + head * h.queries * h.depth, h.queries * h.depth) ||
+          !are_finite(of_k + head * h.keys * h.depth, h.keys * h.depth)) {
+        is_finite = false;
+      }
     }
   });
+  return is_finite;
 }
 
 }  // namespace
@@ -190,14 +242,21 @@ Tensor attend(const AttentionProblem& problem) {
 }
 
 std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const Tensor& grad) {
-  REEL_ON_GPU(grad) return gpu::attention_gradients(problem, grad);
-  std::array of{Tensor::empty_like(problem.q),
-                Tensor::zeros(problem.k.shape(), grad.dtype(), grad.device()),
-                Tensor::zeros(problem.v.shape(), grad.dtype(), grad.device())};
-  visit_real(grad.dtype(), [&]<class T>() {
-    differentiate_heads(problem, grad, of[0].mutable_data<T>(), of[1].mutable_data<T>(),
-                        of[2].mutable_data<T>());
-  });
+  // Where a q or k that is not finite matters, the gradient of its scores is NaN already.
+  const auto finite = [](const Tensor& x) { return finite_part(x).value(); };
+  REEL_ON_GPU(grad)
+    return gpu::attention_gradients(problem, finite(problem.q), finite(problem.k), grad);
+  std::array of{Tensor::empty_like(problem.q), Tensor::empty_like(problem.k),
+                Tensor::empty_like(problem.v)};
+  const auto differentiate = [&](const Tensor& q, const Tensor& k) {
+    of[1].fill(0);
+    of[2].fill(0);
+    return visit_real(grad.dtype(), [&]<class T>() {
+      return differentiate_heads(problem, q, k, grad, of[0].mutable_data<T>(),
+                                 of[1].mutable_data<T>(), of[2].mutable_data<T>());
+    });
+  };
+  if (!differentiate(problem.q, problem.k)) differentiate(finite(problem.q), finite(problem.k));
   return of;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include <reel/tensor/internal/philox.h>
@@ -7,12 +8,25 @@
 
 namespace reel::detail {
 
+/// How far each query sees among the keys. Unless attention is causal, the offset is their number.
+struct Horizon {
+  int64_t keys, offset;
+
+  constexpr int64_t seen_by(int64_t query) const {
+    return std::clamp<int64_t>(query + offset + 1, 0, keys);
+  }
+  /// For the queries before `end`. It is at least one, so that no product is empty.
+  constexpr int64_t needed_before(int64_t end) const {
+    return std::max<int64_t>(seen_by(end - 1), 1);
+  }
+};
+
 /// The operands are f32 or f64, with the same leading axes, any strides and no empty axis.
 struct AttentionProblem {
   Tensor q, k, v;
   Tensor mask;  ///< [..., queries, keys], boolean or of their dtype; or undefined.
   double scale;
-  bool is_causal;
+  Horizon horizon;
   double dropout;
   uint64_t dropout_key;
 };

@@ -10,6 +10,7 @@
 #include <reel/base/internal/integers.h>
 #include <reel/ops/cuda/kernels.h>
 #include <reel/ops/internal/shapes.h>
+#include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
@@ -145,17 +146,6 @@ int64_t first_maximum(const T* row, int64_t count) {
   return std::find_if(row, row + count, [&](T x) { return x == largest || std::isnan(x); }) - row;
 }
 
-// Moves the reduced axes to the end, keeping their order and that of the others.
-Tensor reduced_last(const Tensor& x, AxisSet axes) {
-  Tensor rows = x;
-  for (int axis = x.rank() - 1, last = axis; axis >= 0; --axis) {
-    if (!axes[axis]) continue;
-    for (int i = axis; i < last; ++i) rows = rows.transpose(i, i + 1);
-    --last;
-  }
-  return rows;
-}
-
 // `function(row, length)` of the elements behind each result, as i64.
 template <class T, class Function>
 Tensor of_rows(const Tensor& x, AxisSet axes, const Shape& result, const Function& function) {
@@ -171,7 +161,60 @@ Tensor of_rows(const Tensor& x, AxisSet axes, const Shape& result, const Functio
   return folded;
 }
 
+// Divides the sums, and returns whether they are all finite.
+template <class T>
+bool divide_sums(T* sums, int64_t count, double divisor) {
+  return 0 == simd::vectorize<T>([=]<class V>() {
+           return simd::sum<V>(count, [&](auto at) {
+             if (divisor != 1) at.store(sums, at.load(sums) / divisor);
+             return at.load(sums) * 0;
+           });
+         });
+}
+
+// Divides each sum, and adds its row again if it is not finite.
+template <class T>
+void finish_sums(const Tensor& x, AxisSet axes, double divisor, const Tensor& sums) {
+  T* out = sums.mutable_data<T>();
+  parallel_for(sums.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    if (divide_sums(out + begin, end - begin, divisor) || x.numel() == 0) return;
+    const Tensor rows = reduced_last(x, axes);
+    const Layout layout(rows.shape(), rows.strides());
+    const T* terms = rows.data<T>();
+    const int64_t length = x.numel() / sums.numel();
+    for (int64_t row = begin; row < end; ++row) {
+      if (std::isfinite(out[row])) continue;
+      double total = 0;
+      // It stops at the term that explains the first result, such as the log of a 0.
+      for (int64_t i = 0; i < length && !std::isnan(total) && total != out[row]; ++i)
+        total += terms[layout.offset_of(row * length + i)] * kShrink;
+      out[row] = static_cast<T>(total / divisor / kShrink);
+    }
+  });
+}
+
 }  // namespace
+
+Tensor reduced_last(const Tensor& x, AxisSet axes) {
+  Tensor rows = x;
+  for (int axis = x.rank() - 1, last = axis; axis >= 0; --axis) {
+    if (!axes[axis]) continue;
+    for (int i = axis; i < last; ++i) rows = rows.transpose(i, i + 1);
+    --last;
+  }
+  return rows;
+}
+
+Tensor sum_over(double divisor, const Tensor& x, AxisSet axes, const Shape& result) {
+  Tensor sums = fold(Fold::sum, x, axes, result);
+  if (sums.numel() == 0) return sums;
+  REEL_ON_GPU(x) {
+    gpu::finish_sums(reduced_last(x, axes), divisor, sums);
+    return sums;
+  }
+  visit_real(x.dtype(), [&]<class T>() { finish_sums<T>(x, axes, divisor, sums); });
+  return sums;
+}
 
 Tensor fold(Fold kind, const Tensor& x, AxisSet axes, const Shape& result) {
   if (x.dtype() == DType::i64 && x.device().is_cpu()) {

@@ -1,9 +1,15 @@
 #include <reel/ops/internal/norm_kernels.h>
 
+#include <algorithm>
+#include <span>
+
 #include <reel/base/internal/integers.h>
 #include <reel/ops/cuda/kernels.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/internal/fold.h>
+#include <reel/ops/internal/norm_frames.h>
 #include <reel/ops/internal/rows.h>
+#include <reel/ops/views.h>
 
 namespace reel::detail {
 namespace {
@@ -116,13 +122,8 @@ void differentiate_sets(NormLayout layout, const T* grad, const T* x, const T* w
       });
 }
 
-}  // namespace
-
-Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, double eps, Tensor& moments) {
-  REEL_ON_GPU(x)
-    return gpu::normalize(layout, x.contiguous(), weight.contiguous(), bias.contiguous(), eps,
-                          moments);
+Tensor normalize_as_given(const NormLayout& layout, const Tensor& x, const Tensor& weight,
+                          const Tensor& bias, double eps, Tensor& moments) {
   Tensor y = Tensor::empty_like(x);
   moments = Tensor::empty({layout.sets(), 2}, DType::f64, x.device());
   if (NormByColumns::takes(layout)) {
@@ -139,11 +140,8 @@ Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight
   return y;
 }
 
-NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
-                             const Tensor& weight, double eps, const Tensor& moments) {
-  REEL_ON_GPU(x)
-    return gpu::norm_gradients(layout, grad.contiguous(), x.contiguous(), weight.contiguous(), eps,
-                               moments);
+NormGradients gradients_as_given(const NormLayout& layout, const Tensor& grad, const Tensor& x,
+                                 const Tensor& weight, double eps, const Tensor& moments) {
   if (NormByColumns::takes(layout)) {
     return NormByColumns::gradients(layout, grad.contiguous(), x.contiguous(), weight.contiguous(),
                                     eps, moments);
@@ -161,6 +159,83 @@ NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const
   });
   for (Tensor* sums : {&of.weight, &of.bias})
     *sums = fold(Fold::sum, *sums, AxisSet().set(0), weight.shape());
+  return of;
+}
+
+// As [samples, groups, the elements of a group].
+Variable in_sets(const NormLayout& layout, const Variable& x) {
+  return reshape(x, {layout.samples, layout.channels / layout.group, -1});
+}
+
+// The units or the pivots, to broadcast against that.
+Tensor column_of(const NormLayout& layout, const Tensor& frames, int column, DType dtype) {
+  return frames.slice(1, column, column + 1)
+      .to(dtype)
+      .reshape({-1, layout.channels / layout.group, 1});
+}
+
+// Undefined unless some set needs a frame.
+template <class T>
+Tensor frames_for(const NormLayout& layout, const Tensor& values, const Tensor& moments,
+                  double eps) {
+  const auto* of_sets = static_cast<const Moments*>(moments.raw_data());
+  const auto is_sound = [&](const Moments& each) { return are_sound<T>(each, eps); };
+  if (std::all_of(of_sets, of_sets + layout.sets(), is_sound)) return {};
+  const Tensor x = values.contiguous();
+  Tensor frames = Tensor::empty_like(moments);
+  auto* out = static_cast<Frame*>(frames.mutable_raw_data());
+  parallel_for(layout.sets(), grain_of(layout, 1), [&](int64_t begin, int64_t end) {
+    for (int64_t set = begin; set < end; ++set) {
+      out[set] = {};
+      if (is_sound(of_sets[set])) continue;
+      T least = INFINITY;
+      T greatest = -INFINITY;
+      for (int64_t i = 0; i < layout.runs_per_set(); ++i) {
+        for (const T each :
+             std::span(x.data<T>() + layout.run_of(set, i) * layout.length, layout.length)) {
+          least = std::min(least, each);
+          greatest = std::max(greatest, each);
+        }
+      }
+      out[set] = frame_for(least, greatest, of_sets[set].mean, layout.is_centered, eps);
+    }
+  });
+  return frames;
+}
+
+}  // namespace
+
+Variable in_frames(const NormLayout& layout, const Variable& x, const Tensor& frames) {
+  return reshape(in_sets(layout, x) * column_of(layout, frames, 0, x.dtype()) -
+                     column_of(layout, frames, 1, x.dtype()),
+                 x.shape());
+}
+
+Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
+                 const Tensor& bias, double eps, NormStatistics& statistics) {
+  REEL_ON_GPU(x)
+    return gpu::normalize(layout, x.contiguous(), weight.contiguous(), bias.contiguous(), eps,
+                          statistics);
+  auto& [moments, frames] = statistics;
+  Tensor y = normalize_as_given(layout, x, weight, bias, eps, moments);
+  frames = visit_real(x.dtype(),
+                      [&]<class T>() { return frames_for<T>(layout, x, statistics.moments, eps); });
+  if (!frames.defined()) return y;
+  return normalize_as_given(layout, in_frames(layout, x, frames).value(), weight, bias, eps,
+                            moments);
+}
+
+NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
+                             const Tensor& weight, double eps, const NormStatistics& statistics) {
+  REEL_ON_GPU(x)
+    return gpu::norm_gradients(layout, grad.contiguous(), x.contiguous(), weight.contiguous(), eps,
+                               statistics);
+  const auto& [moments, frames] = statistics;
+  if (!frames.defined()) return gradients_as_given(layout, grad, x, weight, eps, moments);
+  NormGradients of =
+      gradients_as_given(layout, grad, in_frames(layout, x, frames).value(), weight, eps, moments);
+  of.x =
+      (in_sets(layout, of.x) * column_of(layout, frames, 0, x.dtype())).value().reshape(x.shape());
   return of;
 }
 

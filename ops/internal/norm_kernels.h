@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reel/tensor/tensor.h>
+#include <reel/autograd/variable.h>
 
 // The kernels of all normalizations, for f32 and f64 with any strides.
 namespace reel::detail {
@@ -31,18 +31,27 @@ struct NormLayout {
   }
 };
 
-/// `moments` gets f64 [sets, 2]: each one's mean and biased variance. x is not empty.
+/// Both are f64 [sets, 2]: see norm_frames.h.
+struct NormStatistics {
+  Tensor moments;
+  Tensor frames;  ///< On the CPU, it is undefined unless some set needs one.
+};
+
+/// Each set of x in its frame, by ordinary ops.
+Variable in_frames(const NormLayout& layout, const Variable& x, const Tensor& frames);
+
+/// x is not empty.
 Tensor normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, double eps, Tensor& moments);
+                 const Tensor& bias, double eps, NormStatistics& statistics);
 
 struct NormGradients {
   Tensor x, weight, bias;
 };
 
 NormGradients norm_gradients(const NormLayout& layout, const Tensor& grad, const Tensor& x,
-                             const Tensor& weight, double eps, const Tensor& moments);
+                             const Tensor& weight, double eps, const NormStatistics& statistics);
 
-/// The same on a CPU, for contiguous tensors whose channels have short runs.
+/// The same on a CPU, for contiguous tensors whose channels have short runs, and with no frames.
 struct NormByColumns {
   static bool takes(const NormLayout& layout);
   static void normalize(const NormLayout& layout, const Tensor& x, const Tensor& weight,

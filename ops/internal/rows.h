@@ -6,6 +6,7 @@
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/log_sum_exp.h>
 #include <reel/tensor/tensor.h>
 
@@ -54,9 +55,15 @@ void softmax_of_row(const T* x, int64_t width, T* y) {
 /// The gradient of its input, from its output y. `out` may be `grad`.
 template <class V, class T>
 void softmax_gradient_of_row(const T* grad, const T* y, int64_t width, T* out) {
-  const V dot = sum_over_row<V>(width, [&](auto at) { return at.load(grad) * at.load(y); });
-  simd::for_each_vector<V>(width,
-                           [&](auto at) { at.store(out, at.load(y) * (at.load(grad) - dot)); });
+  const T dot = sum_over_row<V>(width, [&](auto at) { return at.load(grad) * at.load(y); });
+  if (std::isfinite(dot)) [[likely]] {
+    return simd::for_each_vector<V>(
+        width, [&](auto at) { at.store(out, at.load(y) * (at.load(grad) - dot)); });
+  }
+  const V heard =
+      sum_over_row<V>(width, [&](auto at) { return softmax_term(at.load(grad), at.load(y)); });
+  simd::for_each_vector<V>(
+      width, [&](auto at) { at.store(out, softmax_slope(at.load(grad), at.load(y), heard)); });
 }
 
 template <class V, class T>

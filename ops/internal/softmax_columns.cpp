@@ -4,6 +4,7 @@
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/integers.h>
+#include <reel/ops/formulas/masking.h>
 #include <reel/ops/internal/shapes.h>
 
 namespace reel::detail {
@@ -80,13 +81,14 @@ void softmax_gradient_of_columns(const Extents& size, const T* grad, const T* y,
                                  T* out) {
   for_each_strip<T>(size, [=]<class V>(const ColumnStrip<V>& strip) {
     const auto totals = strip.fold(0, [&](const V& so_far, auto at, int64_t row) {
-      return so_far + (is_log ? at.load(grad + row) : at.load(grad + row) * at.load(y + row));
+      return so_far +
+             (is_log ? at.load(grad + row) : softmax_term(at.load(grad + row), at.load(y + row)));
     });
     strip.for_each([&](auto at, int64_t row) {
       const V g = at.load(grad + row);
       const V total = strip.of(totals, at);
-      at.store(out + row,
-               is_log ? g - exp(at.load(y + row)) * total : at.load(y + row) * (g - total));
+      at.store(out + row, is_log ? log_softmax_slope(g, at.load(y + row), total)
+                                 : softmax_slope(g, at.load(y + row), total));
     });
   });
 }

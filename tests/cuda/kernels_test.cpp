@@ -60,8 +60,9 @@ TEST_F(OnAGpu, LargeLayersAgreeWithTheCpu) {
   expect_as_on_the_cpu(gpu, OP(group_norm(x[0], 2, x[1], x[2])), {{3, 6, 301}, {6}, {6}});
   expect_as_on_the_cpu(gpu, OP(batch_norm(x[0], {}, {}, x[1], x[2], {.training = true})),
                        {{300, 2, 5}, {2}, {2}});
-  expect_as_on_the_cpu(gpu, OP(attention(x[0], x[1], x[2], {.causal = true, .dropout = 0.2})),
-                       {{2, 300, 3}, {2, 290, 3}, {2, 290, 2}});
+  expect_as_on_the_cpu(
+      gpu, OP(attention(x[0], x[1], x[2], {.causal = true, .dropout = 0.2, .query_offset = -10})),
+      {{2, 300, 3}, {2, 290, 3}, {2, 290, 2}});
   expect_as_on_the_cpu(
       gpu, OP(attention(x[0], x[1], x[2], {.mask = x[3].detach() > 0.7}) + 0 * sum(x[3])),
       {{2, 300, 3}, {2, 7, 3}, {2, 7, 2}, {300, 7}});

@@ -195,7 +195,11 @@ TEST(LargeLayers, Attention) {
     const Tensor hidden = triu(Tensor::ones({queries, keys}, DType::boolean), 1).value();
     for (const bool causal : {false, true}) {
       expect_like(
-          [&](const Variables& x) { return attention(x[0], x[1], x[2], {.causal = causal}); },
+          [&](const Variables& x) {
+            return attention(
+                x[0], x[1], x[2],
+                {.causal = causal, .query_offset = causal ? std::optional(0) : std::nullopt});
+          },
           [&](const Variables& x) {
             const Variable scores = matmul(x[0], transpose(x[1], -1, -2)) / std::sqrt(20);
             return matmul(softmax(causal ? masked_fill(scores, hidden, -kInf) : scores, -1), x[2]);
@@ -217,7 +221,7 @@ TEST(LargeLayers, AttentionsMemoryIsLinearInTheLength) {
 TEST(LargeLayers, AttentionDropsTheSameWeightsInEveryPass) {
   const auto dropped = [](const Variables& x) {
     seed(5);
-    return attention(x[0], x[1], x[2], {.causal = true, .dropout = 0.25});
+    return attention(x[0], x[1], x[2], {.causal = true, .dropout = 0.25, .query_offset = 1});
   };
   EXPECT_EQ(gradcheck(dropped, drawn_parameters({{2, 3, 2}, {2, 5, 2}, {2, 5, 1}}, DType::f64),
                       {.order = 2})

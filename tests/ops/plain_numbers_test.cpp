@@ -58,6 +58,7 @@ TEST(PlainNumbers, AreRefusedWhereADtypeCannotHoldThem) {
   EXPECT_ERROR(pad(halves, {1, 0}, {.value = 1e5}), "pad", "f16");
   EXPECT_ERROR(maximum(halves, 1e5), "maximum", "f16");
   EXPECT_ERROR(in_place::fill(halves, 1e5), "fill", "f16");
+  EXPECT_ERROR(linspace(0, 1e5, 3, DType::f16), "linspace", "f16");
   EXPECT_ERROR(Tensor::full({1}, 1e39), "full", "f32");
   EXPECT_ERROR(Tensor::full({1}, UINT64_MAX, DType::i64), "full", "18446744073709551615");
   for (const double number : {256.0, -1.0, kInf})

@@ -170,7 +170,8 @@ void call(const Variable& x, Layers... each) {
                                       .vdim = 4,
                                       .batch_first = true,
                                       .dtype = DType::f64};
-  const nn::AttentionMasks masks{.key_padding_mask = x, .attn_mask = x, .causal = true};
+  const nn::AttentionMasks masks{
+      .key_padding_mask = x, .attn_mask = x, .causal = true, .query_offset = 8};
   yields<Variable>(nn::MultiheadAttention(8, 2)(x, x, x),
                    nn::MultiheadAttention(8, 2, of_heads)(x, x, x, masks));
 }

@@ -98,6 +98,7 @@ using namespace reel;
   yields<Variable>(matmul(x, w), linear(x, w), linear(x, w, b));
   yields<Variable>(solve(w, b), inverse(w), cholesky(w), logdet(w));
   const AttentionOptions options{.causal = true, .mask = b, .dropout = 0.1, .scale = 1};
+  yields<Variable>(attention(x, x, x, {.causal = true, .query_offset = 8}));
   yields<Variable>(attention(x, x, x), attention(x, x, x, options));
   const LstmState state{.h = x, .c = x};
   yields<LstmState>(lstm_cell(x, {}, w, w), lstm_cell(x, state, w, w, b));
