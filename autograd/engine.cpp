@@ -1,6 +1,7 @@
 #include <reel/autograd/engine.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <span>
 
@@ -8,6 +9,7 @@
 #include <reel/autograd/internal/plan.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/segment.h>
+#include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 
 namespace reel {
@@ -22,20 +24,31 @@ constexpr const char* kAdviceForFrozen = "It is frozen; set trainable, or call f
 class Pass;
 constinit thread_local Pass* current_pass = nullptr;
 
+Variable in_dtype(Variable x, DType dtype) {
+  return x.dtype() == dtype ? std::move(x) : copy(x, dtype);
+}
+
 class Pass {
  public:
-  Pass(const char* op, const BackwardOptions& options)
+  Pass(const char* op, const BackwardOptions& options, bool is_minimizing = false)
       : op_(op),
+        is_minimizing_(is_minimizing),
         retain_graph_(options.retain_graph || options.create_graph),
         recording_(tracer.is_recording, options.create_graph),
         current_(current_pass, this),
-        plan_(options.accumulator) {}
+        plan_(options.accumulator) {
+    // One that an op's backward starts carries on with that op's gradient.
+    if (outer_ == nullptr || outer_->is_in_a_hook_) return;
+    scale_ = outer_->scale_;
+    is_minimizing_ |= outer_->is_minimizing_;
+  }
 
   void backward(std::span<const Variable> roots, std::span<const Variable> seeds,
                 std::span<const Variable> left_out = {}) {
     cut(left_out, "a variable to leave out");
     add_roots(roots, seeds);
     plan_.discover(0);
+    take_up_loss_scale();
     run();
   }
 
@@ -51,6 +64,7 @@ class Pass {
           std::min(oldest, vertex_needing_gradient(input, "an input", kAdviceForInputs).trace_id);
     }
     plan_.discover(oldest);
+    const double own_scale = take_up_loss_scale();
     ScratchVector<uint32_t> wanted;
     for (const Variable& input : inputs) {
       wanted.push_back(plan_.find(Access::vertex(input)));
@@ -71,9 +85,13 @@ class Pass {
       // The ops on the way sent nothing, which means zero.
       if (!gradients[i].defined())
         gradients[i] = Tensor::zeros(inputs[i].shape(), inputs[i].dtype(), inputs[i].device());
+      if (own_scale != 1)
+        gradients[i] = in_dtype(times(gradients[i], 1 / own_scale), inputs[i].dtype());
     }
     return gradients;
   }
+
+  PassMarks marks() const { return {scale_ ? scale_.factor : 0, is_minimizing_}; }
 
   void at_end(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
   void at_end(std::shared_ptr<PassListener> listener) {
@@ -134,6 +152,30 @@ class Pass {
     return Tensor::ones(root.shape(), root.dtype(), root.device());
   }
 
+  // Scaling the seeds, and not the loss, keeps every gradient at one scale however the loss was
+  // used, so any factor gives the right result. Returns what it multiplied them by.
+  double take_up_loss_scale() {
+    const LossScale own = plan_.least_loss_scale();
+    if (!own) return 1;
+    scale_ = {scale_.factor * own.factor, own.times};
+    for (uint32_t index = 0; index < root_steps_; ++index) {
+      Plan::Step& step = plan_.step(index);
+      const DType dtype = dtype_at(*step.vertex);
+      plan_.add(step, in_dtype(times(step.sum.finish(), own.factor), dtype));
+    }
+    return own.factor;
+  }
+
+  // In f32 if it is f16 or bf16.
+  Variable times(Variable gradient, double factor) const {
+    const DType dtype = widened(gradient.dtype());
+    return merged(scale_.times(in_dtype(std::move(gradient), dtype), factor));
+  }
+
+  Variable at_true_size(Variable gradient) const {
+    return scale_.factor == 1 ? std::move(gradient) : times(std::move(gradient), 1 / scale_.factor);
+  }
+
   void run() {
     plan_.require_runnable();
     // Roots that feed no other root. Each is listed before any runs, which would change the counts.
@@ -141,6 +183,7 @@ class Pass {
       if (plan_.step(index).waiting_for == 0) push_ready(index);
     }
     while (next_.step != Plan::kNone || !ready_.empty()) complete(pop_ready());
+    is_in_a_hook_ = true;
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another.
     for (size_t i = 0; i < callbacks_.size(); ++i) std::exchange(callbacks_[i], nullptr)();
     for (const auto& listener : std::exchange(listeners_, {})) listener->on_end_of_pass();
@@ -194,9 +237,8 @@ class Pass {
       if (plan_.is_watched()) watch_gradient(nullptr, vertex, gradient);
       if (step.is_wanted) results_[index] = is_recording() ? gradient : gradient.detach();
       if (stores_gradients_ && !vertex.is_node) return store_in_leaf(vertex, std::move(gradient));
-      if (stores_gradients_ && annex != nullptr && annex->is_retaining()) {
-        annex->add_to_stored_gradient(gradient);
-      }
+      if (stores_gradients_ && annex != nullptr && annex->is_retaining())
+        annex->gradient.add(at_true_size(gradient), gradient.dtype(), marks());
       if (step.runs) run_backward_with_extras(step, annex, std::move(gradient));
     }
     if (!step.runs) return;
@@ -216,25 +258,47 @@ class Pass {
     return labels;
   }
 
-  void run_gradient_hooks(Annex& annex, const Vertex& vertex, Variable& gradient) const {
+  void run_gradient_hooks(Annex& annex, const Vertex& vertex, Variable& gradient) {
     annex.gradient_hooks.for_each([&](const GradientHook& hook) {
-      const uint64_t version = stored_values(gradient).version();
-      const Variable replacement = hook(gradient);
-      if (stored_values(gradient).version() != version) {
-        fail(
-            "{}: a hook wrote to the gradient of {}, whose memory other gradients may share; "
-            "return a new one instead",
-            op_, describe(vertex));
-      }
+      const ScopedValue<bool> in_a_hook(is_in_a_hook_, true);
+      const Variable replacement = scale_.factor == 1 ? run_hook(hook, vertex, gradient)
+                                                      : run_unscaled(hook, vertex, gradient);
       if (!replacement.defined()) return;
       require_fitting_gradient(op_, "a hook", vertex, replacement);
       gradient = merged(replacement);
     });
   }
 
-  static void store_in_leaf(Vertex& vertex, Variable gradient) {
+  Variable run_hook(const GradientHook& hook, const Vertex& vertex,
+                    const Variable& gradient) const {
+    const uint64_t version = stored_values(gradient).version();
+    Variable replacement = hook(gradient);
+    if (stored_values(gradient).version() == version) return replacement;
+    fail(
+        "{}: a hook wrote to the gradient of {}, whose memory other gradients may share; return a "
+        "new one instead",
+        op_, describe(vertex));
+  }
+
+  // An overflow has no true size, and a hook could hide it from the scaler. f16 is shown as f32,
+  // since the scale is there because f16 cannot hold the true size.
+  Variable run_unscaled(const GradientHook& hook, const Vertex& vertex,
+                        const Variable& gradient) const {
+    if (scale_.factor > 1 && !std::isfinite(squares_of(gradient))) return {};
+    const DType own = gradient.dtype();
+    const DType shown = own == DType::f16 ? DType::f32 : own;
+    Variable replacement = run_hook(hook, vertex, in_dtype(at_true_size(gradient), shown));
+    if (!replacement.defined() || (replacement.dtype() != shown && replacement.dtype() != own))
+      return replacement;
+    return in_dtype(times(std::move(replacement), scale_.factor), own);
+  }
+
+  void store_in_leaf(Vertex& vertex, Variable gradient) {
     Annex& annex = annex_of(vertex);
-    annex.add_to_stored_gradient(std::move(gradient));
+    const DType dtype = gradient.dtype();
+    if (annex.is_parameter && !is_minimizing_) annex.gradient.drop_left_overs();
+    annex.gradient.add(at_true_size(std::move(gradient)), dtype, marks());
+    const ScopedValue<bool> in_a_hook(is_in_a_hook_, true);
     annex.reduce_hooks.for_each([&](const ReduceHook& hook) {
       Variable leaf = Access::variable(vertex);
       hook(leaf);
@@ -278,6 +342,9 @@ class Pass {
   };
 
   const char* op_;
+  const Pass* outer_ = current_pass;
+  LossScale scale_;  // That its gradients carry.
+  bool is_minimizing_, is_in_a_hook_ = false;
   bool retain_graph_;
   bool stores_gradients_ = true;
   ScopedValue<bool> recording_;
@@ -307,9 +374,20 @@ void backward(const std::vector<Variable>& roots, const std::vector<Variable>& s
   detail::Pass("backward", options).backward(roots, seeds);
 }
 
-void detail::backward_without(const char* op, const Variable& root,
-                              std::span<const Variable> left_out, const BackwardOptions& options) {
-  Pass(op, options).backward({&root, 1}, {}, left_out);
+void detail::minimizing_pass(const char* op, const Variable& root,
+                             std::span<const Variable> left_out, const BackwardOptions& options) {
+  Pass(op, options, /*is_minimizing=*/true).backward({&root, 1}, {}, left_out);
+}
+
+void detail::store_mean(const Variable& leaf, Variable mean) {
+  StoredGradient& stored = annex_of(Access::vertex(leaf)).gradient;
+  if (!mean.defined()) return stored.set({});
+  mean = merged(mean);
+  if (!stored_values(mean).is_contiguous()) mean = copy(mean, mean.dtype());
+  if (current_pass == nullptr && stored.exact().defined())
+    return stored.rewrite(std::move(mean), leaf.dtype());
+  stored.rewrite(std::move(mean), leaf.dtype(),
+                 current_pass == nullptr ? PassMarks() : current_pass->marks());
 }
 
 std::vector<Variable> grad(const std::vector<Variable>& outputs,

@@ -60,9 +60,13 @@ struct PassListener {
 /// asking allocates nothing.
 void tell_at_end_of_pass(std::shared_ptr<PassListener> listener);
 
-/// A pass in which no gradient flows into `left_out`. Its errors name `op`.
-void backward_without(const char* op, const Variable& root, std::span<const Variable> left_out,
-                      const BackwardOptions& options);
+/// An optimizer's own pass, in which no gradient flows into `left_out`. Its errors name `op`.
+void minimizing_pass(const char* op, const Variable& root, std::span<const Variable> left_out,
+                     const BackwardOptions& options);
+
+/// Replaces a leaf's stored gradient by its mean over processes, in the leaf's dtype or in f32. It
+/// counts as a result of the pass in progress, also where that did not reach the leaf.
+void store_mean(const Variable& leaf, Variable mean);
 
 }  // namespace detail
 

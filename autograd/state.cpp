@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_map>
+#include <utility>
 
 #include <reel/autograd/internal/spread.h>
 #include <reel/base/internal/fail.h>
@@ -40,6 +42,38 @@ void State::add(const std::string& name, const Tensor& tensor) {
     return refuse(path, "cannot be written here, where it is read-only or broadcast");
   }
   on_load([tensor, saved] { tensor.copy_from(saved); });
+}
+
+void State::add(const std::string& name, Tensor& tensor) {
+  if (tensor.defined() || !is_loading()) return add(name, std::as_const(tensor));
+  const Tensor saved = add_any(name, {}, [](const Tensor& /*any*/) { return true; });
+  if (!saved.defined()) return;
+  on_load([&tensor, loaded = saved.to(current_device())] { tensor = loaded; });
+}
+
+Tensor State::add_any(const std::string& name, const Tensor& own,
+                      detail::FunctionRef<bool(const Tensor&)> fits) {
+  const std::string path = path_of(name);
+  const Tensor like = is_loading() ? peek(path) : own;
+  Tensor saved = offer(path, like.defined() ? like : Tensor::empty({0}, DType::u8, Device::cpu()),
+                       /*has_any_length=*/false);
+  if (!saved.defined() || fits(saved)) return saved;
+  refuse(path,
+         fmt::format("is {} {} in the file, and does not fit here", saved.dtype(), saved.shape()));
+  return {};
+}
+
+std::vector<std::string> State::extra_keys(bool are_whole) const {
+  std::set<std::string> keys;
+  for (const std::string& rest : extras_under(prefix_.empty() ? "" : prefix_ + '.'))
+    keys.insert(are_whole ? rest : rest.substr(0, rest.find('.')));
+  return {keys.begin(), keys.end()};
+}
+
+size_t State::length_in_file(size_t own) const {
+  size_t length = 0;
+  while (has_any_under(path_of(std::to_string(length)))) ++length;
+  return length == 0 ? own : length;
 }
 
 void State::add(const std::string& name, const Variable& variable) {

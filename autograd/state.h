@@ -37,6 +37,8 @@ class State {
   /// These load into the memory that is there, so the file's shape and dtype must be the same.
   void add(const std::string& name, const Tensor& tensor);
   void add(const std::string& name, const Variable& variable);
+  /// One that is undefined in a load becomes the file's, on the current device.
+  void add(const std::string& name, Tensor& tensor);
   /// Those that are `persistable`, each under its name. "#" and a number tell apart those with the
   /// same name, or with none, by their order.
   void add(const std::string& name, const std::vector<Variable>& variables);
@@ -79,19 +81,34 @@ class State {
     add_part(name, [&] { object.list_state(*this); });
   }
 
-  /// Each item under its index or key. A load neither adds nor removes any.
+  /// Each item under its index or key. A load makes the items that only the file has, if they are
+  /// values that can be made by default and copied. A vector of those also loses the ones past the
+  /// file's last.
   template <class Item>
     requires(Stateful<Item> || std::same_as<Item, Tensor>)
   void add(const std::string& name, std::vector<Item>& items) {
     add_part(name, [&] {
-      for (size_t i = 0; i < items.size(); ++i) add(std::to_string(i), items[i]);
+      const size_t length = std::semiregular<Item> ? length_in_file(items.size()) : items.size();
+      for (size_t i = 0; i < length && i < items.size(); ++i) add(std::to_string(i), items[i]);
+      if constexpr (std::semiregular<Item>) {
+        if (length < items.size()) on_load([&items, length] { items.resize(length); });
+        if (length > items.size()) add_more(items, length);
+      }
     });
   }
   template <class Item>
   void add(const std::string& name, std::map<std::string, Item>& items) {
     add_part(name, [&] {
       for (auto& [key, item] : items) add(key, item);
+      // Nothing says whether a new Variable would be a parameter.
+      if constexpr (std::semiregular<Item> && !std::same_as<Item, Variable>) add_more(items);
     });
+  }
+
+  /// For state that not every file has, as in `if (state.holds("best", has_best_)) state.add(...)`.
+  /// A save gets `is_needed` back, and a load learns whether the file has that name.
+  bool holds(const std::string& name, bool is_needed) const {
+    return is_loading() ? peek(path_of(name)).defined() : is_needed;
   }
 
   /// Distinct names for what is kept about each of these variables: their own, where those tell
@@ -110,6 +127,10 @@ class State {
   /// Runs in a load, after what was added before it has been written. It must not throw.
   virtual void on_load(std::function<void()> action) = 0;
 
+  /// Internal: saves `own`. A load returns the file's tensor, of any shape and dtype that `fits`.
+  Tensor add_any(const std::string& name, const Tensor& own,
+                 detail::FunctionRef<bool(const Tensor&)> fits);
+
   /// Internal: these two are for dist/. A spread that is not there is one that a file might have.
   virtual void share_among(const std::shared_ptr<detail::Crew>& crew) = 0;
   void add_spread(const std::string& name, const detail::Spread& spread, bool is_there = true);
@@ -127,13 +148,57 @@ class State {
   virtual void keep_together(detail::FunctionRef<void()> list) = 0;
   /// Empty if there is none, or if that is not known yet.
   virtual std::string path_holding(const Tensor& tensor) const = 0;
+  /// These find nothing until a load has read its file: its tensor of that name; the rest of each
+  /// name that starts so and that the program lacks; and whether that name, or one nested in it, is
+  /// there.
+  virtual Tensor peek(const std::string& path) const = 0;
+  virtual std::vector<std::string> extras_under(const std::string& prefix) const = 0;
+  virtual bool has_any_under(const std::string& path) const = 0;
 
  private:
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+  // Whether it is one tensor in the file.
+  template <class Item>
+  static constexpr bool kIsWhole = [] {
+    if constexpr (Stateful<Item>) {
+      return false;
+    } else if constexpr (requires { typename Item::value_type; }) {
+      return std::is_arithmetic_v<typename Item::value_type>;
+    } else {
+      return true;
+    }
+  }();
+
   std::string path_of(const std::string& name) const;
   template <class Wide>
   Wide offer_number(const std::string& name, Wide own, Wide min, Wide max);
+
+  // The keys of the items that only the file has. Those of whole items may have dots.
+  std::vector<std::string> extra_keys(bool are_whole) const;
+  // Of the vector that is being listed. It is `own` in a save, and if the file has no item.
+  size_t length_in_file(size_t own) const;
+
+  template <class Item>
+  void add_more(std::vector<Item>& items, size_t length) {
+    const auto more = std::make_shared<std::vector<Item>>(length - items.size());
+    add_whole("", [&] {
+      for (size_t i = items.size(); i < length; ++i)
+        add(std::to_string(i), (*more)[i - items.size()]);
+      on_load([&items, more] { items.insert(items.end(), more->begin(), more->end()); });
+    });
+  }
+  template <class Item>
+  void add_more(std::map<std::string, Item>& items) {
+    for (const std::string& key : extra_keys(kIsWhole<Item>)) {
+      if (items.contains(key)) continue;
+      const auto item = std::make_shared<Item>();
+      add_whole(key, [&] {
+        add("", *item);
+        on_load([&items, key, item] { items.emplace(key, std::move(*item)); });
+      });
+    }
+  }
 
   template <class Number>
   Number take(Number& number, Number value) {

@@ -7,6 +7,7 @@
 #include <reel/autograd/internal/primitives.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 
 namespace reel::hooks {
 namespace {
@@ -64,7 +65,7 @@ Sums sums_of(const Variable& x) {
 }  // namespace
 
 struct Statistics::State {
-  std::mutex mutex;
+  detail::Mutex mutex;
   Sums last, total;
 };
 

@@ -122,16 +122,17 @@ AverageCore& Average::core() const {
 
 void Average::update() { core().update(); }
 
-Average::Applied Average::apply() {
+Average::Applied Average::apply(detail::Statement&& statement) {
   core().swap_in();
-  return Applied(core_);
+  return {core_, statement};
 }
 
 Tensor Average::value(const Variable& param) const { return core().value(param); }
 
 void Average::list_state(State& state) const { core().list_state(state); }
 
-Average::Applied::Applied(std::shared_ptr<AverageCore> core) : core_(std::move(core)) {}
+Average::Applied::Applied(std::shared_ptr<AverageCore> core, detail::Statement& statement)
+    : named_(statement, "average.apply"), core_(std::move(core)) {}
 
 Average::Applied::~Applied() { core_->swap_out(); }
 

@@ -6,6 +6,7 @@
 
 #include <reel/autograd/state.h>
 #include <reel/autograd/variable.h>
+#include <reel/base/named.h>
 
 namespace reel {
 namespace detail {
@@ -29,7 +30,8 @@ class Average {
 
    private:
     friend Average;
-    explicit Applied(std::shared_ptr<detail::AverageCore> core);
+    Applied(std::shared_ptr<detail::AverageCore> core, detail::Statement& statement);
+    detail::Named named_;
     std::shared_ptr<detail::AverageCore> core_;
   };
 
@@ -41,7 +43,7 @@ class Average {
   void update();
 
   /// Puts the averages in the parameters. Throws before the first update.
-  [[nodiscard]] Applied apply();
+  [[nodiscard]] Applied apply(detail::Statement&& statement = {});
   /// A copy of one parameter's average. Throws before the first update.
   Tensor value(const Variable& param) const;
 

@@ -1,5 +1,7 @@
 #include <reel/optim/gradients.h>
 
+#include <algorithm>
+
 #include <reel/autograd/tracer.h>
 #include <reel/optim/internal/parameter_list.h>
 #include <reel/optim/internal/stages.h>
@@ -11,6 +13,10 @@ namespace {
 using detail::Job;
 using detail::StepPlan;
 
+detail::StoredGradient& stored_in(const Variable& param) {
+  return detail::annex_of(detail::Access::vertex(param)).gradient;
+}
+
 std::optional<double> rewrite(const char* op, const std::vector<Variable>& listed, const Clip& clip,
                               const Regularizer& regularizer, SparseUpdate sparse,
                               void (StepPlan::*use_own)(Job&)) {
@@ -20,10 +26,13 @@ std::optional<double> rewrite(const char* op, const std::vector<Variable>& liste
   const NoGrad no_grad;
   const RoleScope role(OpRole::optimize);
   StepPlan::Memory memory;
-  StepPlan plan({op}, memory);
+  // An overflow under a loss scale is left as it is, for the scaler to find.
+  const bool is_scaled = std::ranges::any_of(
+      params, [](const Variable& param) { return stored_in(param).is_from_scaled_pass(); });
+  StepPlan plan({.op = op, .skips_non_finite = is_scaled}, memory);
   for (const Variable& param : params) {
     Job job{.param = &param,
-            .gradient = param.grad(),
+            .gradient = stored_in(param).exact(),
             .clip = &clip,
             .regularizer = &regularizer,
             .needs_clip = param.attributes().need_clip,
@@ -32,8 +41,7 @@ std::optional<double> rewrite(const char* op, const std::vector<Variable>& liste
     (plan.*use_own)(job);
     plan.add(std::move(job), nullptr);
   }
-  plan.measure();
-  plan.store_gradients();
+  if (plan.measure()) plan.store_gradients();
   return plan.grad_norm();
 }
 

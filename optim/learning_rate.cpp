@@ -4,7 +4,8 @@
 
 namespace reel::optim {
 
-LearningRate::LearningRate(double constant) : schedule_([constant](int64_t) { return constant; }) {
+LearningRate::LearningRate(double constant)
+    : schedule_([constant](int64_t) { return constant; }), constant_(constant) {
   detail::require_non_negative("LearningRate", "the rate", constant);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <type_traits>
 
 #include <reel/autograd/state.h>
@@ -36,9 +37,13 @@ class LearningRate {
   /// The schedule's state, if it has any.
   void list_state(State& state) const;
 
+  /// Internal: empty for a schedule.
+  std::optional<double> constant() const { return constant_; }
+
  private:
   std::function<double(int64_t)> schedule_;
   std::function<void(State&)> list_state_;
+  std::optional<double> constant_;
 };
 
 }  // namespace reel::optim

@@ -12,19 +12,24 @@ struct LossScalerOptions {
   int64_t growth_interval = 2000;  ///< The scale doubles after this many good steps in a row.
 };
 
-/// Multiplies the loss, so that small gradients survive in f16, and has the step divide them again.
-/// A step that finds a NaN or an infinity is skipped and halves the scale, though never below 1.
+/// Has backward passes carry their gradients multiplied, so that small ones survive in f16. Hooks,
+/// `grad` and stored gradients all have the true size. A step that finds a NaN or an infinity is
+/// skipped and halves the scale, though below 1 only from an optimizer's third in a row.
 class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
-  /// The loss times `factor()`, in f32 if the loss is f16 or bf16.
+  /// The loss times `factor()`, in f32 if the loss is f16 or bf16. Its gradients are the loss's
+  /// own.
   Variable scale(const Variable& loss);
 
-  /// In place of `optimizer.step()`, for the gradients of losses from `scale`. They stay scaled.
-  /// The steps of several optimizers, with no `scale` between them, count as one. The scale may
-  /// then change, so an optimizer that sums batches across another's step needs a scaler of its
-  /// own.
+  /// Call it before you write to gradients in place. They are unscaled as they are stored, so this
+  /// only looks for an overflow: if it returns false, `step` will skip whatever you do to them.
+  bool unscale(Optimizer& optimizer);
+
+  /// In place of `optimizer.step()`, which throws at an overflow. The steps of several optimizers,
+  /// with no `scale` between them, count as one. Throws if it still has to skip at a scale of
+  /// 2^-14.
   StepResult step(Optimizer& optimizer);
   /// `scale(loss).backward()`, `step` and `clear_grad`, like `Optimizer::minimize`.
   StepResult minimize(Optimizer& optimizer, const Variable& loss);

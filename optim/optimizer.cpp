@@ -2,7 +2,6 @@
 
 #include <unordered_set>
 
-#include <reel/autograd/engine.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/fail.h>
@@ -75,7 +74,7 @@ StepResult Optimizer::minimize(const Variable& loss, const std::vector<Variable>
   if (!leave_out.empty()) return apply_gradients(compute_gradients(loss, leave_out, options));
   // The same, without allocating a list.
   const detail::AtExit clear([&] { clear_grad(); });
-  core().guard([&] { detail::backward_without(kOp, loss, {}, options); });
+  core().backward(kOp, loss, {}, options);
   return step();
 }
 
@@ -93,7 +92,7 @@ std::vector<GradientPair> Optimizer::compute_gradients(const Variable& loss,
       if (!left_out.contains(&entry)) entry.annex->replace_stored_gradient({});
     }
   });
-  core().guard([&] { detail::backward_without(kOp, loss, leave_out, options); });
+  core().backward(kOp, loss, leave_out, options);
   std::vector<GradientPair> pairs;
   for (const Entry& entry : core().entries()) {
     if (left_out.contains(&entry) || !entry.annex->trainable) continue;
@@ -133,9 +132,7 @@ void Optimizer::set_learning_rate(const LearningRate& lr) {
 }
 
 void Optimizer::set_learning_rate(const LearningRate& lr, size_t group) {
-  constexpr const char* kOp = "Optimizer::set_learning_rate";
-  core().require_not_stepping(kOp);
-  core().group(kOp, group).options.lr = lr;
+  core().set_learning_rate(lr, group);
 }
 
 int64_t Optimizer::applied_steps() const {
@@ -143,7 +140,7 @@ int64_t Optimizer::applied_steps() const {
   return core().applied_steps();
 }
 
-Options Optimizer::options(size_t group) const {
+const Options Optimizer::options(size_t group) const {  // NOLINT(*-const-return-type)
   return core().group("Optimizer::options", group).options;
 }
 

@@ -26,7 +26,7 @@ namespace optim {
 
 /// What a step did.
 struct StepResult {
-  bool applied;  ///< False if it was skipped for a NaN or an infinity.
+  bool applied;  ///< False if it was skipped for a NaN or an infinity, or had no gradient.
   double lr;     ///< Of the first group.
   /// The joint norm of the gradients that have `need_clip`, before clipping, if the step took it.
   GradNorm grad_norm;
@@ -62,8 +62,8 @@ class Optimizer {
   /// They count their own updates from the start, at the rate that the schedule has reached.
   void add_parameters(std::vector<Variable> params, size_t group = 0);
 
-  /// Clips, regularizes and updates, in one pass over memory. Gradients stay as they were. A
-  /// parameter that has no gradient, or is not `trainable`, is skipped whole.
+  /// Clips, regularizes and updates, in one pass over memory, after one that checks the gradients.
+  /// They stay as they were. A parameter that has none, or is not `trainable`, is skipped whole.
   StepResult step();
 
   /// Makes the gradients of all groups absent. Until then, passes add to them.
@@ -71,7 +71,11 @@ class Optimizer {
 
   /// `loss.backward()`, `step()` and `clear_grad()`. The gradients are cleared even if it throws,
   /// so a bad batch does not spoil the next. No gradient flows into the variables in `leave_out`,
-  /// and parameters among them are neither updated nor cleared.
+  /// and parameters among them are neither updated nor cleared. Throws if the loss reaches none of
+  /// its parameters.
+  ///
+  /// Another optimizer's parameters keep what they get from this loss, for that one's `step()`. Its
+  /// `minimize`, or a plain `backward` that reaches them, starts without that.
   StepResult minimize(const Variable& loss);
   StepResult minimize(const Variable& loss, const std::vector<Variable>& leave_out,
                       const BackwardOptions& options = {});
@@ -87,16 +91,16 @@ class Optimizer {
 
   /// The rate that the next step will use.
   double learning_rate(size_t group = 0) const;
-  /// For all groups, or for one. A schedule goes on from `applied_steps()`. Like the other options,
-  /// this is not in checkpoints.
+  /// For all groups, or for one. A schedule goes on from `applied_steps()`. Checkpoints hold a
+  /// number that is set so. After a load, a step throws until a schedule that was set is set again.
   void set_learning_rate(const LearningRate& lr);
   void set_learning_rate(const LearningRate& lr, size_t group);
 
   /// Those that were not skipped. This, `slot` and checkpoints wait for steps that a GPU is still
-  /// checking, and throw if one of them met NaN or an infinity.
+  /// checking, and throw if one of them met an error that has not been reported.
   int64_t applied_steps() const;
   /// A copy of a group's. Here and elsewhere, a group that it lacks is an Error.
-  Options options(size_t group = 0) const;
+  const Options options(size_t group = 0) const;  // NOLINT(*-const-return-type)
   /// Of all groups, each once.
   std::vector<Variable> parameters() const;
 
@@ -104,7 +108,8 @@ class Optimizer {
   /// of an f16 or bf16 one.
   Tensor slot(const Variable& param, const std::string& name) const;
 
-  /// Slots, counts and the state of schedules. Gradients are not part of it.
+  /// Slots, counts, the state of schedules, gradients that await a step, and what has been changed
+  /// of its rates and of its parameters' attributes, clips and regularizers while it trained.
   void list_state(State& state) const;
 
  protected:  // Internal.

@@ -46,7 +46,7 @@ using Clip = std::variant<std::monostate, ClipByValue, ClipByNorm, ClipByGlobalN
 void set_clip(Variable param, Clip clip);
 
 /// Its own clip, which is empty if it has none.
-Clip clip_of(const Variable& param);
+const Clip clip_of(const Variable& param);  // NOLINT(*-const-return-type): it is a copy.
 
 // Regularizers. They run after the clip, so what they add is never clipped.
 
@@ -74,7 +74,7 @@ using Regularizer = std::variant<std::monostate, L1Decay, L2Decay, CustomRegular
 void set_regularizer(Variable param, Regularizer regularizer);
 
 /// Its own regularizer, which is empty if it has none.
-Regularizer regularizer_of(const Variable& param);
+const Regularizer regularizer_of(const Variable& param);  // NOLINT(*-const-return-type)
 
 /// What a step does with the rows that a sparse gradient leaves out.
 enum class SparseUpdate {
@@ -85,11 +85,11 @@ enum class SparseUpdate {
   catch_up,
 };
 
-/// What a step does when it finds a NaN or infinite gradient. Either way it changes nothing.
+/// What a step does if a gradient holds NaN or an infinity, or if a finite one would overflow a
+/// weight or a slot. Either way it changes nothing.
 enum class OnNonFinite {
-  fail,  ///< Throws, naming the parameter. It only looks if a clip or the rule takes norms. It
-         ///< does not wait for a GPU, so a later step throws; none in between is applied.
-  skip,  ///< Always looks, and returns with `applied` false. So it waits for a GPU.
+  fail,  ///< Throws, naming the parameter. A GPU is not waited for, so its next read throws.
+  skip,  ///< Returns with `applied` false. So it waits for a GPU.
 };
 
 /// Of a group of parameters. A step is skipped whole, if any group asks for `skip`.

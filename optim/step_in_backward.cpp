@@ -69,7 +69,7 @@ class StepInBackward::Impl final : public detail::PassListener,
   void on_end_of_pass() override {
     if (hooks_.empty()) return;
     core_->count_pass();
-    if (pending_passes() == every_) flush();
+    if (pending_passes() >= every_) flush();
   }
 
   // Also updates the parameters that are waiting, and those that only earlier passes reached.
@@ -123,7 +123,8 @@ class StepInBackward::Impl final : public detail::PassListener,
   std::vector<HookHandle> hooks_;
 };
 
-StepInBackward::StepInBackward(Optimizer& optimizer, int64_t every) {
+StepInBackward::StepInBackward(Optimizer& optimizer, int64_t every, detail::Statement&& statement)
+    : named_(statement, kOp) {
   detail::require_positive(kOp, "every", every);
   require_suitable(optimizer.core());
   impl_ = std::make_shared<Impl>(optimizer.core_, every);

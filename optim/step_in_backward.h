@@ -3,15 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include <reel/base/named.h>
 #include <reel/optim/optimizer.h>
-
-namespace reel::detail {
-
-/// The key of a property, a `std::weak_ptr<const void>`. While that is alive the parameter's
-/// gradient is final only at the end of a pass, so a StepInBackward refuses it.
-inline constexpr const char* kAveragedAtEndOfPass = "reel.averaged";
-
-}  // namespace reel::detail
 
 namespace reel::optim {
 
@@ -25,7 +18,8 @@ class StepInBackward {
  public:
   /// Steps in every `every`-th pass that reaches one of its parameters, on the sum of their
   /// gradients. Throws for a clip by global norm or `OnNonFinite::skip`: they need all gradients.
-  [[nodiscard]] explicit StepInBackward(Optimizer& optimizer, int64_t every = 1);
+  [[nodiscard]] explicit StepInBackward(Optimizer& optimizer, int64_t every = 1,
+                                        detail::Statement&& statement = {});
   StepInBackward(const StepInBackward&) = delete;
   StepInBackward& operator=(const StepInBackward&) = delete;
   /// Leaves the gradients of pending passes stored.
@@ -33,11 +27,12 @@ class StepInBackward {
 
   /// Passes since the last step.
   int64_t pending_passes() const;
-  /// Steps on those now, if there are any, as at the end of an epoch or before a checkpoint.
+  /// Steps on those now, if there are any, as at the end of an epoch.
   void flush();
 
  private:
   class Impl;
+  detail::Named named_;
   std::shared_ptr<Impl> impl_;
 };
 

@@ -15,10 +15,11 @@ namespace reel::detail {
 inline constexpr size_t kMaxSlots = 4;
 
 class Updater;
+struct Findings;
 
 /// What is done to a gradient before the rule sees it, in this order.
 struct Stages {
-  /// It is multiplied by both, to undo a loss scale and to clip it. Huge gradients need the factor
+  /// It is multiplied by both, to clip it. Huge gradients need the factor
   /// to be split in two, because it is too small for their own dtype.
   std::array<double, 2> scales = {1, 1};
   double min = 0, max = 0;
@@ -50,9 +51,11 @@ struct Update {
   DType gradient_dtype = DType::f32;
   Rows rows = Rows::dense;
   DType half_dtype = DType::f16;
+  bool is_suspect = false;            ///< Whether it is to be tried out, whatever its gradient is.
   void* half = nullptr;               ///< That f16 or bf16 parameter itself.
   std::span<const int64_t> ids = {};  ///< Unique and ascending, up to any padding on a GPU.
   int64_t width = 0;
+  double gradient_squares = 0;  ///< Their sum before any stage, once it has been measured.
 };
 
 /// The elements [begin, end) of an update, and its gradient and ids for them. Whole tensors, chosen
@@ -76,6 +79,7 @@ struct GpuPass {
     GpuPass some = *this;
     some.updates = updates.subspan(begin, end - begin);
     some.starts = starts.subspan(begin, end - begin + 1);
+    some.first += static_cast<int>(begin);
     some.table += begin;
     some.starts_there += begin;
     return some;
@@ -88,7 +92,10 @@ struct GpuPass {
   const int64_t* starts_there;
   const int* halt = nullptr;  ///< If given and set, nothing is updated.
   void* squares = nullptr;    ///< If given, each chunk's norm terms are measured into it instead.
-  bool is_rehearsal = false;  ///< Nothing is launched, but what would fail does.
+  Findings* trial = nullptr;  ///< If given, risky updates are tried out into it instead.
+  const int* is_wary = nullptr;  ///< If given and set, all count as risky.
+  int first = 0;                 ///< The number of its first update in those findings.
+  bool is_rehearsal = false;     ///< Nothing is launched, but what would fail does.
 };
 
 /// Whether a rule has at most one slot, and its step is linear in that, the parameter and the
@@ -116,7 +123,7 @@ class Updater {
 
   // These two run on the calling thread, and take gradients in `step.dtype`.
 
-  /// Unscales, clips, regularizes and updates in one pass.
+  /// Clips, regularizes and updates in one pass.
   virtual void update(std::span<const Span> spans) const = 0;
   /// The sums of the squares of the rule's two norm terms, each first multiplied by its scale.
   virtual std::array<double, 2> sum_norm_squares(const Span& span,

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include <reel/autograd/internal/hook_list.h>
 #include <reel/autograd/internal/lagging_table.h>
 #include <reel/autograd/internal/properties.h>
+#include <reel/autograd/internal/stored_gradient.h>
 #include <reel/autograd/node.h>
 
 namespace reel::detail {
@@ -16,6 +16,17 @@ class RemoteTable;
 struct Labels;
 struct Segment;
 
+/// What a LossScaler leaves on its result. A pass that reaches one multiplies its seeds by the
+/// factor, and divides each gradient again before it stores or shows it.
+struct LossScale {
+  double factor = 1;
+  /// x times a number, in place if nobody can tell. The scaler brings it, as ops/ is above
+  /// autograd/.
+  Variable (*times)(Variable x, double number) = nullptr;
+
+  explicit operator bool() const { return times != nullptr; }
+};
+
 /// All that most vertices never need: attributes, properties, hooks, tags and a stored gradient.
 /// Thread-safe, because graphs on several threads may share a leaf.
 class Annex : public Attributes, public Pooled {
@@ -23,7 +34,7 @@ class Annex : public Attributes, public Pooled {
   HookList<GradientHook> gradient_hooks;
   HookList<ReduceHook> reduce_hooks;
   Properties properties;
-  bool holds_average = false;  ///< In place of its own value, for a while.
+  bool holds_average = false;        ///< In place of its own value, for a while.
   std::weak_ptr<Averager> averager;  ///< The DataParallel that has it.
   std::shared_ptr<RemoteTable> remote_table;
   std::unique_ptr<LaggingTable> lagging_table;
@@ -32,14 +43,12 @@ class Annex : public Attributes, public Pooled {
   std::shared_ptr<const Labels> labels;
   std::shared_ptr<const Segment> segment;
   size_t place_in_segment = 0;
+  LossScale loss_scale;
 
-  /// It is merged if it is sparse, and its values are contiguous.
-  Variable stored_gradient();
-  /// It must be like that, or undefined.
-  void replace_stored_gradient(Variable gradient);
-  /// All or nothing, for a dense or merged gradient. Afterwards the stored one shares no memory
-  /// with a variable that the caller kept.
-  void add_to_stored_gradient(Variable gradient);
+  StoredGradient gradient;
+  /// As `Variable::grad` and `set_grad` have it.
+  Variable stored_gradient() { return gradient.shown(); }
+  void replace_stored_gradient(Variable replacement) { gradient.set(std::move(replacement)); }
 
   /// A node stores its gradient only for as long as the variable that asked for it lives. That
   /// gradient may lead back to the node, which would otherwise be a cycle.
@@ -51,15 +60,6 @@ class Annex : public Attributes, public Pooled {
   }
 
  private:
-  bool can_wait(const Variable& gradient) const;
-  void merge_waiting_rows();
-
-  std::mutex mutex_;
-  Variable gradient_;
-  // Later batches' sparse gradients. They wait until they have as many rows as the stored one, so
-  // that many batches cost time linear in their rows.
-  ScratchVector<SelectedRows> waiting_;
-  int64_t waiting_rows_ = 0;
   std::atomic<const VariableImpl*> retainer_ = nullptr;
 };
 

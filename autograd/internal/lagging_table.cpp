@@ -7,8 +7,13 @@ namespace reel::detail {
 
 const Tensor& LaggingTable::caught_up() {
   const std::scoped_lock lock(mutex_);
-  settle();
+  settle(&Arrears::settle_all);
   return shown_;
+}
+
+void LaggingTable::catch_up_for_good() {
+  const std::scoped_lock lock(mutex_);
+  settle(&Arrears::settle_for_good);
 }
 
 void LaggingTable::catch_up_rows(std::span<const int64_t> ids) {
@@ -18,14 +23,15 @@ void LaggingTable::catch_up_rows(std::span<const int64_t> ids) {
 
 void LaggingTable::fall_behind(Arrears& arrears) {
   const std::scoped_lock lock(mutex_);
-  if (arrears_ != &arrears) settle();  // Another optimizer's steps came first.
+  // Another optimizer's steps came first.
+  if (arrears_ != &arrears) settle(&Arrears::settle_for_good);
   arrears_ = &arrears;
   shown_ = {};
-  if (memory_.is_shared()) settle();
+  if (memory_.is_shared()) settle(&Arrears::settle_for_good);
 }
 
-void LaggingTable::settle() {
-  if (arrears_ != nullptr) arrears_->settle_all();
+void LaggingTable::settle(void (Arrears::*how)()) {
+  if (arrears_ != nullptr) (arrears_->*how)();
   arrears_ = nullptr;
   if (!shown_.defined()) shown_ = memory_;
 }
@@ -52,7 +58,7 @@ Variable caught_up_at(const Variable& table, const Tensor& ids) {
 void replace_value(const Variable& x, Tensor value) {
   VariableImpl& impl = Access::impl(x);
   if (may_lag(x)) {
-    lagging_table(x).caught_up();  // The optimizer's slots lag too, and they stay.
+    lagging_table(x).catch_up_for_good();  // The optimizer's slots lag too, and they stay.
     find_annex(impl)->lagging_table.reset();
     impl.rows = {};
     impl.may_lag = false;

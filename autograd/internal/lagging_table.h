@@ -5,6 +5,7 @@
 #include <span>
 
 #include <reel/autograd/variable.h>
+#include <reel/base/internal/mutex.h>
 
 // How a table's rows can lag behind its optimizer without anybody seeing it.
 //
@@ -15,12 +16,15 @@
 namespace reel::detail {
 
 /// The steps that a table's rows have missed. Making them up is not a write: the table's version
-/// rose with each step.
+/// rose with each step. What is made up for a reader is taken back at the next step, so that
+/// rounding does not depend on who looked.
 class Arrears {
  public:
   /// The ids are in range, and may repeat.
   virtual void settle_rows(std::span<const int64_t> ids) = 0;
   virtual void settle_all() = 0;
+  /// Likewise, but it is never taken back.
+  virtual void settle_for_good() = 0;
 
  protected:
   virtual ~Arrears() = default;
@@ -34,16 +38,17 @@ class LaggingTable {
 
   const Tensor& memory() const { return memory_; }
   const Tensor& caught_up();
+  void catch_up_for_good();
   void catch_up_rows(std::span<const int64_t> ids);
   /// The arrears must be settled before they die. If another handle or view could see the rows that
   /// are behind, that happens at once.
   void fall_behind(Arrears& arrears);
 
  private:
-  void settle();
+  void settle(void (Arrears::*how)());
 
   const Tensor memory_;
-  std::mutex mutex_;
+  Mutex mutex_;
   Arrears* arrears_ = nullptr;
   // Undefined while rows are behind, so that a reference that was kept from `value()` throws.
   Tensor shown_;

@@ -69,7 +69,7 @@ uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
   for (size_t next = 0; next < steps_.size(); ++next) {
     if (!steps_[next].vertex->is_node) continue;
     const auto& node = *static_cast<Node*>(steps_[next].vertex);
-    may_be_stale_ |= node.is_stale() || find_annex(node) != nullptr;
+    has_unusual_nodes_ |= node.is_stale() || find_annex(node) != nullptr;
     const auto first_target = static_cast<uint32_t>(targets_.size());
     bool runs = false;
     for (const Edge& edge : node.edges()) {
@@ -89,8 +89,20 @@ uint32_t Plan::add_root(Vertex& vertex) { return step_for(vertex, true); }
   usual_steps = std::bit_ceil(steps_.size());
 }
 
+LossScale Plan::least_loss_scale() const {
+  LossScale least;
+  if (!has_unusual_nodes_) return least;
+  for (const Step& step : steps_) {
+    const Annex* annex = find_annex(*step.vertex);
+    if (annex != nullptr && annex->loss_scale &&
+        (!least || annex->loss_scale.factor < least.factor))
+      least = annex->loss_scale;
+  }
+  return least;
+}
+
 void Plan::require_runnable() const {
-  if (!may_be_stale_) return;
+  if (!has_unusual_nodes_) return;
   std::unordered_set<const Segment*> checked;
   for (const Step& step : steps_) {
     if (!step.runs) continue;

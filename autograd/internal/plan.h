@@ -11,6 +11,8 @@
 
 namespace reel::detail {
 
+struct LossScale;
+
 /// The part of the graph that one pass visits, with all of that pass's state. The graph itself is
 /// only read, so passes on other threads, or nested in a hook, do not disturb it. The caller keeps
 /// the roots alive, and they keep alive all that they reach.
@@ -46,6 +48,9 @@ class Plan {
 
   /// Throws if a node that is to run could not have when it was discovered.
   void require_runnable() const;
+
+  /// Of those on the nodes that it has discovered. Empty if there is none.
+  LossScale least_loss_scale() const;
 
   void add(Step& step, Variable&& contribution) const {
     step.sum.add(std::move(contribution), batch_);
@@ -98,7 +103,7 @@ class Plan {
   Index index_;
   GradientSum::Batch batch_;
   bool is_watched_ = tracer.watchers != nullptr;
-  bool may_be_stale_ = false;
+  bool has_unusual_nodes_ = false;  // Ones that are stale or have an annex.
 };
 
 }  // namespace reel::detail

@@ -34,15 +34,19 @@ IndexFault* watch_for_fault(Device device) {
   return record.fault;
 }
 
-const IndexFault* fault_record(Device device) { return PerDevice<Record>::at(device).fault; }
-
 void report_fault(Device device) {
   const Record& record = PerDevice<Record>::at(device);
   if (!record.is_watched) return;
   const Staged copy = Staged::download(device, record.fault, sizeof(IndexFault));
-  const auto& [is_set, fault] = *static_cast<const IndexFault*>(copy.wait());
+  const auto& [is_set, fault, step] = *static_cast<const IndexFault*>(copy.wait());
   if (is_set == 0) return;
   record.clear(device);
+  if (is_set == IndexFault::kOfAStep) {
+    fail(
+        "{}: {}. {} runs behind the program, so this comes late; nothing was changed by that step "
+        "or by any there since. To go on past such steps, use OnNonFinite::skip",
+        step.op, *step.complaint, device);
+  }
   fail(
       "{0}: {1} {2} at position {3} is out of range for {4} {5}; it must be in [0, {4}). {6} runs "
       "behind the program, so this comes late; no optimizer has written to a parameter there since",

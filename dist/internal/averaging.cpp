@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <reel/autograd/engine.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/elementwise.h>
@@ -66,7 +67,7 @@ Variable stored_gradient_of(const Variable& param) {
   return gradient.defined() ? gradient.detach() : gradient;
 }
 
-void store_mean_in(Variable param, Variable mean) { param.set_grad(std::move(mean)); }
+void store_mean_in(Variable param, Variable mean) { store_mean(param, std::move(mean)); }
 
 Variable sum_over(std::span<const Variable> terms, int64_t divisor) {
   const DType dtype = terms.front().dtype();

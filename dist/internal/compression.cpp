@@ -129,7 +129,7 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
                           : Tensor::zeros(param.shape(), param.dtype(), param.device()),
           .clip = &none,
           .regularizer = own ? own.get() : &options.regularizer};
-  Stages stages{.scales = {settings.unscale, 1}};
+  Stages stages;
   fill_in(stages, none, *job.regularizer);
 
   const bool skips = settings.skips_non_finite || core().skips_non_finite();
@@ -142,7 +142,7 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
   }
   if (clips)
     stages.scales = scales_within(options_.local_grad_clip_norm.value() / std::sqrt(link_->size()),
-                                  std::sqrt(squares), settings.unscale);
+                                  std::sqrt(squares));
   Variable result = run_stages_as_ops(settings.op, job, stages);
   if (job.has_users_function() && !std::isfinite(squares_of(result))) {
     is_finite_ = false;

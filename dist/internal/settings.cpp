@@ -15,7 +15,7 @@ void adopt_counts(OptimizerCore& core, const Tensor& counts) {
 }
 
 Tensor settings_of(OptimizerCore& core, const StepSettings& step) {
-  std::vector<double> numbers{step.unscale, step.skips_non_finite ? 1.0 : 0.0};
+  std::vector<double> numbers{step.skips_non_finite ? 1.0 : 0.0};
   for (const OptimizerCore::Group& group : core.groups())
     numbers.push_back(group.options.lr.at(core.applied_steps()));
   for (const OptimizerCore::Entry& entry : core.entries()) {
@@ -28,7 +28,7 @@ Tensor settings_of(OptimizerCore& core, const StepSettings& step) {
 
 StepSettings adopt_settings(OptimizerCore& core, const char* op, const Tensor& settings) {
   const auto* next = settings.data<double>();
-  const StepSettings step{.op = op, .unscale = *next++, .skips_non_finite = *next++ != 0};
+  const StepSettings step{.op = op, .skips_non_finite = *next++ != 0};
   for (OptimizerCore::Group& group : core.groups()) group.options.lr = *next++;
   for (const OptimizerCore::Entry& entry : core.entries()) {
     entry.annex->lr_scale = *next++;

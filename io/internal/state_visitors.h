@@ -24,6 +24,8 @@ class Paths {
     }
   }
 
+  bool has(const std::string& path) const { return tensors_.contains(path); }
+
   std::string find(const Tensor& tensor) const {
     const auto identity = identity_of(tensor);
     const auto found = identity ? paths_.find(*identity) : paths_.end();
@@ -78,6 +80,9 @@ class Collector final : public State {
   void refuse(const std::string& /*path*/, const std::string& /*reason*/) override {}
   void keep_together(FunctionRef<void()> list) override { list(); }
   std::string path_holding(const Tensor& tensor) const override { return paths_.find(tensor); }
+  Tensor peek(const std::string& /*path*/) const override { return {}; }
+  std::vector<std::string> extras_under(const std::string& /*prefix*/) const override { return {}; }
+  bool has_any_under(const std::string& /*path*/) const override { return false; }
 
   bool is_loading_;
   Paths paths_;
@@ -183,6 +188,27 @@ class Loader final : public State {
   }
 
   std::string path_holding(const Tensor& tensor) const override { return paths_.find(tensor); }
+
+  Tensor peek(const std::string& path) const override {
+    const auto found = file_.find(path);
+    return found == file_.end() ? Tensor() : found->second;
+  }
+
+  std::vector<std::string> extras_under(const std::string& prefix) const override {
+    std::vector<std::string> rests;
+    for (auto next = file_.lower_bound(prefix); starts_with(next, prefix); ++next) {
+      if (!paths_.has(next->first)) rests.push_back(next->first.substr(prefix.size()));
+    }
+    return rests;
+  }
+
+  bool has_any_under(const std::string& path) const override {
+    return file_.contains(path) || starts_with(file_.lower_bound(path + '.'), path + '.');
+  }
+
+  bool starts_with(NamedTensors::const_iterator entry, const std::string& prefix) const {
+    return entry != file_.end() && entry->first.starts_with(prefix);
+  }
 
   NamedTensors file_;
   Paths paths_;

@@ -113,6 +113,13 @@ Tensor Batch::measure_norm_terms() const {
   return sum_by_update(pass, of_chunks, 2);
 }
 
+void Batch::try_out(Findings* findings, const int* is_wary) const {
+  GpuPass pass = whole();
+  pass.trial = findings;
+  pass.is_wary = is_wary;
+  launch_runs(pass);
+}
+
 void Batch::update(const int* halt) const {
   GpuPass pass = whole();
   pass.halt = halt;
@@ -128,6 +135,21 @@ void measure_gradients(std::span<const Update> updates, std::span<long double> s
 
 void measure_norm_terms(std::span<const Update> updates, std::span<long double> squares) {
   measure(updates, &Batch::measure_norm_terms, squares);
+}
+
+Findings try_out(std::span<const Update> updates) {
+  Findings all;
+  for_each_gpu(updates, [&](const Batch& batch, std::span<const size_t> places) {
+    const Findings none;
+    const Tensor there = upload_table<Findings>({&none, 1}, batch.device());
+    batch.try_out(output<Findings>(there));
+    const Tensor here = there.to(Device::cpu());
+    const Findings& own = *input<Findings>(here);
+    all.has_large_values |= own.has_large_values;
+    if (own.bad_update != Findings::kNone)
+      all.bad_update = std::min(all.bad_update, static_cast<int>(places[own.bad_update]));
+  });
+  return all;
 }
 
 void update(std::span<const Update> updates) {

@@ -19,6 +19,8 @@ class Batch {
   /// These return `Squares`: one for each update, or two. A rule that needs no norms has zeros.
   Tensor measure_gradients() const;
   Tensor measure_norm_terms() const;
+  /// Both pointers are to the GPU's memory.
+  void try_out(Findings* findings, const int* is_wary = nullptr) const;
   /// One launch for each run of updates that share a rule and a dtype.
   void update(const int* halt = nullptr) const;
 

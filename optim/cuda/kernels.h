@@ -20,16 +20,19 @@ struct RuleKernels {
 
 void run_program(const GpuPass& pass, const Program& program);
 
-// As `SpanDriver`'s, for those of the updates that are on GPUs. The first two wait, and write each
-// one's sums of squares at its own place.
+// As `SpanDriver`'s, for those of the updates that are on GPUs. The first two write each one's
+// sums of squares at its own place. All but the last wait.
 void measure_gradients(std::span<const Update> updates, std::span<long double> squares);
 void measure_norm_terms(std::span<const Update> updates, std::span<long double> squares);
+Findings try_out(std::span<const Update> updates);
 void update(std::span<const Update> updates);
 
-/// A whole step on one GPU, which measures, clips and updates by itself. `clips` is null if the
-/// gradients need not be measured. What is not finite sets `halt`, an i32 there, and no update runs
-/// while that is set. Returns null if it measures nothing.
-std::shared_ptr<const Verdict> step_unattended(std::span<const Update> updates,
-                                               const NormClips* clips, const Tensor& halt);
+/// A whole step on one GPU, which checks, clips and updates by itself. `clips` is null if no joint
+/// norm is needed. What is not finite becomes the device's `IndexFault`, with one of that update's
+/// complaints, and no step runs while there is one. `is_wary` is an i32 there, which it sets for
+/// good when it finds large values.
+std::shared_ptr<const Verdict> step_unattended(const char* op, std::span<const Update> updates,
+                                               std::span<const Complaints* const> complaints,
+                                               const NormClips* clips, const Tensor& is_wary);
 
 }  // namespace reel::detail::gpu

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <reel/backend/cuda/index_fault.h>
 #include <reel/backend/cuda/number.h>
 #include <reel/backend/cuda/squares.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/vector_loops.h>
 #include <reel/optim/cuda/chunks.h>
+#include <reel/optim/internal/trial.h>
+#include <reel/optim/internal/verdict.h>
 #include <reel/optim/vector_stages.h>
 #include <reel/tensor/cuda/views.h>
 
@@ -116,6 +117,23 @@ struct Operands {
       store_floats(update.half_dtype, update.half, piece.offset, piece.count, p);
   }
 
+  /// The worst that `write` would do.
+  __device__ Outcome outcome(const Update& update, const Piece& piece) const {
+    Outcome worst = Outcome::usual;
+    const auto judge = [&](const void* array, const Pack<T>& after, T limit) {
+      const Pack<T> before = load(static_cast<const T*>(array) + piece.offset, piece.count);
+      simd::unroll<kPack>([&](int lane) {
+        const Outcome own = outcome_of(before[lane], after[lane], limit);
+        if (lane < piece.count && own > worst) worst = own;
+      });
+    };
+    judge(update.parameter, p, overflow_limit<T>(update));
+    simd::unroll<Slots>([&](int i) {
+      if (update.slots[i] != nullptr) judge(update.slots[i], slots[i], INFINITY);
+    });
+    return worst;
+  }
+
   Pack<T> p, g;
   std::array<Pack<T>, kMaxSlots> slots = {};
 };
@@ -123,18 +141,26 @@ struct Operands {
 template <class T, class Source>
 void update_chunks(const GpuPass& pass, const Source& source) {
   const Chunk::List list(pass);
-  const IndexFault* fault = fault_record(pass.updates.front().device);
   const int* halt = pass.halt;
+  const int* is_wary = pass.is_wary;
+  Findings* trial = pass.trial;
+  const int first = pass.first;
   for_each_chunk(pass, [=] __device__(int64_t item, Team team) {
-    if (fault->is_set != 0 || (halt != nullptr && *halt != 0)) return;
+    if (halt != nullptr && *halt != 0) return;
     const Chunk chunk(list, item);
+    if (trial != nullptr && !is_risky(chunk.update) && (is_wary == nullptr || *is_wary == 0))
+      return;
     const auto rule = source.for_update(chunk.index, chunk.update);
     const VectorStages<Number<T>> stages(chunk.update.stages);
     chunk.share(team, [&](const Piece& piece) {
       Operands<T, Source::kSlots> operands(chunk, piece);
       operands.for_each_lane(stages, [&](int /*lane*/, Number<T>& p, const Number<T>& g,
                                          Number<T>* slots) { rule.update(p, g, slots); });
-      operands.write(chunk.update, piece);
+      if (trial == nullptr) return operands.write(chunk.update, piece);
+      const Outcome outcome = operands.outcome(chunk.update, piece);
+      if (outcome == Outcome::large) atomicOr(&trial->has_large_values, 1);
+      if (outcome == Outcome::not_finite)
+        atomicMin(&trial->bad_update, first + static_cast<int>(chunk.index));
     });
   });
 }

@@ -1,6 +1,7 @@
 // A step in which the norms never leave the device: kernels write what follows from them into the
 // list of updates that the next kernel reads.
 
+#include <reel/backend/cuda/index_fault.h>
 #include <reel/backend/cuda/staging.h>
 #include <reel/optim/cuda/batch.h>
 #include <reel/optim/cuda/kernels.h>
@@ -37,13 +38,13 @@ __device__ double sum_in_any_order(const Team& team, int64_t count, const Term& 
   return std::ldexp(high * 0x1p32 + low, -shift);
 }
 
-void check_gradients(const Tensor& sums, Findings* findings, int* halt) {
+void check_gradients(const Tensor& sums, Update* table, Findings* findings) {
   const auto* squares = input<Squares>(sums);
   for_each(sums.device(), sums.shape()[0], [=] __device__(int64_t i) {
+    table[i].gradient_squares = squares[i].norm() * squares[i].norm();
     if (squares[i].is_finite()) return;
     atomicMin(&findings->bad_gradient,
               static_cast<int>(2 * i) + (is_nan(squares[i].medium) ? 1 : 0));
-    atomicOr(halt, 1);
   });
 }
 
@@ -70,44 +71,66 @@ void apply_clips(const Tensor& sums, const NormClips& clips, Update* table, Find
                   const Squares::Root norm = total.root();
                   team.share(group.count, [&](int64_t i) {
                     table[members[i]].stages.scales =
-                        scales_within(group.max_norm / norm.unit, norm.root, 1);
+                        scales_within(group.max_norm / norm.unit, norm.root);
                   });
                 });
 }
 
-void apply_rule_norms(const Tensor& sums, Update* table, Findings* findings, int* halt) {
+void apply_rule_norms(const Tensor& sums, Update* table, Findings* findings) {
   const auto* squares = input<Squares>(sums);
   for_each(sums.device(), sums.shape()[0], [=] __device__(int64_t i) {
     table[i / 2].step.norms[i % 2] = squares[i].norm();
     if (squares[i].is_finite()) return;
     atomicMin(&findings->bad_norms, static_cast<int>(i / 2));
-    atomicOr(halt, 1);
+  });
+}
+
+// `complaints` points to the host's memory, which is not read here.
+__device__ const std::string* complaint_for(const Findings& findings,
+                                            const Complaints* const* complaints) {
+  if (findings.bad_gradient != Findings::kNone) {
+    const Complaints* own = complaints[findings.bad_gradient / 2];
+    return findings.bad_gradient % 2 == 1 ? &own->nan_gradient : &own->infinite_gradient;
+  }
+  if (findings.bad_norms != Findings::kNone) return &complaints[findings.bad_norms]->bad_norms;
+  if (findings.bad_update != Findings::kNone) return &complaints[findings.bad_update]->bad_update;
+  return nullptr;
+}
+
+void conclude(const char* op, std::span<const Complaints* const> complaints, Findings* findings,
+              const Tensor& is_wary) {
+  const Tensor listed = upload_table<const Complaints*>(complaints, is_wary.device());
+  const auto* table = input<const Complaints*>(listed);
+  IndexFault* fault = watch_for_fault(is_wary.device());
+  int* flag = output<int>(is_wary);
+  for_each(is_wary.device(), 1, [=] __device__(int64_t /*item*/) {
+    const std::string* complaint = complaint_for(*findings, table);
+    if (complaint != nullptr && atomicCAS(&fault->is_set, 0, IndexFault::kOfAStep) == 0)
+      fault->step = {op, complaint};
+    findings->is_dropped = fault->is_set;
+    if (findings->is_dropped == 0) *flag |= findings->has_large_values;
   });
 }
 
 }  // namespace
 
-std::shared_ptr<const Verdict> step_unattended(std::span<const Update> updates,
-                                               const NormClips* clips, const Tensor& halt) {
+std::shared_ptr<const Verdict> step_unattended(const char* op, std::span<const Update> updates,
+                                               std::span<const Complaints* const> complaints,
+                                               const NormClips* clips, const Tensor& is_wary) {
   const Batch batch(updates);
-  int* flag = output<int>(halt);
-  const bool rules_need_norms = std::ranges::any_of(
-      updates, [](const Update& update) { return update.updater->facts().needs_norms; });
-  std::shared_ptr<const Verdict> verdict;
-  if (clips != nullptr || rules_need_norms) {
-    const Findings none;
-    const Tensor memory = upload_table<Findings>({&none, 1}, batch.device());
-    auto* findings = output<Findings>(memory);
-    if (clips != nullptr) {
-      const Tensor sums = batch.measure_gradients();
-      check_gradients(sums, findings, flag);
-      apply_clips(sums, *clips, batch.table(), findings);
-    }
-    if (rules_need_norms)
-      apply_rule_norms(batch.measure_norm_terms(), batch.table(), findings, flag);
-    verdict = std::make_shared<StagedVerdict>(memory);
-  }
-  batch.update(flag);
+  const Findings none;
+  const Tensor memory = upload_table<Findings>({&none, 1}, batch.device());
+  auto* findings = output<Findings>(memory);
+  const Tensor sums = batch.measure_gradients();
+  check_gradients(sums, batch.table(), findings);
+  if (clips != nullptr) apply_clips(sums, *clips, batch.table(), findings);
+  const auto needs_norms = [](const Update& update) { return update.updater->facts().needs_norms; };
+  if (std::ranges::any_of(updates, needs_norms))
+    apply_rule_norms(batch.measure_norm_terms(), batch.table(), findings);
+  batch.try_out(findings, input<int>(is_wary));
+  conclude(op, complaints, findings, is_wary);
+  auto verdict = std::make_shared<StagedVerdict>(memory);
+  batch.update(&findings->is_dropped);
   return verdict;
 }
 

@@ -78,20 +78,19 @@ NormClips::NormClips(const char* op, std::span<const Job> jobs) {
 }
 
 long double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<long double> squares,
-                          double unscale, std::span<Update> updates) {
+                          std::span<Update> updates) {
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (!jobs[i].needs_clip) squares[i] = 0;
     if (const auto* clip = std::get_if<optim::ClipByNorm>(jobs[i].clip))
-      updates[i].stages.scales = scales_within(clip->max_norm, std::sqrt(squares[i]), unscale);
+      updates[i].stages.scales = scales_within(clip->max_norm, std::sqrt(squares[i]));
   }
   const long double total = sum_in_any_order(squares);
   for_each_global_group(op, jobs, [&](std::span<const Member> group) {
     const long double joint = group.size() == jobs.size() ? total : squares_of(group, squares);
-    const std::array scales =
-        scales_within(group.front().clip->max_norm, std::sqrt(joint), unscale);
+    const std::array scales = scales_within(group.front().clip->max_norm, std::sqrt(joint));
     for (const Member& member : group) updates[member.index].stages.scales = scales;
   });
-  return std::sqrt(total) * unscale;
+  return std::sqrt(total);
 }
 
 }  // namespace reel::detail

@@ -10,10 +10,10 @@
 
 namespace reel::detail {
 
-/// The `Stages::scales` that unscale a gradient of this norm, and bring it within `max_norm`.
+/// The `Stages::scales` that bring a gradient of this norm within `max_norm`.
 template <class Real>
-REEL_HOST_DEVICE std::array<double, 2> scales_within(double max_norm, Real norm, double unscale) {
-  const Real factor = norm * unscale <= max_norm ? unscale : max_norm / norm;
+REEL_HOST_DEVICE std::array<double, 2> scales_within(double max_norm, Real norm) {
+  const Real factor = norm <= max_norm ? 1 : max_norm / norm;
   if (factor >= std::numeric_limits<float>::min()) return {static_cast<double>(factor), 1};
   const auto root = static_cast<double>(std::sqrt(factor));
   return {root, root};
@@ -32,9 +32,9 @@ struct NormClips {
   ScratchVector<int64_t> members;
 };
 
-/// Sets the scales of the updates that a norm clips, given each gradient's finite sum of squares
-/// before it is unscaled. Returns the norm of all the gradients that need a clip.
+/// Sets the scales of the updates that a norm clips, given each gradient's finite sum of squares.
+/// Returns the norm of all the gradients that need a clip.
 long double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<long double> squares,
-                          double unscale, std::span<Update> updates);
+                          std::span<Update> updates);
 
 }  // namespace reel::detail

@@ -1,12 +1,30 @@
 #include <reel/optim/internal/optimizer_core.h>
 
+#include <unordered_set>
+
+#include <reel/autograd/engine.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/watcher.h>
+#include <reel/backend/cuda/gpu.h>
+#include <reel/backend/cuda/index_fault.h>
+#include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/option_checks.h>
+#include <reel/optim/internal/pending_gradient.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/optim/internal/team.h>
 
 namespace reel::detail {
+namespace {
+
+void list_count_unless_zero(State& state, const char* name, int64_t& count) {
+  if (state.holds(name, count > 0)) {
+    state.add_count(name, count);
+  } else {
+    state.on_load([&count] { count = 0; });
+  }
+}
+
+}  // namespace
 
 OptimizerCore::OptimizerCore() = default;
 OptimizerCore::~OptimizerCore() = default;
@@ -67,6 +85,7 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
     index_.emplace(entry.annex, entries_.size());
     entries_.push_back(std::move(entry));
   }
+  adjustments_.resize(entries_.size());
 }
 
 void OptimizerCore::add_group(const char* op, std::vector<Variable> params, const Group& group) {
@@ -125,6 +144,45 @@ void OptimizerCore::clear_grad() {
   pending_passes_ = 0;
 }
 
+void OptimizerCore::set_learning_rate(const optim::LearningRate& lr, size_t group) {
+  constexpr const char* kOp = "Optimizer::set_learning_rate";
+  require_not_stepping(kOp);
+  Group& chosen = this->group(kOp, group);
+  chosen.adjustment.set(chosen.options.lr, lr, has_begun_);
+}
+
+void OptimizerCore::begin() {
+  has_begun_ = true;
+  for (; begun_entries_ < entries_.size(); ++begun_entries_)
+    adjustments_[begun_entries_].begin(entries_[begun_entries_].state.param());
+}
+
+void OptimizerCore::backward(const char* op, const Variable& loss,
+                             const std::vector<Variable>& leave_out,
+                             const BackwardOptions& options) {
+  std::unordered_set<const Entry*> left_out;
+  for (const Variable& variable : leave_out) {
+    if (variable.defined()) left_out.insert(find(variable));
+  }
+  for (const Entry& entry : entries_) {
+    if (!left_out.contains(&entry)) entry.annex->gradient.drop_left_overs();
+  }
+  const auto arrivals = [&] {
+    uint64_t total = 0;
+    for (const Entry& entry : entries_) total += entry.annex->gradient.arrivals();
+    return total;
+  };
+  guard([&] {
+    const uint64_t before = arrivals();
+    minimizing_pass(op, loss, leave_out, options);
+    if (arrivals() != before) return;
+    fail(
+        "{}: the loss reaches none of this optimizer's parameters, such as {}; they are frozen or "
+        "detached, or the loss comes from another model",
+        op, describe(entries_.front().state.param()));
+  });
+}
+
 bool OptimizerCore::lies_on_a_parameter(const Variable& gradient) const {
   const Tensor& values = stored_values(gradient);
   return !values.is_exclusive() && parameter_memory_.find(values) != nullptr;
@@ -167,13 +225,18 @@ void OptimizerCore::add_to_plan(StepPlan& plan, const char* op, Entry& entry, Va
   }
   const bool defers = group.catches_up() && can_defer(op, job, *group.updater);
   job.is_lazy |= defers;
-  entry.state.prepare(plan.add(std::move(job), group.updater.get()), group.rate * annex.lr_scale,
-                      defers);
+  Update& update = plan.add(std::move(job), group.updater.get());
+  entry.state.prepare(update, group.rate * annex.lr_scale, defers);
+  update.is_suspect |= is_wary_;
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries,
                                       FunctionRef<Variable(Entry&)> gradient_of, bool are_stored) {
   require_not_stepping(settings.op);
+  begin();
+  const AtExit note_as_used([&] {
+    for (Entry& entry : entries) entry.arrivals_used = entry.annex->gradient.arrivals();
+  });
   if (team_) return team_->step(settings, gradient_of);
   if (const auto averager = settings.is_inside_backward ? nullptr : find_averager())
     return averager->step(*this, settings, gradient_of, are_stored);
@@ -199,13 +262,18 @@ optim::StepResult OptimizerCore::step_here(StepSettings settings, std::span<Entr
     updated_.push_back(&entry);
   }
   optim::StepResult result{.applied = true, .lr = groups_.front().rate};
+  // Peers, and the steps inside backward before this one, may have had the gradients.
+  if (updated_.empty() && settings.peers == nullptr && !is_taken_over_)
+    return {.applied = false, .lr = result.lr, .grad_norm = {}};
   if (plan.can_run_unattended()) {
     result.grad_norm = run_unattended(plan, settings);
   } else {
     settle(/*waits=*/true);
     result.applied = plan.measure() && plan.update();
     result.grad_norm = optim::GradNorm(plan.grad_norm());
+    is_wary_ |= result.applied && plan.has_large_values();
   }
+  skipped_steps_ = result.applied ? 0 : skipped_steps_ + 1;
   if (result.applied) {
     for (Entry* entry : updated_) entry->state.count_update();
     if (!settings.is_inside_backward) ++applied_steps_;
@@ -215,47 +283,40 @@ optim::StepResult OptimizerCore::step_here(StepSettings settings, std::span<Entr
 
 optim::GradNorm OptimizerCore::run_unattended(StepPlan& plan, const StepSettings& settings) {
   const Device device = updated_.front()->state.param().device();
-  if (!halt_.defined() || halt_.device() != device) {
+  if (!is_wary_there_.defined() || is_wary_there_.device() != device) {
     settle(/*waits=*/true);
-    halt_ = Tensor::zeros({}, DType::i32, device);
+    is_wary_there_ = Tensor::zeros({}, DType::i32, device);
   }
-  std::shared_ptr<const Verdict> verdict = plan.run_unattended(halt_);
-  if (verdict != nullptr || !unconfirmed_.empty()) {
-    unconfirmed_.push_back({settings, verdict, {}});
-    for (const Entry* entry : updated_)
-      unconfirmed_.back().entries.push_back(entry - entries_.data());
+  Unconfirmed step{!settings.is_inside_backward, nullptr, {}};
+  ScratchVector<const Complaints*> complaints;
+  for (Entry* entry : updated_) {
+    if (entry->complaints == nullptr)
+      entry->complaints = &lasting_complaints(*groups_[entry->group].updater, entry->state.param());
+    complaints.push_back(entry->complaints);
+    step.entries.push_back(entry - entries_.data());
   }
-  return plan.measures_gradients() ? optim::GradNorm(std::move(verdict)) : optim::GradNorm();
+  step.verdict = plan.run_unattended(complaints, is_wary_there_);
+  unconfirmed_.push_back(std::move(step));
+  return plan.takes_norms() ? optim::GradNorm(unconfirmed_.back().verdict) : optim::GradNorm();
 }
 
 void OptimizerCore::settle(bool waits) {
+  bool has_dropped = false;
   for (; !unconfirmed_.empty(); unconfirmed_.pop_front()) {
-    const Verdict* verdict = unconfirmed_.front().verdict.get();
-    if (verdict == nullptr) continue;
-    if (!waits && !verdict->is_in()) return;
-    if (const Findings findings = verdict->wait(); !findings.are_finite())
-      take_back_steps(findings);
-  }
-}
-
-void OptimizerCore::take_back_steps(const Findings& findings) {
-  const std::deque<Unconfirmed> steps = std::exchange(unconfirmed_, {});
-  halt_ = {};
-  for (const Unconfirmed& step : steps) {
+    const Unconfirmed& step = unconfirmed_.front();
+    if (!waits && !has_dropped && !step.verdict->is_in()) return;
+    const Findings findings = step.verdict->wait();
+    if (findings.is_dropped == 0) {
+      is_wary_ |= findings.has_large_values != 0;
+      continue;
+    }
+    has_dropped = true;
     for (const size_t entry : step.entries) entries_[entry].state.take_back_update();
-    if (!step.settings.is_inside_backward) --applied_steps_;
+    if (step.is_counted) --applied_steps_;
   }
-  const bool is_gradient = findings.bad_gradient != Findings::kNone;
-  const Entry& entry =
-      entries_[steps.front().entries[is_gradient ? findings.bad_gradient / 2 : findings.bad_norms]];
-  const Variable& param = entry.state.param();
-  fail(
-      "{}: {}, so nothing was changed by that step or any since, {} in all, as {} runs behind "
-      "the program; to go on past such steps, use OnNonFinite::skip",
-      steps.front().settings.op,
-      is_gradient ? gradient_is_not_finite(param, findings.bad_gradient % 2 == 1)
-                  : norms_are_not_finite(*groups_[entry.group].updater, param),
-      steps.size(), param.device());
+  if constexpr (kHasCuda) {
+    if (has_dropped) gpu::report_fault(is_wary_there_.device());
+  }
 }
 
 void OptimizerCore::follow_parameters(const char* op) {
@@ -267,10 +328,12 @@ void OptimizerCore::follow_parameters(const char* op) {
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries) {
   const auto stored = [&](Entry& entry) {
-    Variable gradient = entry.annex->stored_gradient();
+    StoredGradient& own = entry.annex->gradient;
+    Variable gradient = settings.skips_non_finite ? own.overflow() : Variable();
+    if (!gradient.defined()) gradient = own.exact();
     if (gradient.defined() && lies_on_a_parameter(gradient)) {
       gradient = copy(gradient.detach(), gradient.dtype());
-      entry.annex->replace_stored_gradient(gradient);
+      own.rewrite(gradient, entry.state.param().dtype());
     }
     return gradient;
   };
@@ -281,25 +344,23 @@ optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<En
 void OptimizerCore::list_state(State& state) {
   require_not_stepping("Checkpoint");
   confirm_steps();
-  if (pending_passes_ > 0 && !state.is_loading()) {
-    fail(
-        "Checkpoint::save: a StepInBackward has the gradients of {} passes, which would be lost; "
-        "call its flush() first",
-        pending_passes_);
-  }
-  state.on_load([this] {
-    if (pending_passes_ > 0) clear_grad();
-  });
+  state.is_loading() ? state.on_load([this] { begin(); }) : begin();
   state.add_count("steps", applied_steps_);
-  for (size_t i = 0; i < groups_.size(); ++i) {
-    state.add("lr." + std::to_string(i), groups_[i].options.lr);
-  }
+  list_count_unless_zero(state, "skipped_steps", skipped_steps_);
+  list_count_unless_zero(state, "pending_passes", pending_passes_);
+  for (size_t i = 0; i < groups_.size(); ++i)
+    groups_[i].adjustment.list_state(state, i, groups_[i].options.lr);
   const std::vector<std::string> names = state.names_for(parameters());
   for (size_t i = 0; i < entries_.size(); ++i) {
     Entry& entry = entries_[i];
     require_own_value("Checkpoint", *entry.annex, entry.state.param());
     state.add(fmt::format("{}.{}", groups_[entry.group].updater->facts().name, names[i]),
               entry.state);
+    const Variable& param = entry.state.param();
+    state.add_part("changed." + names[i], [&] { adjustments_[i].list_state(state, param); });
+    state.add_part("gradient." + names[i], [&] {
+      list_pending_gradient(state, param, entry.annex->gradient.arrivals() != entry.arrivals_used);
+    });
   }
   if (team_) team_->list_state(state, names);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/optim/internal/adjustments.h>
 #include <reel/optim/internal/parameter_list.h>
 #include <reel/optim/internal/parameter_state.h>
 #include <reel/optim/internal/step_plan.h>
@@ -26,12 +27,15 @@ class OptimizerCore {
     std::shared_ptr<const Updater> updater;
     optim::Options options;
     double rate = 0;  ///< Of the step in progress.
+    RateAdjustment adjustment = {};
   };
 
   struct Entry {
     Annex* annex;
     size_t group;
     ParameterState state;
+    uint64_t arrivals_used = 0;              ///< Of its stored gradient, at its last step.
+    const Complaints* complaints = nullptr;  ///< Once a GPU has stepped it unattended.
   };
 
   OptimizerCore();
@@ -61,6 +65,14 @@ class OptimizerCore {
   int64_t applied_steps() const { return applied_steps_; }
   void set_applied_steps(int64_t steps) { applied_steps_ = steps; }
   bool skips_non_finite() const { return skips_non_finite_; }
+  /// Those that were skipped for NaN or an infinity since one was applied.
+  int64_t skipped_steps() const { return skipped_steps_; }
+  void set_learning_rate(const optim::LearningRate& lr, size_t group);
+
+  /// The pass of `minimize`. It starts without what other optimizers' have left over, and throws if
+  /// it gives none of the parameters a gradient.
+  void backward(const char* op, const Variable& loss, const std::vector<Variable>& leave_out,
+                const BackwardOptions& options);
 
   /// Updates those of `entries` that are trainable and have a gradient, which is merged if it is
   /// sparse and has contiguous values. The schedules move on unless it is inside backward.
@@ -72,8 +84,8 @@ class OptimizerCore {
   /// Likewise from their stored gradients.
   optim::StepResult step(const StepSettings& settings, std::span<Entry> entries);
 
-  /// Waits for what a GPU found in the steps that it ran unattended. If one was not finite, that
-  /// step and all later ones did nothing: it takes back their counts, and throws.
+  /// Waits for what a GPU found in the steps that it ran unattended. It takes back the counts of
+  /// those that were dropped for a fault, and throws that unless a read has done so.
   void confirm_steps() {
     if (!is_stepping_) settle(/*waits=*/true);
   }
@@ -87,7 +99,7 @@ class OptimizerCore {
   void require_free(const char* op) const;
   void set_taken_over(bool is_taken_over) {
     is_taken_over_ = is_taken_over;
-    pending_passes_ = 0;
+    if (!is_taken_over) pending_passes_ = 0;  // A load may have brought some before it began.
   }
 
   /// The passes whose gradients a StepInBackward has stored for its next step.
@@ -100,15 +112,15 @@ class OptimizerCore {
 
  private:
   struct Unconfirmed {
-    StepSettings settings;
-    std::shared_ptr<const Verdict> verdict;  // Null if it measured nothing.
+    bool is_counted;
+    std::shared_ptr<const Verdict> verdict;
     std::vector<size_t> entries;
   };
 
   std::shared_ptr<Averager> find_averager() const;
   optim::GradNorm run_unattended(StepPlan& plan, const StepSettings& settings);
   void settle(bool waits);
-  [[noreturn]] void take_back_steps(const Findings& findings);
+  void begin();
   void follow_parameters(const char* op);
   void set_rates(std::span<Group> groups) const;
   void add_to_plan(StepPlan& plan, const char* op, Entry& entry, Variable gradient);
@@ -119,13 +131,17 @@ class OptimizerCore {
   ParameterMemory parameter_memory_;
   std::unordered_map<std::string, double> global_limits_;  // Of the groups' clips, by name.
   bool skips_non_finite_ = false;
-  int64_t applied_steps_ = 0, pending_passes_ = 0;
+  int64_t applied_steps_ = 0, skipped_steps_ = 0, pending_passes_ = 0;
+  bool has_begun_ = false;                         // With a step or a checkpoint.
+  std::vector<ParameterAdjustments> adjustments_;  // Of each entry, and out of a step's way.
+  size_t begun_entries_ = 0;
 
   bool is_stepping_ = false, is_taken_over_ = false;
   std::vector<Entry*> updated_;
   StepPlan::Memory plan_memory_;
   std::deque<Unconfirmed> unconfirmed_;
-  Tensor halt_;  // Set on their GPU by the first of those that fails.
+  bool is_wary_ = false;  // Whether it has seen large values, so that it tries out every update.
+  Tensor is_wary_there_;  // Likewise on the GPU of those steps, which knows it sooner.
   std::unique_ptr<Team> team_;
 };
 

@@ -54,6 +54,7 @@ void ParameterState::follow_parameter() {
 
 void ParameterState::prepare(Update& update, double lr, bool defers) {
   allocate();
+  if (!defers && catch_up_ != nullptr) catch_up_->finish();
   const Tensor& value = defers ? memory_of(part_) : part_.value();
   update.parameter = const_cast<void*>(value.raw_data());
   if (is_half(value.dtype())) {
@@ -62,6 +63,7 @@ void ParameterState::prepare(Update& update, double lr, bool defers) {
   }
   std::copy_n(data_.begin(), kMaxSlots, update.slots.begin());
   update.step = {lr, updates_ + 1, widened(value.dtype()), decays_};
+  update.is_suspect = !is_tried_;
   defers_ = defers;
   if (!defers) return;
   if (catch_up_ == nullptr) catch_up_ = std::make_unique<CatchUp>(param_);
@@ -70,8 +72,14 @@ void ParameterState::prepare(Update& update, double lr, bool defers) {
 
 void ParameterState::count_update() {
   ++updates_;
+  is_tried_ = true;
   memory_of(param_).mark_changed();
   if (defers_) catch_up_->count_step();
+}
+
+void ParameterState::take_back_update() {
+  --updates_;
+  is_tried_ = false;
 }
 
 void ParameterState::set_updates(int64_t updates) {
@@ -83,7 +91,7 @@ void ParameterState::set_updates(int64_t updates) {
 
 const Tensor& ParameterState::slot_memory(size_t slot) {
   allocate();
-  if (catch_up_ != nullptr) catch_up_->finish();
+  if (catch_up_ != nullptr) catch_up_->show();
   return slots_[slot];
 }
 
@@ -106,8 +114,12 @@ Tensor ParameterState::slot(const std::string& name) {
 // Slots that never moved are left out, so frozen parameters cost nothing, and it does not matter
 // whether they are frozen in the program that loads them.
 void ParameterState::list_state(State& state) {
-  if (catch_up_ != nullptr) catch_up_->finish();
+  if (catch_up_ != nullptr) catch_up_->show();
   state.add_whole("", [&] {
+    state.on_load([this] {
+      is_tried_ = false;
+      catch_up_ = nullptr;
+    });
     const bool has_moved = state.add_count("updates", updates_) > 0;
     for (size_t i = 0; i < slots_.size(); ++i) {
       if (name_of(i) == nullptr) continue;
@@ -119,6 +131,7 @@ void ParameterState::list_state(State& state) {
       if (!has_moved && is_allocated_) state.on_load([this, i] { slots_[i].fill(start_of(i)); });
     }
   });
+  CatchUp::list_state(state, catch_up_, param_, /*has_velocity=*/name_of(0) != nullptr);
 }
 
 }  // namespace reel::detail

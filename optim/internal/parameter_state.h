@@ -31,7 +31,7 @@ class ParameterState {
   /// listed rows, and the others are to catch up later.
   void prepare(Update& update, double lr, bool defers);
   void count_update();
-  void take_back_update() { --updates_; }
+  void take_back_update();
   int64_t updates() const { return updates_; }
   /// With 0, the slots start anew.
   void set_updates(int64_t updates);
@@ -57,6 +57,7 @@ class ParameterState {
   int64_t updates_ = 0;
   bool decays_;
   bool is_allocated_ = false, defers_ = false;
+  bool is_tried_ = false;  // Whether it has had an update since its values came from elsewhere.
   std::array<void*, kMaxSlots + 1> data_ = {};
   std::array<Tensor, kMaxSlots + 1> slots_;
   std::function<Spread(size_t)> spread_;

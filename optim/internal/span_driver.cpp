@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include <reel/backend/cpu/float_mode.h>
@@ -11,6 +12,7 @@
 #include <reel/backend/scratch.h>
 #include <reel/optim/cuda/kernels.h>
 #include <reel/optim/fused_update.h>
+#include <reel/optim/internal/trial.h>
 #include <reel/tensor/internal/norm.h>
 
 namespace reel::detail {
@@ -89,6 +91,70 @@ void measure_terms(const Span& span, long double* squares) {
   }
   for (int i = 0; i < 2; ++i)
     squares[i] = static_cast<long double>(sums[i]) / scales[i] / scales[i];
+}
+
+constexpr int64_t kTriedAtOnce = 512;
+
+template <class T>
+Outcome worst_outcome(const void* before, std::span<const T> after, T limit) {
+  const long double usual = std::min<T>(limit, kLargeValue);
+  if (sum_of_squares(dtype_of<T>(), after.data(), std::ssize(after)) < usual * usual / 2)
+    return Outcome::usual;
+  Outcome worst = Outcome::usual;
+  for (size_t i = 0; i < after.size(); ++i)
+    worst = std::max(worst, outcome_of(static_cast<const T*>(before)[i], after[i], limit));
+  return worst;
+}
+
+// Copies of a few elements make a small update of their own, so rules need no second loop.
+template <class T>
+Outcome try_elements(const Update& real, int64_t offset, int64_t count, const T* gradient) {
+  std::array<const T*, 1 + kMaxSlots> before{static_cast<const T*>(real.parameter) + offset};
+  std::array<std::array<T, kTriedAtOnce>, 1 + kMaxSlots> after;
+  Update copy{.parameter = after[0].data(), .step = real.step, .stages = real.stages};
+  for (size_t i = 0; i < kMaxSlots; ++i) {
+    if (real.slots[i] == nullptr) continue;
+    before[1 + i] = static_cast<const T*>(real.slots[i]) + offset;
+    copy.slots[i] = after[1 + i].data();
+  }
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i] != nullptr) std::copy_n(before[i], count, after[i].data());
+  }
+  const Span whole{&copy, 0, count, gradient, count, {}};
+  real.updater->update({&whole, 1});
+  Outcome worst = Outcome::usual;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i] == nullptr) continue;
+    const T limit = i == 0 ? overflow_limit<T>(real) : INFINITY;
+    worst = std::max(worst, worst_outcome<T>(before[i], std::span(after[i]).first(count), limit));
+  }
+  return worst;
+}
+
+template <class T>
+Outcome try_span(const Span& span) {
+  const FlushDenormals flush;
+  Outcome worst = Outcome::usual;
+  for_each_stretch<T>(span, [&](int64_t offset, int64_t size, const T* gradient) {
+    for (int64_t done = 0; done < size; done += kTriedAtOnce) {
+      worst = std::max(
+          worst, try_elements(*span.update, offset + done, std::min(kTriedAtOnce, size - done),
+                              gradient == nullptr ? nullptr : gradient + done));
+    }
+  });
+  return worst;
+}
+
+// Leaves 0, 1 or an infinity, so that the sum over an update's spans tells the worst outcome.
+void weigh_outcome(const Span& span, long double* weight) {
+  Outcome outcome = Outcome::usual;
+  if (is_risky(*span.update)) {
+    in_full_precision(span, [&](const Span& wide) {
+      outcome = visit_real(span.update->step.dtype, [&]<class T>() { return try_span<T>(wide); });
+    });
+  }
+  *weight = outcome == Outcome::large ? 1 : 0;
+  if (outcome == Outcome::not_finite) *weight = INFINITY;
 }
 
 }  // namespace
@@ -177,8 +243,10 @@ std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& 
   return squares_of_updates_;
 }
 
-std::span<long double> SpanDriver::measure_gradients() {
-  const std::span<long double> sums = measure(1, [](const Span& span, long double* squares) {
+std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
+  const std::span<long double> sums = measure(1, [=](const Span& span, long double* squares) {
+    std::optional<FlushDenormals> flush;
+    if (is_rough) flush.emplace();
     *squares = sum_of_squares(span.update->gradient_dtype, span.gradient, span.gradient_size);
   });
   if constexpr (kHasCuda) {
@@ -193,6 +261,20 @@ std::span<long double> SpanDriver::measure_norm_terms() {
     if (uses_gpus_) gpu::measure_norm_terms(updates_, sums);
   }
   return sums;
+}
+
+Findings SpanDriver::try_out() {
+  Findings findings;
+  if (std::ranges::none_of(updates_, is_risky)) return findings;
+  if constexpr (kHasCuda) {
+    if (uses_gpus_) findings = gpu::try_out(updates_);
+  }
+  const std::span<long double> weights = measure(1, weigh_outcome);
+  for (int i = 0; i < std::ssize(weights); ++i) {
+    if (std::isinf(weights[i])) findings.bad_update = std::min(findings.bad_update, i);
+    if (weights[i] > 0) findings.has_large_values = 1;
+  }
+  return findings;
 }
 
 void SpanDriver::update() const {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <reel/optim/internal/verdict.h>
 #include <reel/optim/updater.h>
 
 namespace reel::detail {
@@ -16,10 +17,13 @@ class SpanDriver {
   /// place, and only their stages may change.
   void cut(std::span<const Update> updates);
 
-  /// Reads the gradients and returns each update's sum of squares.
-  std::span<long double> measure_gradients();
+  /// Reads the gradients and returns each update's sum of squares. A rough one may miss denormal
+  /// terms, which are slow.
+  std::span<long double> measure_gradients(bool is_rough);
   /// Likewise of the two terms of the rules that need norms, side by side. It changes nothing.
   std::span<long double> measure_norm_terms();
+  /// Makes the risky updates on copies. It changes nothing.
+  Findings try_out();
   void update() const;
 
  private:

@@ -39,12 +39,12 @@ void optim::set_regularizer(Variable param, Regularizer regularizer) {
   set_own("set_regularizer", param, std::move(regularizer));
 }
 
-Clip optim::clip_of(const Variable& param) {
+const Clip optim::clip_of(const Variable& param) {  // NOLINT(*-const-return-type)
   const auto found = own<Clip>(param);
   return found ? *found : Clip();
 }
 
-Regularizer optim::regularizer_of(const Variable& param) {
+const Regularizer optim::regularizer_of(const Variable& param) {  // NOLINT(*-const-return-type)
   const auto found = own<Regularizer>(param);
   return found ? *found : Regularizer();
 }

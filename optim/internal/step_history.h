@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace reel::detail {
@@ -39,6 +40,11 @@ class StepHistory {
   /// It must not be full.
   void add(const Drift& step);
   void clear() { now_ = 0; }
+
+  /// All that it holds, for a checkpoint.
+  std::vector<Drift> contents() const;
+  /// False, and no change, if they are not those of such a history that is neither empty nor full.
+  bool set_contents(std::span<const Drift> contents);
 
  private:
   static constexpr int64_t kBlock = 128, kMostBlocks = 256;

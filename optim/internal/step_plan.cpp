@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <mutex>
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/watcher.h>
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/optim/cuda/kernels.h>
 #include <reel/optim/internal/norm_clips.h>
 #include <reel/optim/internal/stage_ops.h>
@@ -40,6 +43,17 @@ void point_at_gradient(Update& update, const Job& job) {
   update.width = row_width(job.gradient.shape());
 }
 
+Complaints complaints_about(const Updater& updater, const Variable& param) {
+  const std::string by_rule = fmt::format(", which {} cannot apply", updater.facts().name);
+  return {gradient_is_not_finite(param, /*is_nan=*/false) + by_rule,
+          gradient_is_not_finite(param, /*is_nan=*/true) + by_rule,
+          fmt::format("{} takes norms of {}, whose gradient or value holds NaN or an infinity",
+                      updater.facts().name, describe(param)),
+          fmt::format("{} would leave NaN or an infinity in {} or its slots, though its gradient "
+                      "is finite",
+                      updater.facts().name, describe(param))};
+}
+
 }  // namespace
 
 std::string gradient_is_not_finite(const Variable& param, bool is_nan) {
@@ -47,9 +61,12 @@ std::string gradient_is_not_finite(const Variable& param, bool is_nan) {
                      is_nan ? "NaN" : "an infinity");
 }
 
-std::string norms_are_not_finite(const Updater& updater, const Variable& param) {
-  return fmt::format("{} takes norms of {}, whose gradient or value holds NaN or an infinity",
-                     updater.facts().name, describe(param));
+const Complaints& lasting_complaints(const Updater& updater, const Variable& param) {
+  static Mutex mutex;
+  static auto& known = *new std::map<std::string, Complaints>();
+  const Complaints complaints = complaints_about(updater, param);
+  const std::scoped_lock lock(mutex);
+  return known.emplace(complaints.bad_update, complaints).first->second;
 }
 
 void fail_non_finite_step(const char* op, const std::string& finding) {
@@ -97,18 +114,14 @@ Update& StepPlan::add(Job&& job, const Updater* updater) {
   if (settings_.is_inside_backward) require_no_global_norm(*job.clip, *job.param);
   clips_by_norm_ |= needs_norms(*job.clip);
   has_users_functions_ |= job.has_users_function();
-  const bool rule_needs_norms = updater != nullptr && updater->facts().needs_norms;
-  rules_need_norms_ |= rule_needs_norms;
+  rules_need_norms_ |= updater != nullptr && updater->facts().needs_norms;
+  takes_norms_ |= clips_by_norm_;
 
   Update& update = updates_.emplace_back(kBlank);
   update.updater = updater;
   update.device = memory_of(*job.part).device();
   update.size = memory_of(*job.part).numel();
   fill_in(update.stages, *job.clip, *job.regularizer);
-  update.stages.scales[0] = settings_.unscale;
-  // A rule's norms show an infinity too, unless a stage hides it.
-  checks_gradients_ |=
-      clips_by_norm_ || (rule_needs_norms && (update.stages.clamps || job.has_users_function()));
   point_at_gradient(update, job);
   jobs_.push_back(std::move(job));
   return update;
@@ -131,8 +144,14 @@ bool StepPlan::refuse_non_finite(const std::string& finding) const {
         "updated",
         settings_.op, finding);
   }
-  const bool is_step = updates_.front().updater != nullptr;
-  if (is_step) fail_non_finite_step(settings_.op, finding);
+  const auto is_scaled = [](const Job& job) {
+    return annex_of(Access::vertex(*job.param)).gradient.is_from_scaled_pass();
+  };
+  if (std::ranges::any_of(jobs_, is_scaled)) {
+    fail("{}: {}, so nothing was changed; its loss was scaled, so call that LossScaler's step",
+         settings_.op, finding);
+  }
+  if (is_step()) fail_non_finite_step(settings_.op, finding);
   fail("{}: {}, so nothing was changed", settings_.op, finding);
 }
 
@@ -147,28 +166,49 @@ bool StepPlan::can_run_unattended() const {
   });
 }
 
-std::shared_ptr<const Verdict> StepPlan::run_unattended([[maybe_unused]] const Tensor& halt) {
+std::shared_ptr<const Verdict> StepPlan::run_unattended(
+    [[maybe_unused]] std::span<const Complaints* const> complaints,
+    [[maybe_unused]] const Tensor& is_wary) {
   std::optional<NormClips> clips;
-  if (checks_gradients_) clips.emplace(settings_.op, jobs_);
-  if constexpr (kHasCuda) return gpu::step_unattended(updates_, clips ? &*clips : nullptr, halt);
+  if (takes_norms_) clips.emplace(settings_.op, jobs_);
+  if constexpr (kHasCuda) {
+    return gpu::step_unattended(settings_.op, updates_, complaints, clips ? &*clips : nullptr,
+                                is_wary);
+  }
   return nullptr;
 }
 
+// A mere check needs no word with peers: an error here fails their next call.
 bool StepPlan::measure() {
   driver_.cut(updates_);
-  if (!checks_gradients_) return true;
   std::span<long double> squares;
-  watch("gradient_norm", clips_by_norm_ ? "clip" : nullptr,
-        [&] { squares = driver_.measure_gradients(); });
-  if (settings_.peers != nullptr) settings_.peers->add_up(squares);
+  if (takes_norms_) {
+    watch("gradient_norm", clips_by_norm_ ? "clip" : nullptr,
+          [&] { squares = driver_.measure_gradients(/*is_rough=*/false); });
+    if (settings_.peers != nullptr) settings_.peers->add_up(squares);
+  } else if (is_step()) {
+    squares = driver_.measure_gradients(/*is_rough=*/true);
+  }
   for (size_t i = 0; i < squares.size(); ++i) {
+    updates_[i].gradient_squares = static_cast<double>(squares[i]);
     if (std::isfinite(squares[i])) continue;
     grad_norm_ = static_cast<double>(squares[i]);
-    return refuse_non_finite(gradient_is_not_finite(*jobs_[i].param, std::isnan(squares[i])));
+    const bool is_nan = std::isnan(squares[i]);
+    if (!is_step()) return refuse_non_finite(gradient_is_not_finite(*jobs_[i].param, is_nan));
+    const Complaints complaints = complaints_about(*updates_[i].updater, *jobs_[i].param);
+    return refuse_non_finite(is_nan ? complaints.nan_gradient : complaints.infinite_gradient);
   }
-  grad_norm_ =
-      static_cast<double>(clip_by_norms(settings_.op, jobs_, squares, settings_.unscale, updates_));
+  if (takes_norms_)
+    grad_norm_ = static_cast<double>(clip_by_norms(settings_.op, jobs_, squares, updates_));
   return true;
+}
+
+bool StepPlan::try_out() {
+  const Findings findings = driver_.try_out();
+  has_large_values_ = findings.has_large_values != 0;
+  const int bad = findings.bad_update;
+  return bad == Findings::kNone ||
+         refuse_non_finite(complaints_about(*updates_[bad].updater, *jobs_[bad].param).bad_update);
 }
 
 bool StepPlan::measure_for_rules() {
@@ -179,7 +219,7 @@ bool StepPlan::measure_for_rules() {
     Update& update = updates_[i / 2];
     update.step.norms[i % 2] = static_cast<double>(std::sqrt(squares[i]));
     if (std::isfinite(squares[i])) continue;
-    return refuse_non_finite(norms_are_not_finite(*update.updater, *jobs_[i / 2].param));
+    return refuse_non_finite(complaints_about(*update.updater, *jobs_[i / 2].param).bad_norms);
   }
   return true;
 }
@@ -190,11 +230,13 @@ bool StepPlan::run_users_functions() {
     const bool is_elsewhere = job.part->shape().numel() == 0 && job.param->shape().numel() > 0;
     if (!job.has_users_function() || is_elsewhere) continue;
     job.gradient = run_stages_as_ops(settings_.op, job, updates_[i].stages);
-    if (checks_gradients_ && !std::isfinite(squares_of(job.gradient))) {
+    const long double squares = is_step() || clips_by_norm_ ? squares_of(job.gradient) : 0;
+    if (!std::isfinite(squares)) {
       return refuse_non_finite(fmt::format("the clip or regularizer of {} made NaN or an infinity",
                                            describe(*job.param)));
     }
     updates_[i].stages = {};
+    updates_[i].gradient_squares = static_cast<double>(squares);
     point_at_gradient(updates_[i], job);
   }
   driver_.cut(updates_);
@@ -204,8 +246,12 @@ bool StepPlan::run_users_functions() {
 bool StepPlan::update() {
   Peers* const peers = settings_.peers;
   const bool is_finite = !has_users_functions_ || run_users_functions();
-  if (!(peers == nullptr ? is_finite : peers->agree(is_finite))) return false;
+  const auto agree = [&](bool can_go_on) {
+    return peers == nullptr ? can_go_on : peers->agree(can_go_on);
+  };
+  if (rules_need_norms_ && has_users_functions_ && !agree(is_finite)) return false;
   if (rules_need_norms_ && !measure_for_rules()) return false;
+  if (!agree(is_finite && try_out())) return false;
   tracer.watchers == nullptr ? driver_.update() : run_watched_updates();
   if (peers != nullptr) peers->on_updated(updates_);
   return true;
@@ -213,20 +259,19 @@ bool StepPlan::update() {
 
 // Users' functions go first and work on copies, since they may throw.
 void StepPlan::store_gradients() {
+  settings_.skips_non_finite = false;
   if (has_users_functions_) run_users_functions();
   for (size_t i = 0; i < jobs_.size(); ++i) {
     Job& job = jobs_[i];
     const Stages& stages = updates_[i].stages;
-    Annex& annex = annex_of(Access::vertex(*job.param));
+    StoredGradient& stored = annex_of(Access::vertex(*job.param)).gradient;
+    const DType dtype = job.param->dtype();
     if (!job.has_users_function()) {
       if (stages.scales[0] == 1 && !stages.clamps && !stages.is_regularized()) continue;
-      annex.replace_stored_gradient({});  // So that the job may be the only owner.
+      stored.rewrite({}, dtype);  // So that the job may be the only owner.
       job.gradient = run_stages_as_ops(settings_.op, job, stages);
     }
-    const DType dtype = job.param->dtype();
-    annex.replace_stored_gradient(job.gradient.dtype() == dtype ? job.gradient
-                                                                : copy(job.gradient, dtype));
-    job.gradient = {};
+    stored.rewrite(std::exchange(job.gradient, {}), dtype);
   }
 }
 

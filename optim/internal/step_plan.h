@@ -27,7 +27,6 @@ class Peers {
 
 struct StepSettings {
   const char* op;  ///< For errors.
-  double unscale = 1;
   bool skips_non_finite = false;
   /// Whether it is for one parameter of many, whose gradients are not all there yet.
   bool is_inside_backward = false;
@@ -60,25 +59,30 @@ class StepPlan {
 
   /// Whether all of it is on one GPU, which can decide all that there is to decide.
   bool can_run_unattended() const;
-  /// In place of `measure` and `update`. `halt` is an i32 on that GPU, as `gpu::step_unattended`
-  /// has it.
-  std::shared_ptr<const Verdict> run_unattended(const Tensor& halt);
-  bool measures_gradients() const { return checks_gradients_; }
+  /// In place of `measure` and `update`. The arguments are as `gpu::step_unattended` has them.
+  std::shared_ptr<const Verdict> run_unattended(std::span<const Complaints* const> complaints,
+                                                const Tensor& is_wary);
+  bool takes_norms() const { return takes_norms_; }
 
-  /// Takes the norms that clips or the settings ask for. False if the step is to be skipped.
+  /// Checks the gradients, and takes the norms that clips or the settings ask for. False if the
+  /// step is to be skipped.
   bool measure();
   /// Set once it has measured.
   std::optional<double> grad_norm() const { return grad_norm_; }
 
   /// After `measure`. False if the step is skipped; then, or if it throws, nothing has changed.
   bool update();
+  /// Whether that has left values from which a later update may overflow.
+  bool has_large_values() const { return has_large_values_; }
   /// Or else: stores what the stages make of each gradient.
   void store_gradients();
 
  private:
+  bool is_step() const { return !updates_.empty() && updates_.front().updater != nullptr; }
   bool refuse_non_finite(const std::string& finding) const;
   bool run_users_functions();
   bool measure_for_rules();
+  bool try_out();
   void watch(const char* name, const char* tag, FunctionRef<void()> work) const;
   void run_watched_updates();
 
@@ -88,14 +92,16 @@ class StepPlan {
   std::vector<std::shared_ptr<const void>>& own_settings_;
   SpanDriver& driver_;
   bool clips_by_norm_ = false, has_users_functions_ = false, rules_need_norms_ = false;
-  bool checks_gradients_ = settings_.skips_non_finite;
+  bool takes_norms_ = settings_.skips_non_finite, has_large_values_ = false;
   std::optional<double> grad_norm_;
 };
 
 /// What made a step stop, for its error.
 std::string gradient_is_not_finite(const Variable& param, bool is_nan);
-std::string norms_are_not_finite(const Updater& updater, const Variable& param);
 [[noreturn]] void fail_non_finite_step(const char* op, const std::string& finding);
+
+/// They last as long as the program, since a GPU may report one after the optimizer has ended.
+const Complaints& lasting_complaints(const Updater& updater, const Variable& param);
 
 /// Throws if this clip is by a global norm, which cannot run inside backward.
 void require_no_global_norm(const optim::Clip& clip, const Variable& param);

@@ -1,20 +1,29 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace reel::detail {
 
-/// What a GPU found when it measured a step that the host did not wait for.
+/// What was found when a step was measured and tried out.
 struct Findings {
   static constexpr int kNone = INT32_MAX;
-
-  bool are_finite() const { return bad_gradient == kNone && bad_norms == kNone; }
 
   double grad_norm = 0;
   /// Of the first update whose gradient is not finite: twice its index, and one more for NaN.
   int bad_gradient = kNone;
   /// The first whose rule's norms are not.
   int bad_norms = kNone;
+  /// The first that would make a weight or a slot NaN or infinite.
+  int bad_update = kNone;
+  int has_large_values =
+      0;               ///< Whether one would leave a value from which later ones may overflow.
+  int is_dropped = 0;  ///< Whether a GPU left it out, for these or for an earlier fault.
+};
+
+/// What there may be to say about one update.
+struct Complaints {
+  std::string infinite_gradient, nan_gradient, bad_norms, bad_update;
 };
 
 /// Findings on their way to the host.

@@ -144,6 +144,31 @@ TEST_F(OnAGpu, ANonFiniteStepIsReportedLateAndTakesBackThoseAfterIt) {
   EXPECT_TRUE(near(p, {0.5}));  // Adam's bias correction has the right count.
 }
 
+TEST_F(OnAGpu, TheLastStepsNaNIsReportedByAnySaveOrReadEvenAfterTheOptimizersEnd) {
+  const Variable p = parameter(tensor({1}).to(gpu), "p");
+  optim::Optimizer({p}, optim::Adam{}).minimize(p * kNaN);
+  EXPECT_ERROR(io::Checkpoint().add("p", p).save(folder() + "/state"), "'p'", "NaN");
+  optim::Optimizer optimizer({p}, optim::SGD{}, {.lr = 1});
+  optimizer.minimize(p * kInf);
+  EXPECT_ERROR(p.item(), "'p'", "infinity");
+  optimizer.minimize(sum(p));
+  EXPECT_EQ(optimizer.applied_steps(), 1);
+  EXPECT_TRUE(near(p, {0}));
+}
+
+TEST_F(OnAGpu, CountsLeaveOutTheStepsThatABadIdDropped) {
+  const Variable table = parameter(Tensor::ones({3, 1}, DType::f32, gpu));
+  optim::Optimizer optimizer({table}, optim::Adam{}, {.lr = 0.25});
+  optim::ModelAverage average({table}, {.rate = 1});
+  optimizer.minimize(sum(embedding(table, ids({3}).to(gpu))));
+  average.update();
+  EXPECT_ERROR(optimizer.applied_steps(), "embedding", "id 3");
+  EXPECT_EQ(optimizer.applied_steps(), 0);
+  EXPECT_TRUE(near(average.value(table), {1, 1, 1}));
+  optimizer.minimize(sum(table));
+  EXPECT_TRUE(near(table, {0.75, 0.75, 0.75}));  // Adam's bias correction has the right count.
+}
+
 TEST_F(OnAGpu, ABadIdThereStopsUpdatesUntilItIsReported) {
   const Variable table = parameter(Tensor::ones({3, 1}, DType::f32, gpu));
   optim::Optimizer optimizer({table}, optim::SGD{}, {.lr = 1});
@@ -210,8 +235,9 @@ TEST_F(OnAGpu, OneLaunchUpdatesAllParameters) {
     optimizer.step();
     return simulator::launches() - before;
   };
-  EXPECT_EQ(launches_with(optim::ClipByValue{-1, 1}), 1);
-  EXPECT_EQ(launches_with(optim::ClipByGlobalNorm{1}), 5);
+  // Three check the gradients, one tries out what is risky, and one draws the conclusion.
+  EXPECT_EQ(launches_with(optim::ClipByValue{-1, 1}), 6);
+  EXPECT_EQ(launches_with(optim::ClipByGlobalNorm{1}), 7);
 }
 
 #endif

@@ -36,7 +36,7 @@ struct Everything {
   ModelAverage mean{{model.in}, {.rate = 1, .min_window = 2, .max_window = 2}};
   ExponentialMovingAverage moving{{model.in}, {.decay = 0.5}};
   LossScaler scaler{{.initial_scale = 4, .growth_interval = 2}};
-  io::DataLoader loader{iota({5}), {}, {.batch_size = 2}};
+  io::DataLoader loader{iota({5}), {}, {.batch_size = 2, .seed = 0}};
   std::vector<double> history;
   Checkpoint checkpoint;
 
@@ -234,17 +234,179 @@ TEST_F(Checkpoints, HoldAScheduleThatIsPassedByReference) {
   EXPECT_EQ(optimizer.learning_rate(), 1);
 }
 
-TEST_F(Checkpoints, PendingPassesAreNotSavedAndALoadDropsThem) {
+TEST_F(Checkpoints, HoldThePassesThatAStepInBackwardHasSummed) {
   const Variable p = param({1});
   Optimizer optimizer({p}, SGD{}, {.lr = 0.1});
-  const StepInBackward inside(optimizer, 2);
   Checkpoint checkpoint;
-  checkpoint.add("o", optimizer).save(path());
-  (p * 100).backward();
-  EXPECT_ERROR(checkpoint.save(path()), "1 passes", "flush()");
+  checkpoint.add("p", p).add("o", optimizer).save(path());
+  {
+    const StepInBackward inside(optimizer, 2);
+    (p * 100).backward();
+    checkpoint.load(path());
+    (p * 3).backward();
+    checkpoint.save(path());
+    (p * 100).backward();
+  }
   checkpoint.load(path());
-  for (int pass = 0; pass < 2; ++pass) sum(p).backward();
-  EXPECT_TRUE(near(p, {0.8}));
+  const StepInBackward inside(optimizer, 2);
+  EXPECT_EQ(inside.pending_passes(), 1);
+  sum(p).backward();
+  EXPECT_TRUE(near(p, {0.6}));
+}
+
+TEST_F(Checkpoints, HoldGradientsThatAwaitAStepAndNoOthers) {
+  struct Run {
+    Variables p{param({0}), param({0}, DType::bf16), parameter(Tensor::zeros({3, 1}))};
+    Optimizer optimizer{p, SGD{}, {.lr = 1}};
+    Checkpoint checkpoint = Checkpoint().add("p", p).add("o", optimizer);
+
+    void pass(double slope) const {
+      const Variable row = embedding(p[2], ids({1}), {.sparse = true});
+      (slope * (p[0] + cast(p[1], DType::f32) + sum(row))).backward();
+    }
+  };
+  Run first;
+  for (const double slope : {256, 1}) first.pass(slope);  // bf16 has no 257.
+  first.checkpoint.save(path());
+  Run second;
+  second.pass(9);
+  second.checkpoint.load(path());
+  EXPECT_TRUE(has_rows(second.p[2].grad(), {1}, {257}));
+  second.checkpoint.save(path());
+  second.checkpoint.load(path());
+  second.pass(1);
+  second.optimizer.step();
+  for (const Variable& p : second.p) EXPECT_EQ(sum(p).item(), -258);
+
+  second.checkpoint.save(path());
+  first.checkpoint.load(path());
+  EXPECT_FALSE(first.p[0].grad().defined());
+}
+
+TEST_F(Checkpoints, KeepWhatAnotherOptimizerLeftOverApart) {
+  const Variables p{param({1}), param({1})};
+  Optimizer first({p[0]}, SGD{}, {.lr = 0.1});
+  Optimizer second({p[1]}, SGD{}, {.lr = 0.1});
+  (2 * p[1]).backward();
+  first.minimize(p[0] + 5 * p[1]);
+  Checkpoint checkpoint;
+  checkpoint.add("p", p).add("o", second).save(path());
+  checkpoint.load(path());
+  second.step();
+  EXPECT_TRUE(near(p[1], {0.3}));
+  checkpoint.load(path());
+  second.minimize(sum(p[1]));
+  EXPECT_TRUE(near(p[1], {0.7}));
+}
+
+TEST_F(Checkpoints, HoldARateThatWasSet) {
+  const auto make = [](const LearningRate& lr) {
+    Optimizer optimizer({param({1})}, SGD{}, {.lr = lr});
+    optimizer.add_group({param({1})}, {.lr = lr});
+    return optimizer;
+  };
+  Optimizer first = make(ReduceOnPlateau({.lr = 0.1}));
+  const std::string earlier = path() + "0";
+  Checkpoint().add("o", first).save(earlier);
+  first.set_learning_rate(0.001, 0);
+  Checkpoint().add("o", first).save(path());
+  for (int resume = 0; resume < 2; ++resume) {
+    Optimizer next = make(ReduceOnPlateau({.lr = 0.2}));
+    Checkpoint().add("o", next).load(path());
+    EXPECT_EQ(std::pair(next.learning_rate(0), next.learning_rate(1)), std::pair(0.001, 0.2));
+    Checkpoint().add("o", next).save(path());
+  }
+  Checkpoint().add("o", first).load(earlier);
+  EXPECT_EQ(first.learning_rate(), 0.1);
+
+  Optimizer set_up = make(ReduceOnPlateau({.lr = 0.1}));
+  set_up.set_learning_rate(ReduceOnPlateau({.lr = 0.3}));
+  Checkpoint().add("o", set_up).load(earlier);
+  EXPECT_EQ(set_up.learning_rate(), 0.3);
+}
+
+TEST_F(Checkpoints, AskForAFunctionThatWasSetWhileTraining) {
+  const CustomClip halve{[](const Variable& /*p*/, const Variable& g) { return g / 2; }};
+  const ExponentialDecay schedule{0.5, 1, 0.5};
+  const Variable p = param({1});
+  Optimizer first({p}, SGD{});
+  first.minimize(sum(p));
+  first.set_learning_rate(schedule);
+  set_clip(p, halve);
+  Checkpoint().add("o", first).save(path());
+
+  const Variable q = param({1});
+  Optimizer second({q}, SGD{});
+  Checkpoint().add("o", second).load(path());
+  EXPECT_ERROR(second.minimize(sum(q)), "set_learning_rate", "call it again");
+  second.set_learning_rate(schedule);
+  EXPECT_ERROR(second.minimize(sum(q)), "set_clip", "call it again");
+  set_clip(q, halve);
+  Checkpoint().add("o", second).load(path());
+  second.minimize(sum(q));
+  EXPECT_TRUE(near(q, {0.875}));
+}
+
+TEST_F(Checkpoints, HoldWhatWasChangedOfParametersWhileTraining) {
+  struct Run {
+    Variables p{param({1}), param({1}), param({1}), param({1}), param({1})};
+    Optimizer optimizer{p, SGD{}, {.lr = 1, .clip = ClipByValue{-2, 2}}};
+  };
+  Run first;
+  first.p[0].attributes().lr_scale = 9;  // An option, like all that is set before the first step.
+  first.optimizer.minimize(sum(first.p[0]));
+  first.p[0].attributes().need_clip = false;
+  first.p[1].attributes().lr_scale = 0.25;
+  first.p[2].attributes().trainable = false;
+  set_clip(first.p[3], ClipByGlobalNorm{0.125, "own"});
+  set_regularizer(first.p[4], L2Decay{3});
+  Checkpoint().add("o", first.optimizer).save(path());
+  for (int resume = 0; resume < 2; ++resume) {
+    Run next;
+    Checkpoint().add("o", next.optimizer).load(path());
+    EXPECT_EQ(std::get<ClipByGlobalNorm>(clip_of(next.p[3])).group, "own");
+    next.optimizer.minimize(4 * sum(concat(next.p, 0)));
+    EXPECT_TRUE(near(1 - concat(next.p, 0), {4, 0.5, 0, 0.125, 5}));
+    Checkpoint().add("o", next.optimizer).save(path());
+  }
+}
+
+TEST_F(Checkpoints, ContainersTakeTheItemsThatTheFileHas) {
+  struct Containers {
+    std::vector<Tensor> list;
+    std::map<std::string, Tensor> named;
+    std::map<std::string, std::vector<Tensor>> nested;
+    Tensor best;
+    Checkpoint checkpoint =
+        Checkpoint().add("list", list).add("named", named).add("nested", nested).add("best", best);
+  };
+  Containers saved;
+  saved.list = {tensor({1}), ids({2, 3})};
+  saved.named = {{"fc.weight", tensor({4})}};
+  saved.nested = {{"a", {tensor({5}), tensor({6})}}};
+  saved.best = tensor({7});
+  std::map<std::string, double> numbers{{"top.1", 0.5}};
+  Checkpoint().add("n", numbers).save(path());
+  numbers.clear();
+  Checkpoint().add("n", numbers).load(path());
+  EXPECT_EQ(numbers.at("top.1"), 0.5);
+
+  saved.checkpoint.save(path());
+  Containers empty;
+  empty.checkpoint.load(path());
+  ASSERT_EQ(empty.list.size(), 2);
+  EXPECT_TRUE(same_bits(empty.list[1], saved.list[1]));
+  EXPECT_TRUE(near(empty.named.at("fc.weight"), {4}));
+  EXPECT_TRUE(near(empty.nested.at("a").at(1), {6}));
+  EXPECT_TRUE(near(empty.best, {7}));
+
+  saved.list.push_back(tensor({8}));
+  saved.named["other"] = tensor({9});
+  EXPECT_ERROR(saved.checkpoint.load(path()), "missing: 'named.other'");
+  EXPECT_EQ(saved.list.size(), 3);
+  saved.named.erase("other");
+  saved.checkpoint.load(path());
+  EXPECT_EQ(saved.list.size(), 2);
 }
 
 TEST_F(Checkpoints, ALoadInsideTheLoadersLoopTakesItBack) {

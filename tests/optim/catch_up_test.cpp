@@ -325,6 +325,38 @@ TEST_F(CatchUpFiles, CheckpointsHoldTheDenseResultAndReplaceMissedSteps) {
   }
 }
 
+TEST_F(CatchUpFiles, NeitherReadsNorAResumeChangeAnyBit) {
+  const std::string path = write("");
+  for (const NamedRule& rule : {named("SGD", SGD{}), named("Momentum", Momentum{})}) {
+    const auto make = [&] { return TableRun(true, rule, with_decay(), {300, 5}, DType::f32); };
+    const auto checkpoint_of = [](TableRun& run) {
+      return io::Checkpoint().add("a", *run.optimizer).add("b", run.layer).add("c", run.generator);
+    };
+    const int steps = current_device().is_cpu() ? 140 : 2;  // More than a block of the history.
+    TableRun unbroken = make();
+    unbroken.train(3 * steps);
+
+    TableRun watched = make();
+    watched.train(steps);
+    watched.layer(ids({299, 7, 299}));
+    watched.train(1);
+    watched.layer(ids({250}));
+    checkpoint_of(watched).save(path);
+    watched.train(steps - 1);
+    sum(watched.table).item();
+    watched.train(steps);
+    EXPECT_TRUE(same_bits(watched.table, unbroken.table));
+
+    TableRun resumed = make();
+    for (int round = 0; round < 2; ++round) {
+      checkpoint_of(resumed).load(path);
+      checkpoint_of(resumed).save(path);
+      resumed.train(2 * steps - 1);
+      EXPECT_TRUE(same_bits(resumed.table, unbroken.table));
+    }
+  }
+}
+
 TEST(CatchUp, HalvesTakeTheExactStep) {
   const auto trained = [](SparseUpdate mode) {
     Variable table = parameter(Tensor::ones({2, 1}, DType::bf16));

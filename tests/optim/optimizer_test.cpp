@@ -235,6 +235,100 @@ TEST(Minimize, AppliesAGradientThatIsAnotherParameter) {
   EXPECT_TRUE(near(concat(p, 0), {0.8, 1.9}));
 }
 
+TEST(Minimize, StartsWithoutWhatAnotherOptimizersLossLeftOver) {
+  const auto d_after = [](const std::function<void(Optimizer&, const Variable&)>& train_d) {
+    const Variable g = param({1});
+    const Variable d = param({1});
+    Optimizer generator({g}, SGD{}, {.lr = 0.1});
+    Optimizer critic({d}, SGD{}, {.lr = 0.1});
+    generator.minimize(-g * d);
+    train_d(critic, g.detach() * d);
+    return d;
+  };
+  EXPECT_TRUE(near(d_after([](Optimizer& o, const Variable& loss) { o.minimize(loss); }), {0.89}));
+  EXPECT_TRUE(near(d_after([](Optimizer& o, const Variable& loss) {
+                     o.apply_gradients(o.compute_gradients(loss));
+                   }),
+                   {0.89}));
+  EXPECT_TRUE(near(
+      d_after([](Optimizer& o, const Variable& loss) { LossScaler().minimize(o, loss); }), {0.89}));
+  EXPECT_TRUE(near(d_after([](Optimizer& o, const Variable& loss) {
+                     loss.backward();
+                     o.step();
+                   }),
+                   {0.89}));
+}
+
+TEST(Minimize, LeavesGradientsForAnotherOptimizersStepAndKeepsItsOwnBatches) {
+  const Variables p{param({1}), param({1})};
+  Optimizer first({p[0]}, SGD{}, {.lr = 0.1});
+  Optimizer second({p[1]}, SGD{}, {.lr = 0.1});
+  for (int i = 0; i < 2; ++i) first.minimize(p[0] + 2 * p[1]);
+  second.step();
+  second.clear_grad();
+  EXPECT_TRUE(near(concat(p, 0), {0.8, 0.6}));
+
+  (3 * p[1]).backward();
+  first.minimize(p[0] + 100 * p[1]);
+  second.minimize(sum(p[1]));
+  EXPECT_TRUE(near(p[1], {0.2}));
+}
+
+TEST(Minimize, RefusesALossThatReachesNoneOfItsParameters) {
+  Variable own = parameter(tensor({1}), "own");
+  const Variable other = param({1});
+  Optimizer optimizer({own}, SGD{});
+  EXPECT_ERROR(optimizer.minimize(other * own.detach()), "reaches none", "'own'");
+  EXPECT_ERROR(optimizer.minimize(other * own, {own}), "reaches none");
+  EXPECT_ERROR(optimizer.compute_gradients(sum(other)), "reaches none");
+  EXPECT_ERROR(LossScaler().minimize(optimizer, sum(other)), "reaches none");
+  EXPECT_FALSE(optimizer.step().applied);
+  EXPECT_FALSE(optimizer.apply_gradients({}).applied);
+  own.set_grad(tensor({1}));
+  EXPECT_ERROR(optimizer.minimize(sum(other)), "reaches none");
+  EXPECT_EQ(optimizer.applied_steps(), 0);
+}
+
+template <class Owner>
+constexpr bool kAssignsToOptions = requires(Owner& owner) { owner.options().lr = 0.1; };
+static_assert(!kAssignsToOptions<Optimizer>);
+
+TEST(Optimizer, ScopesWithoutANameAreRefused) {
+  Optimizer optimizer({param({1})}, SGD{});
+  EXPECT_ERROR(static_cast<void>(StepInBackward(optimizer, 2)), "StepInBackward");
+  ExponentialMovingAverage average(optimizer.parameters());
+  average.update();
+  EXPECT_ERROR(static_cast<void>(average.apply()), "average.apply");
+}
+
+TEST(MasterWeights, GetTheUnroundedSumOfManyPasses) {
+  for (const DType dtype : {DType::bf16, DType::f16}) {
+    for (const bool is_sparse : {false, true}) {
+      const Variable p = parameter(Tensor::zeros({1, 1}, dtype));
+      const int passes = dtype == DType::bf16 ? 512 : 2112;  // Past 2^8 and 2^11.
+      const Tensor seed = Tensor::full({1, 1}, 1.0 / 512, dtype);
+      for (int pass = 0; pass < passes; ++pass) {
+        backward({embedding(p, ids({0}), {.sparse = is_sparse})}, {seed});
+        if (pass % 2 == 0) {
+          EXPECT_EQ(p.grad().dtype(), dtype);
+        }
+        if (pass == 300) clip_gradients({p}, ClipByValue{-9, 9});
+      }
+      Optimizer({p}, SGD{}, {.lr = 1}).step();
+      EXPECT_TRUE(near(p, {-passes / 512.0}, 0));
+    }
+  }
+}
+
+TEST(MasterWeights, SeeAWriteToTheRoundedSum) {
+  const Variable p = param({1}, DType::bf16);
+  for (int pass = 0; pass < 2; ++pass) sum(p).backward();
+  p.grad().value().fill(0.25);
+  sum(p).backward();
+  Optimizer({p}, SGD{}, {.lr = 1}).step();
+  EXPECT_TRUE(near(p, {-0.25}, 0));
+}
+
 TEST(MasterWeights, KeepStepsThatAHalfWouldLoseAndYieldToWrites) {
   const Variable p = with_gradient({1, 1}, DType::bf16);
   Optimizer optimizer({p}, SGD{}, {.lr = 0x1p-12});

@@ -98,18 +98,20 @@ TEST(Rules, RefuseBadOptions) {
   EXPECT_ERROR(Optimizer(p, Lamb{.epsilon = -1}), "Lamb", "epsilon is -1");
 }
 
-// Puts what a user's rule can compute in its slots.
+// Puts what a user's rule can compute in its slots. A step takes no NaN, so 99 stands for it.
 struct Sampler {
   static constexpr const char* name = "Sampler";
   static constexpr std::array slot_names{"signs", "bounds", "functions", "choice"};
   static double slot_start(int slot) { return slot == 3 ? 100 : 0; }
 
   template <class Number>
-  void update(Number& p, const Number& g, Number* slots, const Step& step) const {
+  void update(Number& p, const Number& given, Number* slots, const Step& step) const {
+    const Number g = where(given == 99, kNaN, given);
     slots[0] = sign(g) * 10 + abs(g);
     slots[1] = maximum(g, 0.5) - minimum(-g, 1);
     slots[2] = log(exp(g)) + pow(sqrt(abs(g)), 4) + tanh(100 * g);
     slots[3] += where(g > 0 && !(g == 4), 1, 2) + where(g >= 4 || g == 0, 10, 20);
+    for (int i = 0; i < 3; ++i) slots[i] = where(slots[i] < kInf, slots[i], 99);
     p += step.count;
     p *= 6;
     p -= step.lr;
@@ -119,13 +121,13 @@ struct Sampler {
 
 TEST(UsersRule, HasTheArithmeticOfOneNumber) {
   for (const DType dtype : {DType::f32, DType::f64}) {
-    const Variable p = with_gradient({-4, 0, 1, 4, kNaN}, dtype);
+    const Variable p = with_gradient({-4, 0, 1, 4, 99}, dtype);
     Optimizer optimizer({p}, Sampler{}, {.lr = 2});
     optimizer.step();
     EXPECT_TRUE(near(p, Values(5, 5)));
-    EXPECT_TRUE(near(optimizer.slot(p, "signs"), {-6, 0, 11, 14, kNaN}));
-    EXPECT_TRUE(near(optimizer.slot(p, "bounds"), {-0.5, 0.5, 2, 8, kNaN}));
-    EXPECT_TRUE(near(optimizer.slot(p, "functions"), {11, 0, 3, 21, kNaN}));
+    EXPECT_TRUE(near(optimizer.slot(p, "signs"), {-6, 0, 11, 14, 99}));
+    EXPECT_TRUE(near(optimizer.slot(p, "bounds"), {-0.5, 0.5, 2, 8, 99}));
+    EXPECT_TRUE(near(optimizer.slot(p, "functions"), {11, 0, 3, 21, 99}));
     EXPECT_TRUE(near(optimizer.slot(p, "choice"), {122, 112, 121, 112, 122}));
   }
 }

@@ -192,54 +192,5 @@ TEST(RegularizeGradients, AddsTheDecayAndCarriesItsTag) {
   EXPECT_TRUE(near(p[1].grad(), {3.5, 2}));
 }
 
-TEST(LossScaler, SavesGradientsThatAHalfWouldLose) {
-  const Variable p = param({1}, DType::f16);
-  Optimizer optimizer({p}, SGD{}, {.lr = 0x1p28});
-  LossScaler().minimize(optimizer, cast(p, DType::f32) * 0x1p-30);
-  EXPECT_TRUE(near(p, {0.75}, 0));
-  EXPECT_FALSE(p.grad().defined());
-}
-
-TEST(LossScaler, UnscalesBeforeEveryOtherStage) {
-  const auto square = [](const Variable&, const Variable& g) { return g * g; };
-  const auto step = [](const Clip& clip) {
-    const Variable p = param({1, 1});
-    Optimizer optimizer({p}, SGD{}, {.lr = 1, .clip = clip, .regularizer = L2Decay{1}});
-    EXPECT_EQ(LossScaler().minimize(optimizer, sum(p * tensor({3, 4}))).grad_norm, 5);
-    return -p;
-  };
-  EXPECT_TRUE(near(step(ClipByGlobalNorm{10}), {3, 4}));
-  EXPECT_TRUE(near(step(ClipByNorm{1}), {0.6, 0.8}));
-  EXPECT_TRUE(near(step(ClipByValue{0, 3.5}), {3, 3.5}));
-  EXPECT_TRUE(near(step(CustomClip{square}), {9, 16}));
-}
-
-TEST(LossScaler, HalvesOnABadStepAndDoublesAfterEnoughGoodOnes) {
-  const Variable p = param({1});
-  Optimizer optimizer({p}, SGD{}, {.lr = 0.1});
-  LossScaler scaler({.initial_scale = 2, .growth_interval = 2});
-  Values factors;
-  for (const double slope : {1.0, kInf, kNaN, 1.0, 1.0, 1.0, 1.0}) {
-    EXPECT_EQ(scaler.minimize(optimizer, p * slope).applied, slope == 1);
-    factors.push_back(scaler.factor());
-  }
-  EXPECT_EQ(factors, (Values{2, 1, 1, 1, 2, 2, 4}));
-  EXPECT_TRUE(near(p, {0.5}));
-  EXPECT_ERROR(LossScaler({.initial_scale = 0.5}), "initial_scale is 0.5");
-  EXPECT_ERROR(LossScaler({.growth_interval = 0}), "growth_interval is 0");
-}
-
-TEST(LossScaler, ServesSeveralOptimizersWithOneScale) {
-  const Variables p{param({1}), param({1})};
-  Optimizer first({p[0]}, SGD{}, {.lr = 0.1});
-  Optimizer second({p[1]}, SGD{}, {.lr = 0.1});
-  LossScaler scaler({.initial_scale = 8, .growth_interval = 1});
-  scaler.scale(p[0] + p[1]).backward();
-  scaler.step(first);
-  scaler.step(second);
-  EXPECT_TRUE(near(concat(p, 0), {0.9, 0.9}));
-  EXPECT_EQ(scaler.factor(), 16);
-}
-
 }  // namespace
 }  // namespace reel::test

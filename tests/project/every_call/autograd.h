@@ -188,7 +188,7 @@ static_assert(Stateful<Progress>);
   state.add_part("part", [&] { state.add("text", text); });
   state.add_whole("together", [&] { state.add("text", text); });
   state.on_load([] {});
-  yields<bool>(state.is_loading());
+  yields<bool>(state.is_loading(), state.holds("text", /*is_needed=*/true));
   yields<std::vector<std::string>>(state.names_for({x}));
 }
 

@@ -204,6 +204,7 @@ void follow(const Schedules&... each) {
   optim::LossScaler scaler(optim::LossScalerOptions{.initial_scale = 1024, .growth_interval = 9});
   yields<Variable>(scaler.scale(loss));
   yields<optim::StepResult>(scaler.step(optimizer), scaler.minimize(optimizer, loss));
+  yields<bool>(scaler.unscale(optimizer));
   yields<double>(optim::LossScaler().factor());
   scaler.list_state(state);
 

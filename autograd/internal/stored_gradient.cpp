@@ -1,0 +1,172 @@
+#include <reel/autograd/internal/stored_gradient.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <reel/autograd/gradient_sum.h>
+#include <reel/autograd/internal/primitives.h>
+
+namespace reel::detail {
+namespace {
+
+Variable unshared(Variable x) { return x.is_exclusive() ? std::move(x) : copy(x, x.dtype()); }
+
+int64_t row_count(const Variable& sparse) { return stored_values(sparse).shape()[0]; }
+
+}  // namespace
+
+Variable StoredGradient::shown() {
+  const std::scoped_lock lock(mutex_);
+  bring_up_to_date();
+  if (!values_.sum.defined() || values_.sum.dtype() == dtype_) return values_.sum;
+  if (!values_.rounded.defined()) {
+    const EnableGrad keeps_its_graph;
+    values_.rounded = copy(values_.sum, dtype_);
+    rounded_version_ = stored_values(values_.rounded).version();
+  }
+  return values_.rounded;
+}
+
+Variable StoredGradient::exact() {
+  const std::scoped_lock lock(mutex_);
+  bring_up_to_date();
+  return values_.sum;
+}
+
+void StoredGradient::add(Variable term, DType dtype, const PassMarks& pass) {
+  Values old;
+  const std::scoped_lock lock(mutex_);
+  if (values_.rounded.defined()) bring_up_to_date();
+  mark(pass);
+  dtype_ = dtype;
+  old.rounded = std::exchange(values_.rounded, {});
+  Variable& sum = values_.sum;
+  if (!sum.defined()) {
+    sum = unshared(std::move(term));
+    return;
+  }
+  if (is_half(sum.dtype())) sum = copy(sum, DType::f32);
+  if (is_half(term.dtype()) && (term.is_sparse() || sum.is_sparse())) term = copy(term, DType::f32);
+  if (can_wait(term)) {
+    const int64_t rows = row_count(term);
+    if (rows > 0) waiting_.push_back(unshared(std::move(term)).selected_rows());
+    waiting_rows_ += rows;
+    if (waiting_rows_ >= row_count(sum)) merge_waiting_rows();
+  } else {
+    merge_waiting_rows();
+    if (!sum.is_exclusive()) old.sum = sum;
+    accumulate(sum, std::move(term));
+  }
+}
+
+void StoredGradient::set(Variable gradient) {
+  if (gradient.defined() && is_from_scaled_pass()) check_for_overflow();
+  Values old;
+  const std::scoped_lock lock(mutex_);
+  old = take_sum();
+  old.without_left_overs = std::exchange(values_.without_left_overs, {});
+  marks_.is_minimizing = false;
+  if (!gradient.defined()) {
+    old.overflow = std::exchange(values_.overflow, {});
+    marks_.loss_scale = 0;
+    return;
+  }
+  dtype_ = gradient.dtype();
+  values_.sum = std::move(gradient);
+  ++arrivals_;
+}
+
+void StoredGradient::rewrite(Variable gradient, DType dtype) {
+  Values old;
+  const std::scoped_lock lock(mutex_);
+  old = take_sum();
+  dtype_ = dtype;
+  values_.sum = std::move(gradient);
+}
+
+void StoredGradient::rewrite(Variable gradient, DType dtype, const PassMarks& pass) {
+  {
+    const std::scoped_lock lock(mutex_);
+    mark({pass.loss_scale, pass.is_minimizing || marks_.is_minimizing});
+  }
+  rewrite(std::move(gradient), dtype);
+}
+
+bool StoredGradient::has_left_overs() {
+  const std::scoped_lock lock(mutex_);
+  return marks_.is_minimizing;
+}
+
+Variable StoredGradient::without_left_overs() {
+  const std::scoped_lock lock(mutex_);
+  bring_up_to_date();
+  return marks_.is_minimizing ? values_.without_left_overs : values_.sum;
+}
+
+void StoredGradient::drop_left_overs() {
+  Values old;
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(marks_.is_minimizing, false)) return;
+  old = take_sum();
+  old.overflow = std::exchange(values_.overflow, {});
+  values_.sum = std::exchange(values_.without_left_overs, {});
+}
+
+bool StoredGradient::is_from_scaled_pass() {
+  const std::scoped_lock lock(mutex_);
+  return marks_.loss_scale > 0;
+}
+
+bool StoredGradient::check_for_overflow() {
+  const std::scoped_lock lock(mutex_);
+  if (values_.overflow.defined()) return false;
+  bring_up_to_date();
+  if (!values_.sum.defined() || std::isfinite(squares_of(values_.sum))) return true;
+  if (marks_.loss_scale > 1) values_.overflow = converted(values_.sum, values_.sum.dtype());
+  return false;
+}
+
+Variable StoredGradient::overflow() {
+  const std::scoped_lock lock(mutex_);
+  return values_.overflow;
+}
+
+void StoredGradient::bring_up_to_date() {
+  merge_waiting_rows();
+  if (values_.rounded.defined() && stored_values(values_.rounded).version() != rounded_version_)
+    values_.sum = std::exchange(values_.rounded, {});
+}
+
+void StoredGradient::merge_waiting_rows() {
+  if (waiting_.empty()) return;
+  ScratchVector<SelectedRows> parts{values_.sum.selected_rows()};
+  parts.insert(parts.end(), waiting_.begin(), waiting_.end());
+  values_.sum = merge_rows(parts);
+  waiting_.clear();
+  waiting_rows_ = 0;
+}
+
+// Left-overs that a plain pass adds to become a part of the sum like any other.
+void StoredGradient::mark(const PassMarks& pass) {
+  if (pass.is_minimizing != marks_.is_minimizing) {
+    bring_up_to_date();
+    values_.without_left_overs = pass.is_minimizing ? values_.sum : Variable();
+  }
+  marks_ = {std::max(marks_.loss_scale, pass.loss_scale), pass.is_minimizing};
+  ++arrivals_;
+}
+
+StoredGradient::Values StoredGradient::take_sum() {
+  waiting_.clear();
+  waiting_rows_ = 0;
+  return {std::exchange(values_.sum, {}), std::exchange(values_.rounded, {}), {}, {}};
+}
+
+// Only where nobody could tell.
+bool StoredGradient::can_wait(const Variable& term) const {
+  return term.is_sparse() && term.stop_gradient() && values_.sum.is_sparse() &&
+         values_.sum.is_exclusive();
+}
+
+}  // namespace reel::detail
