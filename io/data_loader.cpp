@@ -1,9 +1,9 @@
 #include <reel/io/data_loader.h>
 
-#include <mutex>
-
+#include <reel/base/internal/mutex.h>
 #include <reel/io/internal/batches.h>
 #include <reel/tensor/internal/checks.h>
+#include <reel/tensor/internal/loader_seeds.h>
 
 namespace reel::io {
 
@@ -37,14 +37,16 @@ DataLoader::DataLoader(Tensor inputs, Tensor targets, const LoaderOptions& optio
   }
   if (samples > 0 && samples < count)
     fail("DataLoader: {} shards have {} samples; each shard needs one at least", count, samples);
+  seed_ = draws_its_seed() ? std::make_shared<detail::LoaderSeed>(rank, count)
+                           : std::make_shared<detail::LoaderSeed>(options.seed.value_or(0));
   if (!options.transform) return;
   // Every epoch calls the one object, whatever state it has.
-  options_.transform = [transform =
-                            std::make_shared<decltype(options.transform)>(options.transform),
-                        mutex = std::make_shared<std::mutex>()](Batch batch, Generator& generator) {
-    const std::scoped_lock lock(*mutex);
-    return (*transform)(std::move(batch), generator);
-  };
+  options_.transform =
+      [transform = std::make_shared<decltype(options.transform)>(options.transform),
+       mutex = std::make_shared<detail::Mutex>()](Batch batch, Generator& generator) {
+        const std::scoped_lock lock(*mutex);
+        return (*transform)(std::move(batch), generator);
+      };
 }
 
 int64_t DataLoader::size() const {
@@ -58,12 +60,23 @@ int64_t DataLoader::batch_end(int64_t first) const {
   return detail::batch_end(first, inputs_.shape()[0], options_);
 }
 
+bool DataLoader::draws_its_seed() const {
+  return !options_.seed && (options_.shuffle || options_.transform);
+}
+
 DataLoader::Iterator DataLoader::begin() {
+  if (has_begun_ && looped_ == this && !loop_.expired()) {
+    // Its order follows from the loop's place, so a resumed run has the same.
+    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+    Iterator inner(*this, seed_->value() + (samples_ * kOdd + ++inner_passes_) * kOdd, 0);
+    inner.is_inner_ = true;
+    return inner;
+  }
   if (has_begun_) end_epoch();
-  Iterator first(*this, std::make_shared<detail::Batches>(Batch{inputs_, targets_}, options_,
-                                                          epoch_, samples_));
+  Iterator first(*this, seed_->value(), samples_);
   has_begun_ = true;
-  if (first == end()) end_epoch();
+  loop_.reset();
+  if (first.is_at_end()) end_epoch();
   return first;
 }
 
@@ -78,6 +91,12 @@ void DataLoader::list_state(State& state) {
   state.add_whole("", [&] {
     state.add_count("epoch", epoch_);
     state.add("position", samples_, 0, inputs_.shape()[0]);
+    // A file without a seed is from a loader whose seed was 0.
+    const auto listed = std::make_shared<uint64_t>(state.is_loading() ? 0 : seed_->value());
+    const uint64_t seed = state.holds("seed", draws_its_seed()) ? state.add("seed", *listed) : 0;
+    state.on_load([this, listed, loaded = std::make_shared<detail::LoaderSeed>(seed)] {
+      if (draws_its_seed()) seed_ = loaded;
+    });
     state.on_load([this] {
       has_begun_ = false;
       ++loads_;
@@ -85,9 +104,28 @@ void DataLoader::list_state(State& state) {
   });
 }
 
-// An outer loop over the same loader is at an older epoch, and no longer speaks for it.
+DataLoader::Iterator::Iterator(DataLoader& loader, uint64_t seed, int64_t first)
+    : loader_(&loader),
+      batches_(std::make_shared<detail::Batches>(Batch{loader.inputs_, loader.targets_},
+                                                 loader.options_, seed, loader.epoch_, first)),
+      epoch_(loader.epoch_),
+      first_(first),
+      loads_(loader.loads_) {}
+
+// One that has been left behind no longer speaks for the loader.
 bool DataLoader::Iterator::is_current() const {
-  return loader_->has_begun_ && loader_->epoch_ == epoch_ && loader_->loads_ == loads_;
+  return !is_inner_ && loader_->has_begun_ && loader_->epoch_ == epoch_ &&
+         loader_->loads_ == loads_;
+}
+
+bool DataLoader::Iterator::operator==(End /*end*/) const {
+  // A loop asks this before each batch, and a peek at the first batch does not.
+  if (is_current()) {
+    loader_->loop_ = batches_;
+    loader_->looped_ = loader_;
+    loader_->inner_passes_ = 0;
+  }
+  return is_at_end();
 }
 
 Batch DataLoader::Iterator::operator*() const {
@@ -97,11 +135,11 @@ Batch DataLoader::Iterator::operator*() const {
 }
 
 DataLoader::Iterator& DataLoader::Iterator::operator++() {
-  if (loads_ != loader_->loads_) return *this = loader_->begin();
+  if (!is_inner_ && loads_ != loader_->loads_) return *this = loader_->begin();
   first_ = loader_->batch_end(first_);
   if (!is_current()) return *this;
   loader_->samples_ = first_;
-  if (*this == end()) loader_->end_epoch();
+  if (is_at_end()) loader_->end_epoch();
   return *this;
 }
 

@@ -4,13 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include <reel/autograd/state.h>
 #include <reel/tensor/tensor.h>
 
 namespace reel::detail {
 class Batches;
-}
+class LoaderSeed;
+}  // namespace reel::detail
 
 namespace reel::io {
 
@@ -28,8 +30,9 @@ struct Shard {
 struct LoaderOptions {
   int64_t batch_size = 64;  ///< In samples, of all shards together.
   bool shuffle = true;      ///< False keeps the samples in their order.
-  /// An epoch's order depends on this and on the epoch's number, and on nothing else.
-  uint64_t seed = 0;
+  /// An epoch's order depends on this and on the epoch's number, and on nothing else. Without it,
+  /// each new loader gets another, which follows from `reel::seed` and is the same for all shards.
+  std::optional<uint64_t> seed = {};
   /// Leaves out a last batch that would be smaller than the others. It must not be the only one.
   bool drop_last = false;
   /// How many batches a thread of the loop's own makes ahead of it. The batches stay the same.
@@ -61,26 +64,24 @@ class DataLoader {
     /// After a checkpoint has been loaded, it goes to the batch that comes next there.
     Iterator& operator++();
     void operator++(int) { ++*this; }
-    bool operator==(End /*end*/) const { return loader_->batch_end(first_) == first_; }
+    bool operator==(End end) const;
 
    private:
     friend DataLoader;
-    Iterator(DataLoader& loader, std::shared_ptr<detail::Batches> batches)
-        : loader_(&loader),
-          batches_(std::move(batches)),
-          epoch_(loader.epoch_),
-          first_(loader.samples_),
-          loads_(loader.loads_) {}
+    Iterator(DataLoader& loader, uint64_t seed, int64_t first);
 
+    bool is_at_end() const { return loader_->batch_end(first_) == first_; }
     bool is_current() const;
 
     DataLoader* loader_;
     std::shared_ptr<detail::Batches> batches_;
     int64_t epoch_, first_, loads_;
+    bool is_inner_ = false;
   };
 
   /// Starts the next epoch. After a checkpoint from inside a loop is loaded, it goes on with the
-  /// rest of that epoch instead, which may be empty.
+  /// rest of that epoch instead, which may be empty. Inside a loop over this loader it starts a
+  /// whole pass in an order of its own, which is no epoch and leaves that loop where it is.
   Iterator begin();
   /// An iterator equals this once its epoch has no batch left.
   static End end() { return {}; }
@@ -96,16 +97,22 @@ class DataLoader {
   /// not count it, and a checkpoint resumes inside it.
   void end_epoch();
 
-  /// Its epoch and position.
+  /// Its epoch and position, and its seed unless the options give that.
   void list_state(State& state);
 
  private:
   int64_t batch_end(int64_t first) const;
+  bool draws_its_seed() const;
 
   Tensor inputs_, targets_;
   LoaderOptions options_;
   int64_t epoch_ = 0, samples_ = 0, loads_ = 0;
   bool has_begun_ = false;
+  std::shared_ptr<detail::LoaderSeed> seed_;
+  // The batches of the loop that is running, and the loader that it is over, which a copy is not.
+  std::weak_ptr<const detail::Batches> loop_;
+  const DataLoader* looped_ = nullptr;
+  uint64_t inner_passes_ = 0;  // At the loop's present batch.
 };
 
 }  // namespace reel::io

@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include <reel/base/internal/mutex.h>
 #include <reel/io/data_loader.h>
 
 namespace reel::detail {
@@ -18,7 +19,7 @@ int64_t batch_end(int64_t first, int64_t samples, const io::LoaderOptions& optio
 /// next few ahead of time.
 class Batches {
  public:
-  Batches(io::Batch all, io::LoaderOptions options, int64_t epoch, int64_t first);
+  Batches(io::Batch all, io::LoaderOptions options, uint64_t seed, int64_t epoch, int64_t first);
   Batches(const Batches&) = delete;
   Batches& operator=(const Batches&) = delete;
   ~Batches();
@@ -32,20 +33,27 @@ class Batches {
     std::exception_ptr error;
   };
 
+  struct Ahead {
+    Origin origin;
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::deque<Made> ready;
+    int64_t next = 0;  // What the thread is making, or is about to.
+    bool is_ending = false;
+    std::thread thread;
+  };
+
   io::Batch make(int64_t first) const;
-  void work_ahead();
+  void work_ahead(Ahead& ahead) const;
+  // False in the child of a fork, which lacks the thread.
+  bool is_ahead() const { return ahead_ != nullptr && ahead_->origin.is_this_process(); }
 
   io::Batch all_;
   io::LoaderOptions options_;
+  uint64_t seed_;
   int64_t epoch_;
   Tensor order_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Made> ready_;
-  int64_t next_;  // What the thread is making, or is about to.
-  bool is_ending_ = false;
-  std::thread thread_;
+  std::unique_ptr<Ahead> ahead_;
 };
 
 }  // namespace reel::detail

@@ -1,13 +1,16 @@
 #include <reel/tensor/internal/loader_seeds.h>
 
+#include <bit>
 #include <map>
-#include <mutex>
+
+#include <reel/base/internal/mutex.h>
+#include <reel/tensor/random.h>
 
 namespace reel::detail {
 namespace {
 
 struct LoaderSeeds {
-  std::mutex mutex;
+  Mutex mutex;
   uint64_t base = 0;
   bool is_shared = false;
   std::map<std::pair<int, int>, uint64_t> made;
@@ -17,6 +20,10 @@ LoaderSeeds& loader_seeds() {
   static LoaderSeeds seeds;
   return seeds;
 }
+
+constexpr uint64_t kFirstStream = uint64_t{1} << 62;  // Far from those of weights and of epochs.
+
+uint64_t as_seed(const Tensor& draw) { return std::bit_cast<uint64_t>(draw.item()); }
 
 }  // namespace
 
@@ -35,22 +42,25 @@ void share_loader_seeds(uint64_t seed) {
   seeds.is_shared = true;
 }
 
-uint64_t next_loader_number(int rank, int count) {
+LoaderSeed::LoaderSeed(int rank, int count) {
   LoaderSeeds& seeds = loader_seeds();
-  const std::scoped_lock lock(seeds.mutex);
-  return seeds.made[{rank, count}]++;
+  std::unique_lock lock(seeds.mutex);
+  if (count > 1 || seeds.is_shared) {
+    own_base_ = seeds.base;
+    number_ = seeds.made[{rank, count}]++;
+    return;
+  }
+  lock.unlock();
+  value_ = as_seed(Tensor::rand({}, DType::f64, Device::cpu()));
 }
 
-uint64_t base_of_loader_seeds() {
+uint64_t LoaderSeed::value() {
+  if (value_) return *value_;
   LoaderSeeds& seeds = loader_seeds();
-  const std::scoped_lock lock(seeds.mutex);
-  return seeds.base;
-}
-
-bool are_loader_seeds_shared() {
-  LoaderSeeds& seeds = loader_seeds();
-  const std::scoped_lock lock(seeds.mutex);
-  return seeds.is_shared;
+  std::unique_lock lock(seeds.mutex);
+  Generator generator(seeds.is_shared ? seeds.base : own_base_, kFirstStream + number_);
+  lock.unlock();
+  return value_.emplace(as_seed(generator.rand({}, DType::f64, Device::cpu())));
 }
 
 }  // namespace reel::detail

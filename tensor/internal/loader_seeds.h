@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
-// Seeds for loaders that were given none. The shards of a data set must get the same one, whatever
-// each process has drawn from the shared stream, so they count their loaders instead of drawing.
+// Seeds for loaders that were given none. A lone loader draws one from the shared stream. Shards
+// and processes must get the same one whatever each has drawn, so they count their loaders instead.
 namespace reel::detail {
 
 /// What `seed` calls. It does nothing once the process is one of several.
@@ -12,12 +13,19 @@ void restart_loader_seeds(uint64_t seed);
 /// Makes this process one of several, all of which give the same seed here.
 void share_loader_seeds(uint64_t seed);
 
-/// How many loaders of this shard have asked before.
-uint64_t next_loader_number(int rank, int count);
+/// A loader's seed. It has its place among the program's loaders from the start, and its value from
+/// when that is first asked for: by then the processes have agreed.
+class LoaderSeed {
+ public:
+  /// The next for a loader of this shard.
+  LoaderSeed(int rank, int count);
+  explicit LoaderSeed(uint64_t value) : value_(value) {}
 
-/// The seed that the loaders with numbers start from.
-uint64_t base_of_loader_seeds();
+  uint64_t value();
 
-bool are_loader_seeds_shared();
+ private:
+  std::optional<uint64_t> value_;
+  uint64_t own_base_ = 0, number_ = 0;
+};
 
 }  // namespace reel::detail

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "support/support.h"
+#include "support/with_files.h"
 
 namespace reel::test {
 namespace {
@@ -84,6 +84,71 @@ TEST(DataLoader, ShardsGetEqualPartsOfEachBatch) {
   EXPECT_EQ(epoch_order(half), (Values{order[2], order[3]}));
   EXPECT_ERROR(numbered(3, {.batch_size = 4, .shard = {0, 3}}), "batch_size is 4", "multiple of 3");
   EXPECT_ERROR(numbered(3, {.shard = {2, 2}}), "shard is 2 of 2");
+}
+
+TEST(DataLoader, WithoutASeedFollowsTheProgramsAndEachNewOneDiffers) {
+  for (const io::Shard shard : {io::Shard{}, io::Shard{1, 2}}) {
+    const auto new_order = [&] {
+      io::DataLoader loader = numbered(50, {.shard = shard});
+      return epoch_order(loader);
+    };
+    seed(1);
+    const Values first = new_order();
+    EXPECT_NE(new_order(), first);
+    seed(2);
+    EXPECT_NE(new_order(), first);
+    seed(1);
+    EXPECT_EQ(new_order(), first);
+  }
+}
+
+TEST(DataLoader, ShardsWithoutASeedAgreeWhateverIsDrawnBetweenThem) {
+  seed(3);
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    Values all;
+    for (int rank = 0; rank < 2; ++rank) {
+      Tensor::rand({5});
+      io::DataLoader loader = numbered(50, {.batch_size = 10, .shard = {rank, 2}});
+      for (const double sample : epoch_order(loader)) all.push_back(sample);
+    }
+    std::sort(all.begin(), all.end());
+    EXPECT_EQ(all, values_of(iota({50})));
+  }
+}
+
+using ResumedLoader = WithFiles;
+
+TEST_F(ResumedLoader, IsNotMovedByAPassInsideItsLoop) {
+  const std::string path = write("");
+  const auto run = [&](bool resumes) {
+    io::DataLoader loader = numbered(8, {.batch_size = 2});  // Each draws another seed.
+    io::Checkpoint checkpoint;
+    checkpoint.add("loader", loader);
+    if (resumes) checkpoint.load(path);
+    std::vector<Values> steps;
+    while (loader.epoch() < 3) {
+      for (const io::Batch& batch : loader) {
+        Values seen = epoch_order(loader);
+        EXPECT_EQ(seen.size(), 8);
+        for (const double target : values_of(batch.targets)) seen.push_back(target);
+        steps.push_back(seen);
+        if (!resumes && steps.size() == 5) checkpoint.save(path);
+      }
+    }
+    return steps;
+  };
+  const std::vector<Values> unbroken = run(false);
+  ASSERT_EQ(unbroken.size(), 12);
+  EXPECT_EQ(run(true), std::vector(unbroken.begin() + 5, unbroken.end()));
+}
+
+TEST_F(ResumedLoader, TakesAFileWithoutASeedToHaveHadZero) {
+  const std::string path = write("");
+  io::DataLoader saved = numbered(50, {.seed = 0});
+  io::Checkpoint().add("loader", saved).save(path);
+  io::DataLoader resumed = numbered(50, {});
+  io::Checkpoint().add("loader", resumed).load(path);
+  EXPECT_EQ(epoch_order(resumed), epoch_order(saved));
 }
 
 TEST(DataLoader, RefusesMisuse) {

@@ -12,7 +12,8 @@ io::DataLoader noisy_loader(int64_t prefetch) {
     batch.inputs = (batch.inputs + generator.rand(batch.inputs.shape())).value();
     return batch;
   };
-  return {iota({11}), {}, {.batch_size = 2, .prefetch = prefetch, .transform = add_noise}};
+  return {
+      iota({11}), {}, {.batch_size = 2, .seed = 0, .prefetch = prefetch, .transform = add_noise}};
 }
 
 std::vector<Values> batches_until(io::DataLoader& loader, int64_t epoch) {
