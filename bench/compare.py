@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from comparison import PEAKS, TARGETS, second_thread_table, workload_table
+from comparison import PEAKS, TARGETS, cost_table, second_thread_table, workload_table
 from footprint import footprint_table
 from growth import growth_table
 from ratio_chart import ratio_chart
@@ -26,6 +26,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
     parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
     parser.add_argument("--alone", action="store_true", help="leave libtorch out")
+    parser.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help="time that commit of Reel in libtorch's place, to show what later changes cost",
+    )
+    parser.add_argument("--earlier", type=Path, help=argparse.SUPPRESS)  # ./dev's build of it.
     parser.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     arguments = parser.parse_args()
     for name in arguments.names:
@@ -82,7 +88,11 @@ def compare(
 def measured_tables(arguments: argparse.Namespace) -> Iterator[Table]:
     reel = [str(arguments.build / "bin/bench_reel"), f"--device={arguments.device}"]
     if workloads := [name for name in arguments.names if name != FOOTPRINT]:
-        yield from compare(reel, workloads, arguments)
+        if arguments.earlier:
+            programs = [reel, [str(arguments.earlier), *reel[1:]]]
+            yield cost_table(measure(programs, workloads, THREADS, arguments.rounds))
+        else:
+            yield from compare(reel, workloads, arguments)
     if FOOTPRINT in arguments.names:
         yield footprint_table(arguments.build)
         yield growth_table(reel, arguments.rounds)

@@ -23,6 +23,11 @@ TARGETS = {
     "optim_large": 1.1,
 }
 IN_NO_MORE_MEMORY = ("gpt2",)
+# The most that the checks which are on by default may add to a step.
+MOST_COSTS = {
+    **dict.fromkeys(("mlp", "cnn", "gpt2", "sparse_step"), 0.05),
+    **dict.fromkeys(("optim_small", "optim_large"), 0.15),
+}
 MOST_SLOWDOWN = 1.05  # From a second thread.
 PEAKS = ("peak_gemm", "peak_stream")
 
@@ -103,4 +108,20 @@ def second_thread_table(timings: Timings, workloads: Sequence[str]) -> Table:
     return Table(
         ("Workload", "Reel's time on 2 threads over 1", "At best", f"At most {MOST_SLOWDOWN}"),
         [row(workload) for workload in workloads],
+    )
+
+
+def cost_table(timings: Timings) -> Table:
+    """Of this build's steps over an earlier one's."""
+
+    def row(workload: str, threads: int, ours: list[Run], earlier: list[Run]) -> Row:
+        usual, best = usual_ratio(ours, earlier) - 1, fastest(ours) / fastest(earlier) - 1
+        most = MOST_COSTS.get(workload)
+        limit = ("-", "-") if most is None else (f"{most:.0%}", verdict(usual <= most))
+        times = summary(ours), summary(earlier)
+        return workload, str(threads), *times, f"{usual:+.1%}", f"{best:+.1%}", *limit
+
+    return Table(
+        ("Workload", "Threads", "Reel", "Earlier", "Cost", "At best", "At most", "Met"),
+        [row(*case, *sides) for case, sides in timings.items()],
     )

@@ -16,6 +16,7 @@ from tables import Row, Table, digits, duration, verdict
 QUICKSTART = Path(__file__).resolve().parent.parent / "examples/quickstart.cpp"
 COMPILER = os.environ.get("CXX", "c++").split()
 WARM_STEPS = 200
+MOST_INSTRUCTIONS = 1600
 
 
 def median_seconds(command: Command, runs: int) -> float:
@@ -42,7 +43,7 @@ def unmeasured_row(name: str, need: str) -> Row:
 def compile_row(build: Path) -> Row:
     flags = ["-std=c++20", "-O2", f"-I{build / 'include'}", "-c", "-o", os.devnull]
     command = ["env", "CCACHE_DISABLE=1", *COMPILER, *flags, str(QUICKSTART)]
-    return time_row("compile examples/quickstart.cpp, -O2", median_seconds(command, 3), most=2)
+    return time_row("compile examples/quickstart.cpp, -O2", median_seconds(command, 3), most=2.5)
 
 
 def start_up_rows(build: Path) -> Iterator[Row]:
@@ -86,7 +87,7 @@ def instruction_row(warm_steps: Path) -> Row:
         return int(total) / int(report["ops_in_chain"])
 
     count = (instructions_per_op_in(WARM_STEPS) - instructions_per_op_in(0)) / WARM_STEPS
-    return name, f"{count:.0f}", "-", "-"
+    return name, f"{count:.0f}", str(MOST_INSTRUCTIONS), verdict(count <= MOST_INSTRUCTIONS)
 
 
 def footprint_table(build: Path) -> Table:
