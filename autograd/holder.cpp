@@ -102,4 +102,11 @@ void Holder::require_rebindable(const Variable& handle) {
       name);
 }
 
+void Holder::note_new_parameter(const Variable& handle, const Variable& param) {
+  std::unique_lock lock(holders_mutex);
+  Holder* holder = around(&handle);
+  lock.unlock();
+  if (holder != nullptr && param.attributes().is_parameter) holder->keep_new_parameter(param);
+}
+
 }  // namespace reel::detail

@@ -27,6 +27,8 @@ class Holder : protected virtual HolderEnd {
   static void pin_captures(const void* closure, size_t bytes);
   /// Throws if `handle` is the last member through which a holder uses a variable of its own.
   static void require_rebindable(const Variable& handle);
+  /// Tells the holder, if `handle` is a member of one, that a new parameter is put there.
+  static void note_new_parameter(const Variable& handle, const Variable& param);
 
  protected:
   Holder();
@@ -34,6 +36,7 @@ class Holder : protected virtual HolderEnd {
 
   /// Empty unless it holds that very variable.
   virtual std::string own_name_of(const Variable& variable) const = 0;
+  virtual void keep_new_parameter(const Variable& param) = 0;
 
   /// The holders that are its members, or members of those.
   std::vector<Holder*> holders_within() const;

@@ -104,9 +104,8 @@ void require_same_values(const Segment& segment, const std::vector<Ref<Vertex>>&
       if (!saved[i].defined() ||
           (outside.defined() ? is_same_view(outside, saved[i]) : !fingerprint.defined()))
         continue;
-      if (are_same_fingerprints(outside.defined() ? fingerprints.of(outside) : fingerprint,
-                                fingerprints.of(saved[i])))
-        continue;
+      const Tensor& first = outside.defined() ? fingerprints.of(outside) : fingerprint;
+      if (first.item<int64_t>() == fingerprints.of(saved[i]).item<int64_t>()) continue;
       fail(
           "recompute: {} got other values when the function ran again, so something that it "
           "captures by reference "

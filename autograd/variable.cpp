@@ -142,6 +142,8 @@ Variable parameter(Tensor initial, std::string name) {
   Variable result = adopt ? std::move(initial) : initial.clone();
   result.set_stop_gradient(false);
   result.attributes() = {.name = std::move(name), .is_parameter = true, .persistable = true};
+  // The result is made in the caller's own variable.
+  detail::Holder::note_new_parameter(result, result);
   return result;
 }
 

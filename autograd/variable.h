@@ -71,6 +71,10 @@ class Variable {
     if (impl_ && impl_->is_held && impl_.get() != other.impl_.get()) [[unlikely]] {
       detail::Holder::require_rebindable(*this);
     }
+    if (other.impl_ && other.impl_->has_been_a_graph_leaf && other.impl_->has_one_owner())
+        [[unlikely]] {
+      detail::Holder::note_new_parameter(*this, other);
+    }
     impl_.swap(other.impl_);
     return *this;
   }

@@ -13,7 +13,7 @@ namespace reel::nn {
 
 void Module::collect(List list, const std::string& prefix,
                      std::vector<NamedParameter>& found) const {
-  require_no_loose_members();
+  require_whole();
   for (const NamedParameter& own : this->*list) found.push_back({prefix + own.name, own.value});
   for (const auto& [name, part] : parts_) part->collect(list, prefix + name + '.', found);
 }
@@ -47,7 +47,7 @@ void Module::clear_grad() {
 }
 
 void Module::train(bool training) {
-  require_no_loose_members();
+  require_whole();
   has_own_mode_ = true;
   set_mode(training);
 }
@@ -98,7 +98,7 @@ void Module::note_device(Device device) {
 }
 
 void Module::list_state(State& state) {
-  require_no_loose_members();
+  require_whole();
   is_looked_after_ = true;
   for (const auto* list : {&parameters_, &buffers_}) {
     for (const auto& [name, value] : *list) {

@@ -35,8 +35,8 @@ struct StateDictOptions {
 };
 
 /// A tree of named parameters and buffers. Derive from it, and add the parts as the members are
-/// initialized: `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. A module with
-/// weights that is a plain member instead is an Error. It cannot be copied.
+/// initialized: `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. A parameter, or
+/// a module with weights, that is a plain member instead is an Error. It cannot be copied.
 class Module : public detail::Holder {
  public:
   Module();
@@ -130,9 +130,11 @@ class Module : public detail::Holder {
   const Module& root() const;
   std::string path() const;
   std::string own_name_of(const Variable& variable) const final;
+  void keep_new_parameter(const Variable& param) final;
   const NamedParameter* any_variable() const;
   std::vector<Module*> loose_members() const;
-  void require_no_loose_members() const;
+  void require_not_moved_from() const;
+  void require_whole() const;
   void join_call_of(const Module& caller) const;
   void set_mode(bool training) const;
   void note_device(Device device);
@@ -145,8 +147,10 @@ class Module : public detail::Holder {
 
   std::vector<NamedParameter> parameters_, buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> parts_;
+  std::vector<Variable> made_as_members_;  // By `parameter`, and perhaps never added.
   Module* parent_ = nullptr;
   std::shared_ptr<const Module*> self_;  // For its parameters to find it by.
+  bool is_moved_from_ = false;
   mutable bool is_training_ = true;
   bool has_own_mode_ = false;  // Without one, it follows a module that calls it.
   // Whether the program has listed, saved or frozen it, and so knows that it is a tree of its own.

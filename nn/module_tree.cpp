@@ -1,6 +1,7 @@
 // How modules join a tree and move, and what is done about those that are used outside it.
 
 #include <algorithm>
+#include <functional>
 
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
@@ -24,6 +25,12 @@ namespace {
 constexpr const char* kModuleKey = "reel.module";
 
 constinit thread_local const Module* running_module = nullptr;
+
+// For a parameter that was made as a member: whether the member still has it, and no module does.
+bool is_loose(const Variable& param) {
+  const detail::VariableImpl& impl = detail::Access::impl(param);
+  return !impl.is_held && !impl.has_one_owner();
+}
 
 // It has its path already.
 class ErrorInPart final : public Error {
@@ -68,6 +75,8 @@ void Module::take_contents(Module& other) {
   parameters_ = std::exchange(other.parameters_, {});
   buffers_ = std::exchange(other.buffers_, {});
   parts_ = std::exchange(other.parts_, {});
+  made_as_members_ = std::exchange(other.made_as_members_, {});
+  is_moved_from_ = std::exchange(other.is_moved_from_, true);
   self_ = std::move(other.self_);
   if (self_) *self_ = this;
   for (const auto& [name, part] : parts_) part->parent_ = this;
@@ -88,7 +97,7 @@ void Module::hold(std::vector<NamedParameter>& list, const std::string& name, Va
 
 Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
   require_fresh_name("add_module", name);
-  part->require_no_loose_members();
+  part->require_whole();
   Module& added = *parts_.emplace_back(name, std::move(part)).second;
   added.parent_ = this;
   welcome(added);
@@ -96,7 +105,7 @@ Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
 }
 
 void Module::replace_part(const Module& old, std::unique_ptr<Module> part) {
-  part->require_no_loose_members();
+  part->require_whole();
   std::unique_ptr<Module>& place =
       std::ranges::find(parts_, &old, [](const auto& each) { return each.second.get(); })->second;
   place = std::move(part);
@@ -151,7 +160,30 @@ const NamedParameter* Module::any_variable() const {
   return nullptr;
 }
 
-void Module::require_no_loose_members() const {
+void Module::keep_new_parameter(const Variable& param) {
+  std::erase_if(made_as_members_, std::not_fn(is_loose));
+  made_as_members_.push_back(param);
+}
+
+void Module::require_not_moved_from() const {
+  if (!is_moved_from_) return;
+  fail(
+      "Module: this {} has been moved, as into another module; use it there, through the reference "
+      "that add_module returns or "
+      "the container's []",
+      plain_name_of(typeid(*this)));
+}
+
+void Module::require_whole() const {
+  require_not_moved_from();
+  if (const auto lost = std::ranges::find_if(made_as_members_, is_loose);
+      lost != made_as_members_.end()) {
+    fail(
+        "Module: {} has a {} parameter as a plain member, which would never be trained or saved; "
+        "declare it as "
+        "`Variable name = add_parameter(\"name\", initial);`",
+        plain_name_of(typeid(*this)), lost->shape());
+  }
   for (const Module* member : loose_members()) {
     const NamedParameter* lost = member->any_variable();
     if (lost == nullptr) continue;
@@ -178,6 +210,7 @@ void Module::join_call_of(const Module& caller) const {
 }
 
 void Module::run_as_part(detail::FunctionRef<void()> run) const {
+  require_not_moved_from();
   if (running_module != nullptr && running_module != parent_) join_call_of(*running_module);
   const detail::ScopedValue<const Module*> running(running_module, this);
   try {

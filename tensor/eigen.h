@@ -51,20 +51,20 @@ template <class Dense>
   requires(static_cast<bool>(std::remove_cvref_t<Dense>::Flags& Eigen::DirectAccessBit))
 Tensor from_eigen(Dense&& dense) {
   using Type = std::remove_cvref_t<Dense>;
-  using Scalar = typename Type::Scalar;
+  using Number = typename Type::Scalar;
   static_assert(
       std::is_lvalue_reference_v<Dense> || !std::is_base_of_v<Eigen::PlainObjectBase<Type>, Type>,
       "a temporary matrix would be gone before the tensor");
-  auto* data = const_cast<Scalar*>(dense.data());
+  auto* data = const_cast<Number*>(dense.data());
   BorrowOptions options{.read_only =
                             std::is_const_v<std::remove_pointer_t<decltype(dense.data())>>};
   if constexpr (Type::IsVectorAtCompileTime) {
     return Tensor::borrow(data, {dense.size()}, std::array<int64_t, 1>{dense.innerStride()},
-                          dtype_of<Scalar>(), std::move(options));
+                          dtype_of<Number>(), std::move(options));
   } else {
     return Tensor::borrow(data, {dense.rows(), dense.cols()},
                           std::array<int64_t, 2>{dense.rowStride(), dense.colStride()},
-                          dtype_of<Scalar>(), std::move(options));
+                          dtype_of<Number>(), std::move(options));
   }
 }
 

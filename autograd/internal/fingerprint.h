@@ -4,11 +4,8 @@
 
 namespace reel::detail {
 
-/// One number on the tensor's device, which all but certainly differs for other values. On a GPU it
-/// is their sum of squares, which does not see their order.
+/// A digest of the values as they are stored, as an i64 on their device. It does not wait for a
+/// GPU.
 Tensor fingerprint_of(const Tensor& values);
-
-/// It waits for a GPU.
-bool are_same_fingerprints(const Tensor& a, const Tensor& b);
 
 }  // namespace reel::detail

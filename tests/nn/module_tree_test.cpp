@@ -70,6 +70,40 @@ TEST(Module, RefusesAPlainMemberWithWeights) {
   EXPECT_EQ(model.parameters().size(), 1);
 }
 
+struct Gained : nn::Module {
+  Variable gain = parameter(tensor({1, 2}));
+  using Module::add_parameter;
+};
+
+struct Assigned : nn::Module {
+  explicit Assigned(const Variable& from_outside) {
+    if (from_outside.defined()) gain = from_outside;
+    if (!gain.defined()) gain = parameter(tensor({1}));
+  }
+  Variable gain;
+};
+
+TEST(Module, RefusesAParameterThatIsMadeAsAPlainMember) {
+  Gained model;
+  EXPECT_ERROR(model.parameters(), "Gained has a [2] parameter", "add_parameter(");
+  model.add_parameter("gain", model.gain);
+  EXPECT_EQ(model.parameters().size(), 1);
+  EXPECT_ERROR(Assigned({}).state_dict(), "plain member");
+  EXPECT_TRUE(Assigned(param({1})).parameters().empty());
+}
+
+TEST(Module, RefusesToBeUsedWhereItWasBeforeAMove) {
+  nn::Sequential encoder(times(2), relu);
+  io::Checkpoint checkpoint;
+  checkpoint.add("encoder", encoder);
+  nn::Sequential* const old_place = &encoder;
+  nn::Sequential model(std::move(encoder), relu);
+  EXPECT_ERROR((*old_place)(tensor({1})), "Sequential has been moved");
+  EXPECT_ERROR(checkpoint.save("unwritten"), "has been moved");
+  *old_place = nn::Sequential(times(3), relu);
+  EXPECT_TRUE(near((*old_place)(tensor({1})), {3}));
+}
+
 TEST(Module, DoesNotTakeItsNeighboursForMembers) {
   struct {
     Headed first;
