@@ -45,7 +45,7 @@ void require_same_on_all(Crew& crew, const NamedTensors& tensors, const Spreads&
     const bool may_differ = is_stand_in(tensor) || kept_for_each.contains(tensor.raw_data());
     values.push_back(may_differ ? as_bytes("") : tensor);
   }
-  const std::vector<uint64_t> digests = digests_of(values);
+  const std::vector<uint32_t> digests = digests_of(values);
   Parcel own;
   std::map<std::string, std::string> facts;
   for (const auto& [name, tensor] : tensors) {

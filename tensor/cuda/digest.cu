@@ -7,7 +7,7 @@
 namespace reel::detail::gpu {
 
 void add_digest(const Tensor& tensor, const Tensor& sum) {
-  using Word = unsigned long long;  // The type that atomicAdd takes.
+  using Word = uint32_t;
   constexpr int64_t kWord = sizeof(Word), kStretch = 8192;
   const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.raw_data()) % kWord == 0;
   const Tensor aligned = is_aligned ? tensor : tensor.clone();

@@ -12,16 +12,18 @@ namespace reel::detail {
 
 /// Of the elements of each, in order. It is the same for any strides, device and number of threads.
 /// It waits once for the GPUs.
-std::vector<uint64_t> digests_of(std::span<const Tensor> tensors);
+std::vector<uint32_t> digests_of(std::span<const Tensor> tensors);
 
-/// A digest is the sum of these over the 8-byte words, so the order of adding does not matter.
-REEL_HOST_DEVICE inline uint64_t digest_term(uint64_t word, uint64_t place) {
-  const uint64_t keyed = word ^ ((place + 1) * 0x9E3779B97F4A7C15);
-  return (keyed & 0xFFFFFFFF) * (keyed >> 32) + word;
+/// A digest is the sum of these over the 4-byte words, so the order of adding does not matter. No
+/// two words have the same term at one place, so a change to a single word always shows.
+REEL_HOST_DEVICE inline uint32_t digest_term(uint32_t word, uint32_t place) {
+  const uint32_t keyed = word + place * 0x9E3779B9;
+  const uint32_t mixed = (keyed ^ keyed >> 16) * 0x85EBCA6B;
+  return mixed ^ mixed >> 13;
 }
 
 namespace gpu {
-/// Adds the digest of a contiguous tensor to `sum`, one i64 on its device.
+/// Adds the digest of a contiguous tensor to `sum`, one i32 on its device.
 void add_digest(const Tensor& tensor, const Tensor& sum);
 }  // namespace gpu
 

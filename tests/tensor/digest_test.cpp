@@ -7,12 +7,12 @@
 namespace reel::test {
 namespace {
 
-uint64_t digest_of_one(const Tensor& values) { return detail::digests_of({&values, 1}).front(); }
+uint32_t digest_of_one(const Tensor& values) { return detail::digests_of({&values, 1}).front(); }
 
 TEST(Digests, DependOnNothingButTheElements) {
-  const Tensor all = Generator(1).randn({300'004}, DType::f16);
+  const Tensor all = Generator(1).randn({600'004}, DType::f16);
   const Tensor unaligned = all.slice(0, 1, INT64_MAX);
-  const uint64_t expected = digest_of_one(unaligned.to(Device::cpu()).clone());
+  const uint32_t expected = digest_of_one(unaligned.to(Device::cpu()).clone());
   for_each_instruction_set([&] {
     const std::vector<Tensor> alike{unaligned, strided_copy(unaligned),
                                     unaligned.to(Device::cpu())};
@@ -22,7 +22,7 @@ TEST(Digests, DependOnNothingButTheElements) {
 
 TEST(Digests, TellApartOrdersSignsAndLastBits) {
   const double next = 1 + 0x1p-23;
-  std::set<uint64_t> seen;
+  std::set<uint32_t> seen;
   for (const Values& values : {Values{1, 2, 3, 4, 1},
                                {2, 1, 3, 4, 1},
                                {3, 4, 1, 2, 1},
