@@ -281,7 +281,7 @@ class DataParallel::Impl final : public detail::Averager,
         if (Variable* own = find_in(given, bucket.params[i])) {
           *own = std::move(bucket.means[i]);
         } else {
-          detail::store_mean_in(bucket.params[i], std::move(bucket.means[i]));
+          detail::store_mean(bucket.params[i], std::move(bucket.means[i]));
         }
       }
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <reel/autograd/engine.h>
+#include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/ops/elementwise.h>
@@ -52,7 +52,7 @@ Variable joined_shares(RowReader& reader, const Partition& partition) {
       return values.to(partition.device);
     } else {
       if (!dense.defined())
-        dense = Tensor::empty(partition.shape, partition.dtype, partition.device);
+        dense = Tensor::empty(partition.shape, values.dtype(), partition.device);
       share.in(dense).copy_from(values);
     }
   }
@@ -63,18 +63,17 @@ Variable joined_shares(RowReader& reader, const Partition& partition) {
 }  // namespace
 
 Variable stored_gradient_of(const Variable& param) {
-  const Variable gradient = param.grad();
+  const Variable gradient = annex_of(Access::vertex(param)).gradient.exact();
   return gradient.defined() ? gradient.detach() : gradient;
 }
 
-void store_mean_in(Variable param, Variable mean) { store_mean(param, std::move(mean)); }
-
 Variable sum_over(std::span<const Variable> terms, int64_t divisor) {
-  const DType dtype = terms.front().dtype();
+  DType dtype = terms.front().dtype();
   std::vector<Tensor> dense;
   std::vector<SelectedRows> sparse;
   for (const Variable& term : terms) {
-    const Variable wide = is_half(dtype) ? converted(term, DType::f32) : term;
+    if (term.dtype() != dtype) dtype = DType::f32;
+    const Variable wide = is_half(term.dtype()) ? converted(term, DType::f32) : term;
     wide.is_dense() ? dense.push_back(wide.value()) : sparse.push_back(wide.selected_rows());
   }
   Variable sum = dense.empty() ? Variable(merge_rows(sparse)) : Variable(dense_sum(dense));

@@ -11,11 +11,11 @@
 // sparse if all its terms are, and undefined if it has none.
 namespace reel::detail {
 
-/// Without its graph.
+/// Without its graph. That of an f16 or bf16 parameter may be in f32.
 Variable stored_gradient_of(const Variable& param);
-void store_mean_in(Variable param, Variable mean);
 
-/// Of dense and sparse terms, in their order, and then divided. f16 and bf16 are rounded once.
+/// Of dense and sparse terms, in their order, and then divided. f16 and bf16 are rounded once, and
+/// not at all if some terms are in f32.
 Variable sum_over(std::span<const Variable> terms, int64_t divisor);
 
 /// Each of the first `trainers` ranks sends each share of its gradients to the rank that has it.

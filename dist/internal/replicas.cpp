@@ -15,7 +15,7 @@ namespace {
 
 // For each digest, the first rank that has another one than rank 0, or 0.
 std::vector<int> ranks_that_differ(Link& link, const std::string& call,
-                                   const std::vector<uint64_t>& digests) {
+                                   const std::vector<uint32_t>& digests) {
   const std::vector<Parcel> all =
       link.all_gather(call, {as_tensor(std::vector<int64_t>(digests.begin(), digests.end()))});
   std::vector<int> ranks(digests.size());
@@ -91,7 +91,7 @@ void Replicas::note_shared_step() {
   for (Parameter& param : params_) param.stamp = stamp_of(param.variable);
 }
 
-uint64_t Replicas::digest_of_changes() {
+uint32_t Replicas::digest_of_changes() {
   note_writes();
   std::vector<Tensor> changed;
   std::vector<size_t> places;
@@ -102,15 +102,15 @@ uint64_t Replicas::digest_of_changes() {
                                                   : take_rows(memory_of(variable), history.rows));
     places.push_back(i);
   }
-  uint64_t total = 0;
-  const std::vector<uint64_t> digests = digests_of(changed);
+  uint32_t total = 0;
+  const std::vector<uint32_t> digests = digests_of(changed);
   for (size_t i = 0; i < digests.size(); ++i) total += digest_term(digests[i], places[i]);
   return total;
 }
 
 void Replicas::compare_during(Link& carrier, FunctionRef<void()> rounds) {
   if (link_->size() == 1) return rounds();
-  std::vector<int64_t> numbers{static_cast<int64_t>(digest_of_changes())};
+  std::vector<int64_t> numbers{digest_of_changes()};
   Parcel own(1);
   for (int64_t i = 0; i < std::ssize(buffers_); ++i) {
     if (stamp_of(buffers_[i].variable) == buffers_[i].stamp) continue;
@@ -243,7 +243,11 @@ void Replicas::average_differing_gradients() {
   if (params.empty()) return;
   std::vector<Variable> means =
       average_on_all(*link_, call, balanced_partitions(params, link_->size()), terms);
-  for (size_t i = 0; i < params.size(); ++i) store_mean_in(params[i], std::move(means[i]));
+  // Each counts as newly stored, so that all ranks agree on whether the save keeps it.
+  for (size_t i = 0; i < params.size(); ++i) {
+    annex_of(Access::vertex(params[i]))
+        .gradient.rewrite(std::move(means[i]), params[i].dtype(), {});
+  }
 }
 
 void Replicas::reconcile() {

@@ -67,7 +67,7 @@ class Replicas {
   };
 
   static Stamp stamp_of(const Variable& variable);
-  uint64_t digest_of_changes();
+  uint32_t digest_of_changes();
   void take_buffers(std::span<const Parcel> riders);
   void copy_all_buffers();
   void require_same_values();

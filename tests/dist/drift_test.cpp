@@ -218,9 +218,12 @@ TEST_F(Drift, ABatchThatFailsInOneRanksMinimizeIsSkippedByAll) {
                 [](Optimizer& optimizer, const Communicator& trainers) {
                   const Variable p = optimizer.parameters().front();
                   const Variable constant = tensor({1});
+                  const Variable other = param({1});
                   for (int rank = 0; rank < trainers.size(); ++rank) {
                     EXPECT_ERROR(optimizer.minimize(sum(trainers.rank() == rank ? constant : p)),
                                  "stop_gradient");
+                    EXPECT_ERROR(optimizer.minimize(sum(trainers.rank() == rank ? other : p)),
+                                 "minimize");
                     optimizer.minimize(sum(p));
                   }
                   EXPECT_TRUE(near(p, {-1.0 * trainers.size()}));
@@ -266,6 +269,29 @@ TEST_F(Drift, ASaveRefusesAnythingThatDiffers) {
   if (is_last_rank()) longer.add("best", best);
   EXPECT_ERROR(longer.add("ranks", ranks()).save(path()), "'best' differs");
   EXPECT_FALSE(std::filesystem::exists(path()));
+}
+
+TEST_F(Drift, ASaveBetweenMicroBatchesKeepsEachRanksGradients) {
+  in_every_mode(
+      [] { return Variables{param({0}), param({0})}; },
+      [&](Optimizer& optimizer, const Communicator& trainers) {
+        const Variables params = optimizer.parameters();
+        io::Checkpoint checkpoint;
+        checkpoint.add("model", params).add("optimizer", optimizer).add("ranks", trainers);
+        const auto pass = [&] {
+          (sum(params[trainers.rank() == 0 ? 0 : 1]) * trainers.size()).backward();
+        };
+        pass();
+        checkpoint.save(path());
+        optimizer.clear_grad();
+        checkpoint.load(path());
+        pass();
+        optimizer.step();
+        EXPECT_TRUE(near(concat(params, 0), {-2, 2 - 2.0 * trainers.size()}));
+        pass();
+        optimizer.step();
+        checkpoint.save(path());
+      });
 }
 
 TEST_F(Drift, BuffersFollowRankZeroInEveryMode) {

@@ -221,6 +221,31 @@ TEST(LikeOneProcess, WithALossScaler) {
   }
 }
 
+TEST(LikeOneProcess, WithManySmallGradientsInBf16) {
+  for (const Mode& mode : all_modes()) {
+    const Variable p = param({0, 0}, DType::bf16);
+    run_in(mode, {p}, SGD{}, {.lr = 1},
+           [&](Optimizer& optimizer, const dist::Communicator& /*trainers*/) {
+             loss_for(p, {1, 1}).backward();
+             for (int pass = 0; pass < 8; ++pass) loss_for(p, {0x1p-10, 0x1p-10}).backward();
+             optimizer.step();
+             EXPECT_TRUE(near(p, Values(2, -1 - 0x1p-7)));
+           });
+  }
+}
+
+TEST(LikeOneProcess, WithGradientsThatOnlyALossScaleKeepsInF16) {
+  for (const Mode& mode : all_modes()) {
+    const Variable p = param({0, 0}, DType::f16);
+    run_in(mode, {p}, SGD{}, {.lr = 0x1p30},
+           [&](Optimizer& optimizer, const dist::Communicator& /*trainers*/) {
+             LossScaler({.initial_scale = 0x1p20})
+                 .minimize(optimizer, sum(cast(p, DType::f32)) * 0x1p-30);
+             EXPECT_TRUE(near(p, {-1, -1}));
+           });
+  }
+}
+
 TEST(LikeOneProcess, ModelsThatDifferAreRefusedOnAll) {
   const std::string last = "rank " + std::to_string(rank_count() - 1);
   const Variable usual = parameter(Tensor::full({2}, own_rank()), "w");
