@@ -11,6 +11,9 @@
 #include <reel/optim/internal/optimizer_core.h>
 
 namespace reel::optim {
+
+using Entry = detail::OptimizerCore::Entry;
+
 namespace {
 
 constexpr double kLargestScale = 0x1p126;   // Its inverse is a normal f32.
@@ -35,7 +38,7 @@ struct ScaleLoss {
 };
 
 [[noreturn]] void fail_no_scale_helps(const char* op, detail::OptimizerCore& core) {
-  const auto is_bad = [](const detail::OptimizerCore::Entry& entry) {
+  const auto is_bad = [](const Entry& entry) {
     return !entry.annex->gradient.check_for_overflow();
   };
   const auto bad = std::ranges::find_if(core.entries(), is_bad);
@@ -72,7 +75,7 @@ Variable LossScaler::scale(const Variable& loss) {
 // NOLINTNEXTLINE(*-to-static): it belongs with `scale` and `step`.
 bool LossScaler::unscale(Optimizer& optimizer) {
   bool are_finite = true;
-  for (const detail::OptimizerCore::Entry& entry : optimizer.core().entries())
+  for (const Entry& entry : optimizer.core().entries())
     are_finite &= entry.annex->gradient.check_for_overflow();
   return are_finite;
 }
@@ -81,6 +84,9 @@ StepResult LossScaler::step(Optimizer& optimizer) {
   constexpr const char* kOp = "LossScaler::step";
   detail::OptimizerCore& core = optimizer.core();
   core.require_free(kOp);
+  const detail::AtExit forget([&] {
+    for (const Entry& entry : core.entries()) entry.annex->gradient.forget_loss_scale();
+  });
   const int64_t skipped_before = core.skipped_steps();
   const StepResult result = core.step({.op = kOp, .skips_non_finite = true}, core.entries());
   const int64_t interval =

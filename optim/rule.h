@@ -26,8 +26,9 @@
 //   is_always_lazy         true if rows without a gradient must never be updated
 //
 // The functions are const. `update`, `constants` and `norm_terms` run on several threads in the
-// middle of a step, and must not throw. For a GPU, `update` and `norm_terms` run on the host, once
-// for each Step, on numbers that record them: up to 200 operations and constants.
+// middle of a step, and must not throw. A step may first try them on copies. For a GPU, `update`
+// and `norm_terms` run on the host, once for each Step, on numbers that record them: up to 200
+// operations and constants.
 namespace reel::optim {
 
 /// One parameter's view of one step.

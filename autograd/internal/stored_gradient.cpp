@@ -111,6 +111,7 @@ void StoredGradient::drop_left_overs() {
   old = take_sum();
   old.overflow = std::exchange(values_.overflow, {});
   values_.sum = std::exchange(values_.without_left_overs, {});
+  if (!values_.sum.defined()) marks_.loss_scale = 0;
 }
 
 bool StoredGradient::is_from_scaled_pass() {
@@ -130,6 +131,12 @@ bool StoredGradient::check_for_overflow() {
 Variable StoredGradient::overflow() {
   const std::scoped_lock lock(mutex_);
   return values_.overflow;
+}
+
+void StoredGradient::forget_loss_scale() {
+  const std::scoped_lock lock(mutex_);
+  values_.overflow = {};
+  marks_.loss_scale = 0;
 }
 
 void StoredGradient::bring_up_to_date() {

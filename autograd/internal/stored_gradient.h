@@ -50,10 +50,12 @@ class StoredGradient {
   /// Whether a pass with a loss scale added to it. Then an overflow is no error, but the scaler's
   /// cue to skip the step.
   bool is_from_scaled_pass();
-  /// Whether it is finite. If not, and a loss scale may be the cause, `overflow` keeps a copy until
-  /// it is cleared: a clamp must not hide that from the scaler.
+  /// Whether it is finite. If not, and a loss scale may be the cause, `overflow` keeps a copy for
+  /// the next step: a clamp must not hide that from the scaler.
   bool check_for_overflow();
   Variable overflow();
+  /// Once the scaler has seen it.
+  void forget_loss_scale();
 
  private:
   // Each may own a whole graph, so those that are replaced die after the lock is released.

@@ -170,6 +170,17 @@ TEST(LossScaler, NothingHidesAnOverflow) {
   }));
 }
 
+TEST(LossScaler, AnOverflowCostsOneStepWhereGradientsAreZeroedAndNotCleared) {
+  Variable p = param({1}, DType::f16);
+  Optimizer optimizer({p}, SGD{});
+  LossScaler scaler;
+  for (const bool fits : {false, true}) {
+    scaler.scale(p).backward();
+    EXPECT_EQ(scaler.step(optimizer).applied, fits);
+    p.set_grad(tensor({0}, DType::f16));
+  }
+}
+
 TEST(LossScaler, FallsBelowOneForGradientsThatAHalfCannotHold) {
   const Variable w = parameter(Tensor::zeros({1, 1}, DType::f16));
   const Variable fine = param({1});
