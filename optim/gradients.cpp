@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <reel/autograd/tracer.h>
+#include <reel/base/internal/fail.h>
 #include <reel/optim/internal/parameter_list.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/optim/internal/step_plan.h>
@@ -15,6 +16,14 @@ using detail::StepPlan;
 
 detail::StoredGradient& stored_in(const Variable& param) {
   return detail::annex_of(detail::Access::vertex(param)).gradient;
+}
+
+void require_whole_gradient(const char* op, const Variable& param) {
+  if (detail::annex_of(detail::Access::vertex(param)).team.expired()) return;
+  detail::fail(
+      "{}: {} belongs to a ShardedOptimizer or DGCMomentum, so its stored gradient is this rank's "
+      "alone; give the optimizer the clip or regularizer as an option",
+      op, detail::describe(param));
 }
 
 std::optional<double> rewrite(const char* op, const std::vector<Variable>& listed, const Clip& clip,
@@ -38,6 +47,7 @@ std::optional<double> rewrite(const char* op, const std::vector<Variable>& liste
             .needs_clip = param.attributes().need_clip,
             .is_lazy = sparse == SparseUpdate::lazy};
     if (!job.gradient.defined() || !param.attributes().trainable) continue;
+    require_whole_gradient(op, param);
     (plan.*use_own)(job);
     plan.add(std::move(job), nullptr);
   }

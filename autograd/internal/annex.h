@@ -13,6 +13,7 @@ namespace reel::detail {
 
 class Averager;
 class RemoteTable;
+class Team;
 struct Labels;
 struct Segment;
 
@@ -36,6 +37,7 @@ class Annex : public Attributes, public Pooled {
   Properties properties;
   bool holds_average = false;        ///< In place of its own value, for a while.
   std::weak_ptr<Averager> averager;  ///< The DataParallel that has it.
+  std::weak_ptr<const Team> team;    ///< That averages its gradient only in the step.
   std::shared_ptr<RemoteTable> remote_table;
   std::unique_ptr<LaggingTable> lagging_table;
 

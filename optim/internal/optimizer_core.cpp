@@ -82,6 +82,7 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   }
   parameter_memory_.add(op, params);
   for (Entry& entry : added) {
+    if (team_ && team_->crew().size() > 1) entry.annex->team = team_;
     index_.emplace(entry.annex, entries_.size());
     entries_.push_back(std::move(entry));
   }

@@ -142,7 +142,7 @@ class OptimizerCore {
   std::deque<Unconfirmed> unconfirmed_;
   bool is_wary_ = false;  // Whether it has seen large values, so that it tries out every update.
   Tensor is_wary_there_;  // Likewise on the GPU of those steps, which knows it sooner.
-  std::unique_ptr<Team> team_;
+  std::shared_ptr<Team> team_;
 };
 
 }  // namespace reel::detail
