@@ -75,20 +75,20 @@ TEST_P(OpTable, GradientsOnBroadcastViews) {
         [](const Variable& x, const Shape& shape) { return expand(x, shape); });
 }
 
-// At a target of 0 or an infinite logit, PyTorch's formulas for these multiply 0 by infinity. Where
-// they give NaN for that reason, masked_entries_test.cpp has the values.
-Values from_pytorch(const GoldenCase& golden, const Tensor& recorded, const Variable& actual) {
+// At a target of 0 or an infinite logit, PyTorch's formulas for these multiply 0 by infinity. The
+// limit takes the place of that NaN.
+Values with_limits(const GoldenCase& golden, const Tensor& recorded) {
   Values values = values_of(recorded);
   if (!golden.name.starts_with("kl_div") && golden.name != "binary_loss") return values;
-  const Values first = values_of(golden.tensors.at("input")[0]);
-  const Values second = values_of(golden.tensors.at("input")[1]);
-  if (values.size() != first.size()) return values;
-  const Values own = values_of(actual);
+  const Values x = values_of(golden.tensors.at("input")[0]);
+  const Values target = values_of(golden.tensors.at("input")[1]);
   for (size_t i = 0; i < values.size(); ++i) {
-    const bool is_edge = golden.name == "binary_loss"
-                             ? std::isinf(first[i])
-                             : second[i] == (golden.name == "kl_div" ? 0 : -kInf);
-    if (is_edge && std::isnan(values[i])) values[i] = own[i];
+    if (!std::isnan(values[i])) continue;
+    if (golden.name == "binary_loss") {
+      if (std::isinf(x[i])) values[i] = target[i] == (x[i] > 0 ? 1 : 0) ? 0 : kInf;
+    } else if (target[i] == (golden.name == "kl_div" ? 0 : -kInf)) {
+      values[i] = 0;
+    }
   }
   return values;
 }
@@ -108,15 +108,14 @@ void expect_golden(const OpRow& row, const GoldenCase& golden, DType dtype, bool
   const Tensor& expected = golden.tensors.at("output")[0];
   ASSERT_EQ(output.shape(), expected.shape());
   EXPECT_EQ(output.dtype(), dtype);
-  EXPECT_TRUE(near(output, from_pytorch(golden, expected, output), tolerance, tolerance));
+  EXPECT_TRUE(near(output, with_limits(golden, expected), tolerance, tolerance));
 
   const Variables gradients =
       grad({output}, inputs,
            {.create_graph = create_graph, .seeds = {given(golden.tensors.at("seed")[0])}});
   for (size_t i = 0; i < inputs.size(); ++i) {
-    EXPECT_TRUE(near(gradients[i],
-                     from_pytorch(golden, golden.tensors.at("gradient")[i], gradients[i]),
-                     tolerance, tolerance))
+    EXPECT_TRUE(near(gradients[i], with_limits(golden, golden.tensors.at("gradient")[i]), tolerance,
+                     tolerance))
         << "in the gradient of input " << i;
   }
 }
