@@ -38,7 +38,8 @@ Variable logsumexp(const Variable& x, const Axes& axes = {}, bool keepdim = fals
 /// sum(|x|^order)^(1 / order), for a positive order or infinity.
 Variable vector_norm(const Variable& x, double order, const Axes& axes = {}, bool keepdim = false);
 
-/// The running sum, kept in f64. Integers and booleans give i64.
+/// The running sum, kept in f64; once that overflows, the rest is infinite. Integers and booleans
+/// give i64.
 Variable cumsum(const Variable& x, int axis);
 
 /// The i64 position of the first maximum or minimum, counted row-major over the reduced axes.
