@@ -52,10 +52,11 @@ struct Update {
   Rows rows = Rows::dense;
   DType half_dtype = DType::f16;
   bool is_suspect = false;            ///< Whether it is to be tried out, whatever its gradient is.
+  bool is_checked = false;            ///< Whether its gradient is known to be finite and usual.
   void* half = nullptr;               ///< That f16 or bf16 parameter itself.
   std::span<const int64_t> ids = {};  ///< Unique and ascending, up to any padding on a GPU.
   int64_t width = 0;
-  double gradient_squares = 0;  ///< Their sum before any stage, once it has been measured.
+  double gradient_squares = 0;  ///< Their sum before any stage. A usual one may be left at 0.
 };
 
 /// The elements [begin, end) of an update, and its gradient and ids for them. Whole tensors, chosen

@@ -77,8 +77,11 @@ SelectedRows sum_by_id(std::span<const RowRef> sorted, const SelectedRows& model
   Shape shape = model.shape();
   shape[0] = groups;
   Tensor sums = Tensor::empty(shape, widened(model.dtype()), model.device());
-  sum_groups_into(sums, sorted, {starts.data(), starts.data() + groups + 1});
-  return {model.height(), ids, std::move(sums)};
+  const bool are_modest =
+      sum_groups_into(sums, sorted, {starts.data(), starts.data() + groups + 1});
+  SelectedRows merged(model.height(), ids, std::move(sums));
+  if (are_modest) StoredRows::note_as_modest(merged);
+  return merged;
 }
 
 }  // namespace

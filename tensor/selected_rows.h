@@ -59,6 +59,7 @@ class SelectedRows {
     Tensor rows, values;
     Shape shape;
     mutable detail::Ref<Impl> trimmed;
+    uint64_t modest_at_version = UINT64_MAX;
   };
 
   void assign(int64_t height, Tensor rows, Tensor values, bool is_merged);

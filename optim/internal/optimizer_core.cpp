@@ -7,7 +7,6 @@
 #include <reel/autograd/internal/watcher.h>
 #include <reel/backend/cuda/gpu.h>
 #include <reel/backend/cuda/index_fault.h>
-#include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/option_checks.h>
 #include <reel/optim/internal/pending_gradient.h>
 #include <reel/optim/internal/stages.h>
@@ -235,9 +234,6 @@ optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<En
                                       FunctionRef<Variable(Entry&)> gradient_of, bool are_stored) {
   require_not_stepping(settings.op);
   begin();
-  const AtExit note_as_used([&] {
-    for (Entry& entry : entries) entry.arrivals_used = entry.annex->gradient.arrivals();
-  });
   if (team_) return team_->step(settings, gradient_of);
   if (const auto averager = settings.is_inside_backward ? nullptr : find_averager())
     return averager->step(*this, settings, gradient_of, are_stored);
@@ -258,6 +254,7 @@ optim::StepResult OptimizerCore::step_here(StepSettings settings, std::span<Entr
   for (Entry& entry : entries) {
     if (entry.state.is_left_behind()) follow_parameters(settings.op);
     Variable gradient = entry.annex->trainable ? gradient_of(entry) : Variable();
+    entry.arrivals_used = entry.annex->gradient.arrivals();
     if (!gradient.defined()) continue;
     add_to_plan(plan, settings.op, entry, std::move(gradient));
     updated_.push_back(&entry);

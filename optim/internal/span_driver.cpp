@@ -247,7 +247,8 @@ std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
   const std::span<long double> sums = measure(1, [=](const Span& span, long double* squares) {
     std::optional<FlushDenormals> flush;
     if (is_rough) flush.emplace();
-    *squares = sum_of_squares(span.update->gradient_dtype, span.gradient, span.gradient_size);
+    const int64_t count = is_rough && span.update->is_checked ? 0 : span.gradient_size;
+    *squares = sum_of_squares(span.update->gradient_dtype, span.gradient, count);
   });
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::measure_gradients(updates_, sums);

@@ -14,6 +14,7 @@
 #include <reel/optim/internal/norm_clips.h>
 #include <reel/optim/internal/stage_ops.h>
 #include <reel/optim/internal/stages.h>
+#include <reel/optim/internal/trial.h>
 #include <reel/tensor/internal/indexing.h>
 
 namespace reel::detail {
@@ -41,6 +42,7 @@ void point_at_gradient(Update& update, const Job& job) {
   const Tensor& ids = StoredRows::ids(job.gradient.selected_rows());
   update.ids = {static_cast<const int64_t*>(ids.raw_data()), static_cast<size_t>(ids.numel())};
   update.width = row_width(job.gradient.shape());
+  update.is_checked = StoredRows::is_known_as_modest(job.gradient.selected_rows());
 }
 
 Complaints complaints_about(const Updater& updater, const Variable& param) {
@@ -186,10 +188,11 @@ bool StepPlan::measure() {
     watch("gradient_norm", clips_by_norm_ ? "clip" : nullptr,
           [&] { squares = driver_.measure_gradients(/*is_rough=*/false); });
     if (settings_.peers != nullptr) settings_.peers->add_up(squares);
-  } else if (is_step()) {
+  } else if (is_step() && !std::ranges::all_of(updates_, &Update::is_checked)) {
     squares = driver_.measure_gradients(/*is_rough=*/true);
   }
   for (size_t i = 0; i < squares.size(); ++i) {
+    if (squares[i] < kUnusualSquares) continue;
     updates_[i].gradient_squares = static_cast<double>(squares[i]);
     if (std::isfinite(squares[i])) continue;
     grad_norm_ = static_cast<double>(squares[i]);

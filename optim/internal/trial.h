@@ -10,11 +10,13 @@
 // risky.
 namespace reel::detail {
 
+inline constexpr double kUnusualSquares = 0x1p60;
+
 /// Once its gradient is measured and its clip is known.
 REEL_HOST_DEVICE inline bool is_risky(const Update& update) {
   const double scale = update.stages.scales[0] * update.stages.scales[1];
   const double lr = update.step.lr;
-  const bool has_usual_gradient = update.gradient_squares * scale * scale < 0x1p60;
+  const bool has_usual_gradient = update.gradient_squares * scale * scale < kUnusualSquares;
   // A decay that overshoots grows a weight without any gradient, and Ftrl divides by the rate.
   const bool has_usual_rate =
       lr == 0 || (lr > 0x1p-60 && lr < 8 && lr * update.stages.l2_decay < 1);

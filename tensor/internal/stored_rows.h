@@ -11,6 +11,15 @@ struct StoredRows {
   static const Tensor& ids(const SelectedRows& rows) { return rows.impl().rows; }
   static const Tensor& values(const SelectedRows& rows) { return rows.impl().values; }
 
+  /// A merge learns for free whether its sums are modest, as `sum_groups_into` has it, which spares
+  /// a step its check. That is known until the values are written to.
+  static void note_as_modest(SelectedRows& rows) {
+    rows.impl_->modest_at_version = values(rows).version();
+  }
+  static bool is_known_as_modest(const SelectedRows& rows) {
+    return rows.impl().modest_at_version == values(rows).version();
+  }
+
   /// The ids are unique and ascending up to the padding. They are frozen.
   static SelectedRows padded(int64_t height, Tensor ids, Tensor values);
   /// With as many rows as `values(rows)`, and zeros where that has padding.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
@@ -139,11 +140,13 @@ class Tiles {
 };
 
 template <class T>
-void sum_groups(T* out, int64_t width, std::span<const RowRef> rows,
+bool sum_groups(T* out, int64_t width, std::span<const RowRef> rows,
                 std::span<const int64_t> starts) {
   const Tiles tiles(starts, width);
+  std::atomic<bool> are_modest = true;
   parallel_for(tiles.length(), Tiles::grain(), [&](int64_t begin, int64_t end) {
-    simd::vectorize<T>([=]<class V>() {
+    const T size = simd::vectorize<T>([=]<class V>() {
+      V sizes = 0;
       tiles.for_each(begin, end, [&](int64_t group, int64_t column, int64_t columns) {
         T* sum = out + group * width + column;
         const int64_t first = starts[group];
@@ -157,9 +160,15 @@ void sum_groups(T* out, int64_t width, std::span<const RowRef> rows,
           if (ahead < std::ssize(rows)) prefetch_row(row(ahead), columns * sizeof(T));
           return row(first + i);
         });
+        V own = 0;
+        simd::for_each_vector<V>(columns, [&](auto at) { own = own + abs(at.load(sum)); });
+        sizes = sizes + own;
       });
+      return sizes.sum_of_lanes();
     });
+    if (!(size < 0x1p26)) are_modest = false;
   });
+  return are_modest;
 }
 
 template <class T>
@@ -228,10 +237,10 @@ RowSource::RowSource(const Tensor& values, DType dtype) : values_(values) {
   stride_ = repeats || is_empty ? 0 : values_.strides()[0] * static_cast<int64_t>(size_of(dtype));
 }
 
-void sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
+bool sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
                      std::span<const int64_t> starts) {
-  visit_real(out.dtype(), [&]<class T>() {
-    sum_groups(out.mutable_data<T>(), row_width(out.shape()), rows, starts);
+  return visit_real(out.dtype(), [&]<class T>() {
+    return sum_groups(out.mutable_data<T>(), row_width(out.shape()), rows, starts);
   });
 }
 

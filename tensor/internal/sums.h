@@ -38,7 +38,8 @@ class RowSource {
 
 /// Row i of contiguous f32 or f64 `out` becomes the sum of `rows` from `starts[i]` up to
 /// `starts[i + 1]`, or zero if there are none. The last start is the number of rows.
-void sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
+/// Returns true only if the sums are *modest*: finite, and with a norm far from overflow.
+bool sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
                      std::span<const int64_t> starts);
 
 /// As `merge_rows`, for parts that are known to be alike, and leaving the sums widened.

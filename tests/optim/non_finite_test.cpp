@@ -52,6 +52,19 @@ TEST(NonFinite, AFiniteGradientWhoseSquareOverflowsIsRefused) {
   }
 }
 
+TEST(NonFinite, MergedRowsAreCheckedAlsoAfterAWrite) {
+  const NamedRule adam = named("Adam", Adam{});
+  for (const double bad : {kNaN, -kInf, -1e25}) {
+    expect_refused(adam, {}, column_rows(2, {1, 1}, {1, bad}));
+    Variable p = named_column({1, 2});
+    Optimizer optimizer({p}, Adam{});
+    sum(embedding(p, ids({1, 1}), {.sparse = true})).backward();
+    optimizer.step();
+    p.grad().selected_rows().values().fill(bad);
+    EXPECT_ERROR(checked_step(optimizer), "'fc.weight'");
+  }
+}
+
 TEST(NonFinite, AnUpdateThatOverflowsTheWeightIsRefused) {
   const NamedRule sgd = named("SGD", SGD{});
   expect_refused(sgd, {.lr = 4}, tensor({1, 1e38}, {2, 1}));
