@@ -2,9 +2,11 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <optional>
 #include <thread>
 
 #include <reel/base/internal/mutex.h>
+#include <reel/base/pool.h>
 
 #include "support/support.h"
 
@@ -44,6 +46,41 @@ TEST(Fork, WaitsUntilNoOtherThreadHoldsALock) {
     std::this_thread::yield();
     const std::scoped_lock second(inner);
   });
+}
+
+TEST(Fork, LeavesTheChildTheCacheTheRandomStreamAndSharedLeaves) {
+  SKIP_ON_A_GPU();
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "a sanitizer's allocator has locks of its own";
+  Variable shared = param({1});
+  shared.register_hook([](const Variable& /*grad*/) {});
+  expect_forks_beside([] { Tensor::empty({10'000}); });
+  expect_forks_beside([] { Tensor::rand({64}); });
+  expect_forks_beside([&] { sum(shared).backward(); });
+}
+
+TEST(Fork, LetsTheChildGoOnWithALoaderThatWasPrefetching) {
+  SKIP_ON_A_GPU();
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "a sanitizer's allocator has locks of its own";
+  const auto noisy = [](io::Batch batch, Generator& generator) {
+    batch.targets = generator.rand({10'000});
+    return batch;
+  };
+  std::optional<io::DataLoader> loader;
+  loader.emplace(
+      iota({20}), iota({20}),
+      io::LoaderOptions{.batch_size = 1, .shuffle = false, .prefetch = 2, .transform = noisy});
+  for (auto next = loader->begin(); next != loader->end(); ++next) {
+    const double seen = (*next).inputs.item();
+    if (seen == 19) break;
+    ASSERT_TRUE(succeeds_in_a_child([&] {
+      const bool is_right = (*++next).inputs.item() == seen + 1;
+      {
+        const io::DataLoader::Iterator ended = std::move(next);
+      }
+      loader.reset();
+      return is_right;
+    }));
+  }
 }
 
 TEST(Fork, WorksUnderALockAndTellsTheChildApart) {
