@@ -250,6 +250,20 @@ TEST_F(Drift, AParameterOutsideTheDataParallelIsRefused) {
   EXPECT_TRUE(near(params[0], {0}));
 }
 
+TEST_F(Drift, ClippingEachRanksOwnGradientIsRefused) {
+  const Variables params{param({0})};
+  const dist::ShardedOptimizer optimizer(ranks(), params, SGD{});
+  own_loss(params[0]).backward();
+  EXPECT_ERROR(clip_gradients(params, ClipByGlobalNorm{1}), "this rank's alone");
+}
+
+TEST_F(Drift, LoadersAgreeUnderSeedsThatDiffer) {
+  seed(10 + own_rank());
+  const DataParallel parallel(ranks(), {param({0})});
+  io::DataLoader loader(iota({64}), iota({64}));
+  EXPECT_TRUE(same_on_all(ranks(), (*loader.begin()).inputs));
+}
+
 TEST_F(Drift, ScopesWithoutANameAreRefused) {
   const nn::Linear model(1, 1);
   EXPECT_ERROR(DataParallel(ranks(), model), "DataParallel", "no name");
