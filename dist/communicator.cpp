@@ -71,23 +71,26 @@ void run(Link& link, const char* op, detail::FunctionRef<void()> work) {
 class World {
  public:
   World() {
-    detail::share_out_cores(*link);
-    detail::agree_on_loader_seeds(*link, "the start of the job");
+    detail::share_out_cores(*link_);
+    detail::agree_on_loader_seeds(*link_, "the start of the job");
   }
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World() {
-    if (!origin.is_this_process()) {
-      new auto(link);  // A child of `fork` has no thread of the link's to wait for.
+    if (!origin_.is_this_process()) {
+      [[maybe_unused]] const Communicator* its_thread_is_not_in_a_fork = communicator_.release();
       return;
     }
-    link->close();
+    link_->close();
     detail::Channel::end_mpi();
   }
 
-  detail::Origin origin;
-  std::shared_ptr<Link> link = std::make_shared<Link>(detail::Channel::world());
-  Communicator communicator{link};
+  Communicator& communicator() { return *communicator_; }
+
+ private:
+  detail::Origin origin_;
+  std::shared_ptr<Link> link_ = std::make_shared<Link>(detail::Channel::world());
+  std::unique_ptr<Communicator> communicator_ = std::make_unique<Communicator>(link_);
 };
 
 }  // namespace
@@ -161,7 +164,7 @@ void Communicator::list_state(State& state) const { state.share_among(link()); }
 
 Communicator& world() {
   static World everyone;
-  return everyone.communicator;
+  return everyone.communicator();
 }
 
 }  // namespace dist

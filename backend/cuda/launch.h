@@ -34,6 +34,7 @@ struct Team {
   /// the same bits.
   template <class Value, class Combine>
   __device__ Value reduce(Value value, const Combine& combine) const {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a Value may be one word.
     constexpr size_t kWords = sizeof(Value) / sizeof(unsigned);
     static_assert(kWords * sizeof(unsigned) == sizeof(Value));
     using Words = std::array<unsigned, kWords>;

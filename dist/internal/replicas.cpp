@@ -226,10 +226,13 @@ void Replicas::average_differing_gradients() {
   std::vector<Tensor> parts;  // The ids and the values of each.
   for (const Parameter& param : params_) {
     const Variable& gradient = gradients.emplace_back(stored_gradient_of(param.variable));
-    parts.push_back(gradient.is_sparse() ? gradient.selected_rows().rows() : as_bytes(""));
-    parts.push_back(gradient.is_sparse() ? gradient.selected_rows().values()
-                    : gradient.defined() ? gradient.value()
-                                         : as_bytes(""));
+    if (gradient.is_sparse()) {
+      parts.insert(parts.end(),
+                   {gradient.selected_rows().rows(), gradient.selected_rows().values()});
+    } else {
+      parts.insert(parts.end(),
+                   {as_bytes(""), gradient.defined() ? gradient.value() : as_bytes("")});
+    }
   }
   const std::string call = fmt::format("{}'s mean of the gradients that a save keeps", op_);
   const std::vector<int> ranks = ranks_that_differ(*link_, call, digests_of(parts));

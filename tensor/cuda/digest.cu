@@ -8,7 +8,8 @@ namespace reel::detail::gpu {
 
 void add_digest(const Tensor& tensor, const Tensor& sum) {
   using Word = uint32_t;
-  constexpr int64_t kWord = sizeof(Word), kStretch = 8192;
+  constexpr int64_t kWord = sizeof(Word);
+  constexpr int64_t kStretch = 8192;
   const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.raw_data()) % kWord == 0;
   const Tensor aligned = is_aligned ? tensor : tensor.clone();
   const auto* bytes = static_cast<const uint8_t*>(aligned.raw_data());

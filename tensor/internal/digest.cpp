@@ -30,9 +30,9 @@ uint32_t digest_on_the_cpu(const Tensor& tensor) {
     });
   });
   if (size % kWord == 0) return total;
-  uint32_t last = 0;
-  std::memcpy(&last, bytes + words * kWord, size % kWord);
-  return total + digest_term(last, words);
+  uint32_t last_word = 0;
+  std::memcpy(&last_word, bytes + words * kWord, size % kWord);
+  return total + digest_term(last_word, size / kWord);
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ TEST(Fork, LetsTheChildGoOnWithALoaderThatWasPrefetching) {
   loader.emplace(
       iota({20}), iota({20}),
       io::LoaderOptions{.batch_size = 1, .shuffle = false, .prefetch = 2, .transform = noisy});
-  for (auto next = loader->begin(); next != loader->end(); ++next) {
+  for (auto next = loader->begin(); next != io::DataLoader::end(); ++next) {
     const double seen = (*next).inputs.item();
     if (seen == 19) break;
     ASSERT_TRUE(succeeds_in_a_child([&] {
