@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 
 #include <reel/backend/cpu/float_mode.h>
 #include <reel/backend/cpu/half_arrays.h>
 #include <reel/backend/cpu/parallel.h>
+#include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/scratch.h>
 #include <reel/optim/cuda/kernels.h>
@@ -91,6 +91,27 @@ void measure_terms(const Span& span, long double* squares) {
   }
   for (int i = 0; i < 2; ++i)
     squares[i] = static_cast<long double>(sums[i]) / scales[i] / scales[i];
+}
+
+// Whether its gradient is finite and far from risky; false if it cannot tell at once. Sizes, unlike
+// squares, are never slow denormals, and memory serves four streams faster than one.
+bool is_usual(const Span& span) {
+  if (span.update->is_checked) return true;
+  if (is_half(span.update->gradient_dtype)) return false;
+  return visit_real(span.update->gradient_dtype, [&]<class T>() {
+    const auto* values = static_cast<const T*>(span.gradient);
+    const int64_t count = span.gradient_size;
+    return simd::vectorize<T>([=]<class V>() {
+      const int64_t part = count / (4 * V::kLanes) * V::kLanes;
+      std::array<V, 4> sizes{};
+      for (int64_t i = 0; i < part; i += V::kLanes)
+        simd::unroll<4>([&](auto k) { sizes[k] = sizes[k] + abs(V::load(values + k * part + i)); });
+      V total = sizes[0] + sizes[1] + sizes[2] + sizes[3];
+      simd::for_each_vector<V>(count - 4 * part,
+                               [&](auto at) { total = total + abs(at.load(values + 4 * part)); });
+      return total.sum_of_lanes() < 0x1p26;
+    });
+  });
 }
 
 constexpr int64_t kTriedAtOnce = 512;
@@ -245,10 +266,9 @@ std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& 
 
 std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
   const std::span<long double> sums = measure(1, [=](const Span& span, long double* squares) {
-    std::optional<FlushDenormals> flush;
-    if (is_rough) flush.emplace();
-    const int64_t count = is_rough && span.update->is_checked ? 0 : span.gradient_size;
-    *squares = sum_of_squares(span.update->gradient_dtype, span.gradient, count);
+    *squares = is_rough && is_usual(span)
+                   ? 0
+                   : sum_of_squares(span.update->gradient_dtype, span.gradient, span.gradient_size);
   });
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::measure_gradients(updates_, sums);

@@ -17,8 +17,8 @@ class SpanDriver {
   /// place, and only their stages may change.
   void cut(std::span<const Update> updates);
 
-  /// Reads the gradients and returns each update's sum of squares. A rough one may miss denormal
-  /// terms, which are slow, and leaves out gradients that are checked already.
+  /// Reads the gradients and returns each update's sum of squares. A rough one leaves out
+  /// the spans that are of usual size.
   std::span<long double> measure_gradients(bool is_rough);
   /// Likewise of the two terms of the rules that need norms, side by side. It changes nothing.
   std::span<long double> measure_norm_terms();

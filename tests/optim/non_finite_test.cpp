@@ -43,6 +43,21 @@ TEST(NonFinite, EveryRuleRefusesSuchAGradient) {
                  column_rows(2, {1}, {kNaN}));
 }
 
+TEST(NonFinite, IsFoundAtAnyPlace) {
+  constexpr int64_t kSize = 71;  // Four streams of whole vectors, and a rest.
+  for_each_instruction_set([] {
+    Variable p = with_gradient(Values(kSize, 1));
+    Optimizer optimizer({p}, Adam{});
+    optimizer.step();
+    for (int64_t place = 0; place < kSize; ++place) {
+      Values gradient(kSize, 1);
+      gradient[place] = place % 2 == 0 ? kNaN : -1e25;
+      p.set_grad(tensor(gradient));
+      EXPECT_ERROR(checked_step(optimizer), "nothing was changed");
+    }
+  });
+}
+
 TEST(NonFinite, AFiniteGradientWhoseSquareOverflowsIsRefused) {
   for (const NamedRule& rule : {named("Adam", Adam{}), named("Adagrad", Adagrad{}),
                                 named("RMSProp", RMSProp{}), named("Ftrl", Ftrl{})}) {
