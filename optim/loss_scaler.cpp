@@ -68,7 +68,7 @@ Variable LossScaler::scale(const Variable& loss) {
   if (!scaled.is_leaf())
     detail::annex_of(detail::Access::vertex(scaled)).loss_scale = {factor_, times_number};
   factor_in_use_ = factor_;
-  is_counted_ = false;
+  awaits_step_ = true;
   return scaled;
 }
 
@@ -99,11 +99,11 @@ StepResult LossScaler::step(Optimizer& optimizer) {
     good_steps_ = 0;
   } else if (!result.applied) {
     return result;
-  } else if (!is_counted_ && ++good_steps_ >= interval) {
+  } else if (awaits_step_ && ++good_steps_ >= interval) {
     factor_ = std::min(kLargestScale, factor_in_use_ * 2);
     good_steps_ = 0;
   }
-  is_counted_ = true;
+  awaits_step_ = false;
   return result;
 }
 
@@ -122,8 +122,9 @@ void LossScaler::list_state(State& state) {
   state.add_count("good_steps", good_steps_);
   state.on_load([this] {
     factor_in_use_ = factor_;
-    is_counted_ = false;
+    awaits_step_ = false;
   });
+  if (state.holds("awaits_step", awaits_step_)) state.add("awaits_step", awaits_step_);
 }
 
 }  // namespace reel::optim

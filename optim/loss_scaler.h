@@ -45,7 +45,7 @@ class LossScaler {
   double factor_;
   double factor_in_use_;
   int64_t good_steps_ = 0;
-  bool is_counted_ = false;
+  bool awaits_step_ = false;  // Since `scale` was last called.
 };
 
 }  // namespace reel::optim

@@ -337,7 +337,7 @@ void CatchUp::list_state(State& state, std::unique_ptr<CatchUp>& owned, const Va
       int64_t last = -1;
       return std::ranges::all_of(Earlier{loaded.count, saved, {}}.rows(), [&](const Due& due) {
         return std::exchange(last, due.row) < due.row && due.row < table.shape()[0] &&
-               due.time >= 0 && due.time < steps.now();
+               due.time >= 0 && std::cmp_less(due.time, steps.now());
       });
     });
     loaded.values = state.add_any("values", own.values, [&](const Tensor& saved) {

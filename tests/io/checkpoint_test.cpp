@@ -299,6 +299,21 @@ TEST_F(Checkpoints, KeepWhatAnotherOptimizerLeftOverApart) {
   EXPECT_TRUE(near(p[1], {0.7}));
 }
 
+TEST_F(Checkpoints, AScalerCountsARoundOnceWhereverItIsSaved) {
+  for (const int steps_before_saving : {0, 1}) {
+    const Variables p{param({1}), param({1})};
+    std::array optimizers{Optimizer({p[0]}, SGD{}), Optimizer({p[1]}, SGD{})};
+    LossScaler first({.initial_scale = 4, .growth_interval = 1});
+    first.scale(p[0] + p[1]).backward();
+    if (steps_before_saving == 1) first.step(optimizers[0]);
+    Checkpoint().add("s", first).save(path());
+    LossScaler second({.growth_interval = 1});
+    Checkpoint().add("s", second).load(path());
+    for (int i = steps_before_saving; i < 2; ++i) second.step(optimizers[i]);
+    EXPECT_EQ(second.factor(), 8);
+  }
+}
+
 TEST_F(Checkpoints, HoldARateThatWasSet) {
   const auto make = [](const LearningRate& lr) {
     Optimizer optimizer({param({1})}, SGD{}, {.lr = lr});
