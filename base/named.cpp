@@ -6,7 +6,6 @@
 
 namespace reel::detail {
 
-// NOLINTNEXTLINE(bugprone-exception-escape): it is declared to throw.
 Statement::~Statement() noexcept(false) {
   if (made_ != nullptr) made_->statement_ = nullptr;
   if (ended_ == nullptr || std::uncaught_exceptions() > 0) return;

@@ -118,6 +118,13 @@ Variable MultiheadAttention::joint_mask(const AttentionMasks& masks, const Shape
 
 Variable MultiheadAttention::operator()(const Variable& query, const Variable& key,
                                         const Variable& value, const AttentionMasks& masks) const {
+  Variable output;
+  run_as_part([&] { output = attend(query, key, value, masks); });
+  return output;
+}
+
+Variable MultiheadAttention::attend(const Variable& query, const Variable& key,
+                                    const Variable& value, const AttentionMasks& masks) const {
   detail::require_floats(kName, Precision::low, query, key, value);
   const int rank = query.shape().rank();
   const int batch_axis = options_.batch_first ? 0 : 1;

@@ -38,6 +38,8 @@ class MultiheadAttention : public Module {
                       const AttentionMasks& masks = {}) const;
 
  private:
+  Variable attend(const Variable& query, const Variable& key, const Variable& value,
+                  const AttentionMasks& masks) const;
   std::array<Variable, 3> without_padding(std::array<Variable, 3> inputs,
                                           const Variable& mask) const;
   std::array<Variable, 3> project(const std::array<Variable, 3>& inputs) const;

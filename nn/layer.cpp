@@ -12,10 +12,8 @@ struct Layer::Hooks {
 };
 
 Layer::Layer() = default;
-// NOLINTBEGIN(bugprone-exception-escape,performance-noexcept-move-constructor): they may refuse.
-Layer::Layer(Layer&& other) = default;
-Layer& Layer::operator=(Layer&& other) = default;
-// NOLINTEND(bugprone-exception-escape,performance-noexcept-move-constructor)
+Layer::Layer(Layer&& other) noexcept(false) = default;
+Layer& Layer::operator=(Layer&& other) noexcept(false) = default;
 Layer::~Layer() = default;
 
 Variable Layer::operator()(const Variable& x) {

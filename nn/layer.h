@@ -8,7 +8,7 @@ namespace reel::nn {
 class Layer : public Module {
  public:
   Layer();
-  Layer(Layer&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+  Layer(Layer&& other) noexcept(false);
   ~Layer() override;
 
   /// What a layer overrides. Calling it directly skips the hooks, the move to its device and its
@@ -34,8 +34,7 @@ class Layer : public Module {
 
  protected:
   /// As for Module. For a step of a Sequential, call its `replace`.
-  Layer& operator=(
-      Layer&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+  Layer& operator=(Layer&& other) noexcept(false);
 
  private:
   using PreHook = std::function<Variable(const Variable& input)>;

@@ -41,8 +41,7 @@ class Module : public detail::Holder {
  public:
   Module();
   /// References to its parts stay valid. Throws if a lambda points to `other`.
-  Module(
-      Module&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+  Module(Module&& other) noexcept(false);
   ~Module() override;
 
   /// Its own and then each part's, in the order added. One that is tied appears once.
@@ -85,8 +84,7 @@ class Module : public detail::Holder {
  protected:
   /// A derived class's own assignment replaces a whole module. One through this base would replace
   /// its parameters and leave its `forward`.
-  Module& operator=(
-      Module&& other);  // NOLINT(bugprone-exception-escape,performance-noexcept-move-constructor)
+  Module& operator=(Module&& other) noexcept(false);
 
   /// Override it to add what is neither a parameter nor a buffer to checkpoints. `state_dict`
   /// leaves that out.
@@ -112,11 +110,11 @@ class Module : public detail::Holder {
         adopt(name, std::make_unique<Part>(std::forward<Arguments>(arguments)...)));
   }
 
- protected:  // Internal.
+  /// Internal.
   void replace_part(const Module& old, std::unique_ptr<Module> part);
-  /// Runs a call of this module. An Error from it gets the module's path.
+  /// Internal: runs a call of this module. An Error from it gets the module's path.
   void run_as_part(detail::FunctionRef<void()> run) const;
-  /// Runs a hook, which may call any module.
+  /// Internal: runs a hook, which may call any module.
   static void run_outside_any(detail::FunctionRef<void()> run);
 
  private:

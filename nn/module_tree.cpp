@@ -41,11 +41,9 @@ class ErrorInPart final : public Error {
 
 Module::Module() = default;
 
-// NOLINTNEXTLINE(bugprone-exception-escape,performance-noexcept-move-constructor): it may refuse.
-Module::Module(Module&& other) { take_contents(other); }
+Module::Module(Module&& other) noexcept(false) { take_contents(other); }
 
-// NOLINTNEXTLINE(bugprone-exception-escape,performance-noexcept-move-constructor): it may refuse.
-Module& Module::operator=(Module&& other) {
+Module& Module::operator=(Module&& other) noexcept(false) {
   if (typeid(*this) != typeid(other)) {
     fail(
         "Module: a {} cannot be assigned to a {}, of which it would replace only some; the types "

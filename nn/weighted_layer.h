@@ -8,7 +8,7 @@ namespace reel::nn {
 class WeightedLayer : public Layer {
  public:
   WeightedLayer() = default;
-  WeightedLayer(WeightedLayer&&) = default;
+  WeightedLayer(WeightedLayer&&) noexcept(false) = default;
 
   /// The parameters themselves, and not copies.
   Variable weight() const { return weight_; }
@@ -16,7 +16,7 @@ class WeightedLayer : public Layer {
 
  protected:
   /// As for Module.
-  WeightedLayer& operator=(WeightedLayer&&) = default;
+  WeightedLayer& operator=(WeightedLayer&&) noexcept(false) = default;
 
   /// These two take what `add_parameter` does, and may each be called once.
   void set_weight(auto initial) { weight_ = add_parameter("weight", std::move(initial)); }

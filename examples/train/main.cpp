@@ -111,7 +111,7 @@ void train(const Flags& flags, Ranks& ranks, Device device) {
                          .seed = flags.seed,
                          .shard = {shard.rank % shard.count, shard.count}});
   const bool is_adam = flags.optimizer == "adam" && !ranks.compress();
-  const optim::CosineAnnealing schedule{.lr = is_adam ? 1e-3 : 0.02,
+  const optim::CosineAnnealing schedule{.lr = is_adam ? 2e-3 : 0.02,
                                         .total_steps = flags.epochs * loader.size()};
   std::optional<optim::Optimizer> made = ranks.optimizer(
       model, is_adam ? Ranks::Rule(optim::Adam{}) : optim::Momentum{}, {.lr = schedule});
