@@ -6,6 +6,7 @@
 #include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/checks.h>
 
 namespace reel {
@@ -62,9 +63,8 @@ Autocast::~Autocast() = default;
 Variable autocast(const Variable& x) {
   if (!detail::awaits_autocast(x)) return x;
   const detail::Annex* annex = find_annex(detail::Access::vertex(x));
-  // Borrowed memory may change while its version stands.
-  const bool is_kept =
-      annex != nullptr && annex->is_parameter && x.is_leaf() && !x.value().is_borrowed();
+  const bool is_kept = annex != nullptr && annex->is_parameter && x.is_leaf() &&
+                       !detail::TensorAccess::may_change_unseen(x.value());
   return detail::cast_by(x, [&]() -> Variable {
     if (!is_kept) return x.value().to(autocast_dtype());
     std::unique_ptr<Autocast::Copies>& copies = innermost_scope->copies_;

@@ -51,7 +51,7 @@ Jacobian jacobian_by_backward(const Variables& outputs, const Variable& input) {
   for (const Variable& output : outputs) {
     for (int64_t i = 0; i < output.shape().numel(); ++i) {
       const Tensor seed = Tensor::zeros(output.shape(), DType::f64, Device::cpu());
-      seed.mutable_data<double>()[i] = 1;
+      seed.output_data<double>()[i] = 1;
       rows.push_back(flatten(gradients(output, {input}, seed.to(output.device()), false)));
     }
   }

@@ -60,14 +60,14 @@ Shape read_shape(InputFile& file, int rank) {
 
 // From `type.bytes` big-endian bytes for each element, at the start of the tensor's own memory.
 void decode_in_place(const Tensor& tensor, const ElementType& type) {
-  auto* bytes = static_cast<unsigned char*>(tensor.mutable_raw_data());
+  auto* bytes = static_cast<unsigned char*>(tensor.output_bytes());
   if (type.bytes == size_of(type.dtype)) {
     if (type.bytes == 1 || std::endian::native == std::endian::big) return;
     for (int64_t i = 0; i < tensor.numel(); ++i, bytes += type.bytes)
       std::reverse(bytes, bytes + type.bytes);
     return;
   }
-  auto* values = tensor.mutable_data<int32_t>();
+  auto* values = tensor.output_data<int32_t>();
   for (int64_t i = tensor.numel() - 1; i >= 0; --i) {  // Backwards, since the elements grow.
     const unsigned char* element = bytes + static_cast<size_t>(i) * type.bytes;
     const int high = element[0] < 128 ? element[0] : element[0] - 256;
@@ -92,7 +92,7 @@ Tensor read_idx(const std::string& path) {
   if (const auto held = file.shortfall(expected)) fail_short(*held);
 
   Tensor tensor = Tensor::empty(shape, type.dtype, Device::cpu());
-  const size_t got = file.read(tensor.mutable_raw_data(), expected);
+  const size_t got = file.read(tensor.output_bytes(), expected);
   if (got < expected) fail_short(std::to_string(got));
   if (char extra = 0; file.read(&extra, 1) != 0) {
     file.fail(

@@ -58,7 +58,7 @@ std::vector<Stored> list_stored(const InputFile& file, const SafetensorsHeader& 
 
 // C++ allows a bool no other bytes than 0 and 1.
 void normalize_booleans(const Tensor& tensor) {
-  auto* bytes = static_cast<uint8_t*>(tensor.mutable_raw_data());
+  auto* bytes = static_cast<uint8_t*>(tensor.output_bytes());
   for (int64_t i = 0; i < tensor.numel(); ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
 }
 
@@ -78,7 +78,7 @@ NamedTensors read_tensors(InputFile& file, const SafetensorsHeader& header,
   uint64_t got = 0;
   const auto read_next = [&](const Shape& shape, DType dtype) {
     Tensor tensor = Tensor::empty(shape, dtype, Device::cpu());
-    const size_t more = file.read(tensor.mutable_raw_data(), bytes_of(tensor));
+    const size_t more = file.read(tensor.output_bytes(), bytes_of(tensor));
     got += more;
     if (more < bytes_of(tensor)) fail_short(std::to_string(got));
     if (dtype == DType::boolean) normalize_booleans(tensor);

@@ -33,7 +33,7 @@ double next_to(double bound, bool is_below, DType dtype) {
     Bits bits = 0;
     std::memcpy(&bits, element.raw_data(), sizeof bits);
     bits = moves_outwards ? bits + 1 : bits - 1;
-    std::memcpy(element.mutable_raw_data(), &bits, sizeof bits);
+    std::memcpy(element.output_bytes(), &bits, sizeof bits);
   });
   return element.item();
 }

@@ -90,7 +90,7 @@ struct Attention {
       const Tensor kept = Tensor::empty(shape, DType::boolean, Device::cpu());
       for (int64_t query = 0; query * shape[-1] < kept.numel(); ++query) {
         flip_coins(coins_of_query(dropout_key, query), 1 - dropout,
-                   kept.mutable_data<bool>() + query * shape[-1], shape[-1]);
+                   kept.output_data<bool>() + query * shape[-1], shape[-1]);
       }
       weights = where(kept.to(q.device()), weights / (dropout == 1 ? 1 : 1 - dropout), 0);
     }

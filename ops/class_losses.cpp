@@ -50,8 +50,8 @@ struct CrossEntropy {
     visit_real(logits.dtype(), [&]<class T>() {
       const T* x = logits.data<T>();
       const auto* label = labels.data<int64_t>();
-      T* loss = losses.mutable_data<T>();
-      T* kept = log_sums.mutable_data<T>();
+      T* loss = losses.output_data<T>();
+      T* kept = log_sums.output_data<T>();
       for_each_row<T>(logits, [=]<class V>(int64_t i) {
         const T* row = x + i * classes;
         const auto scale = log_sum_exp<V>(row, classes);
@@ -87,7 +87,7 @@ struct CrossEntropy {
       const T* kept = log_sums.data<T>();
       const auto* label = labels.data<int64_t>();
       const T* weight = per_row.data<T>();
-      T* out = result.mutable_data<T>();
+      T* out = result.output_data<T>();
       for_each_row<T>(logits, [=]<class V>(int64_t i) {
         const LogSumExp<T> scale{kept[2 * i], kept[2 * i + 1]};
         if (weight[i] == 0) {  // The row may hold anything.

@@ -56,7 +56,7 @@ struct Cumsum {
     }
     const auto run = [&]<class T, class Total = double>() {
       add_up<T, Total>(x.data<T>(), Extents::around(x.shape(), axis), is_backwards,
-                       sums.mutable_data<T>());
+                       sums.output_data<T>());
     };
     x.dtype() == DType::i64 ? run.operator()<int64_t, uint64_t>() : visit_real(x.dtype(), run);
     return sums;

@@ -45,7 +45,7 @@ struct Bags {
         owners(Tensor::empty_like(places)),
         starts(count + 1, places.numel()) {
     const std::span<const int64_t> kept = ids_of(places);
-    auto* owner = owners.mutable_data<int64_t>();
+    auto* owner = owners.output_data<int64_t>();
     for (int64_t bag = count - 1; bag >= 0; --bag) {
       const int64_t offset = offset_of(bag);
       int64_t start = starts[bag + 1];
@@ -70,7 +70,7 @@ struct Bags {
 Tensor sizes_of(const Bags& bags, const Tensor& x) {
   const Tensor sizes = Tensor::empty({bags.count(), 1}, DType::i64, Device::cpu());
   std::transform(bags.starts.begin(), bags.starts.end() - 1, bags.starts.begin() + 1,
-                 sizes.mutable_data<int64_t>(),
+                 sizes.output_data<int64_t>(),
                  [](int64_t start, int64_t end) { return std::max<int64_t>(1, end - start); });
   return sizes.to(x.dtype()).to(x.device());
 }
@@ -114,7 +114,7 @@ Tensor maxima_of(const Tensor& rows, const Bags& bags) {
   const int64_t width = rows.shape()[1];
   const T* x = rows.data<T>();
   Tensor mask = Tensor::zeros(rows.shape(), DType::boolean, rows.device());
-  bool* is_maximum = mask.mutable_data<bool>();
+  bool* is_maximum = mask.output_data<bool>();
   for (int64_t bag = 0; bag < bags.count(); ++bag) {
     const int64_t end = bags.starts[bag + 1] * width;
     for (int64_t top = bags.starts[bag] * width;

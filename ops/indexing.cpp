@@ -131,7 +131,7 @@ Tensor one_hot(const Tensor& labels, std::optional<int64_t> classes) {
     return result;
   }
   const std::span<const int64_t> values = detail::ids_of(checked);
-  auto* out = result.mutable_data<int64_t>();
+  auto* out = result.output_data<int64_t>();
   for (int64_t i = 0; i < std::ssize(values); ++i) out[i * width + values[i]] = 1;
   return result;
 }

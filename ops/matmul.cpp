@@ -30,7 +30,7 @@ void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& c) {
   const int64_t k = a.shape()[-1];
   const Layout a_layout(batch, broadcast_strides(a, extended(batch, {m, k}), "matmul"));
   const Layout b_layout(batch, broadcast_strides(b, extended(batch, {k, n}), "matmul"));
-  T* results = c.mutable_data<T>();
+  T* results = c.output_data<T>();
   const auto multiply = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       gemm<T>({m, n, k, matrix_of<T>(a, a_layout.offset_of(i)),
@@ -126,7 +126,7 @@ void send_product(BackwardContext& pass, int input, const Variable& a, bool tran
     const Matrix<T> left = matrix_of<T>(a.value());
     gemm<T>({a.shape()[transposes ? 1 : 0], b.shape()[1], b.shape()[0],
              transposes ? left.transposed() : left, matrix_of<T>(b.value()),
-             (sum == nullptr ? fresh : *sum).mutable_data<T>(), b.shape()[1], nullptr,
+             (sum == nullptr ? fresh : *sum).output_data<T>(), b.shape()[1], nullptr,
              sum != nullptr});
   });
   pass.send(input, std::move(fresh));
@@ -152,7 +152,7 @@ struct Linear {
     const Tensor offsets = bias.defined() ? bias.contiguous() : bias;
     visit_real(x.dtype(), [&]<class T>() {
       gemm<T>({rows.shape()[0], outputs, rows.shape()[1], matrix_of<T>(rows),
-               matrix_of<T>(weight).transposed(), y.mutable_data<T>(), outputs,
+               matrix_of<T>(weight).transposed(), y.output_data<T>(), outputs,
                offsets.defined() ? offsets.data<T>() : nullptr});
     });
     return y;

@@ -47,7 +47,7 @@ Variable pad_axis(Variable x, int axis, int64_t before, int64_t after, const Pad
          axis, given, before, after, most);
   }
   const Tensor positions = Tensor::empty({length}, DType::i64, Device::cpu());
-  auto* source = positions.mutable_data<int64_t>();
+  auto* source = positions.output_data<int64_t>();
   for (int64_t i = 0; i < length; ++i) source[i] = source_of(i - start, size, options.mode);
   return run_op(Pick{"pad", axis, positions}, x);
 }

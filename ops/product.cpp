@@ -18,7 +18,7 @@ namespace {
 void multiply_rows(const Tensor& rows, int64_t length, bool leaves_one_out, const Tensor& results) {
   REEL_ON_GPU(rows) return gpu::multiply_rows(rows, length, leaves_one_out, results);
   visit_real(rows.dtype(), [&]<class T>() {
-    T* out = results.mutable_data<T>();
+    T* out = results.output_data<T>();
     parallel_for(rows.numel() / length, grain_for(8 * length), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const T* x = rows.data<T>() + row * length;

@@ -74,7 +74,7 @@ Variable checked_up_to(double most, const char* op, const Variable& x, const cha
 Tensor places_among(const Tensor& totals, const Tensor& fractions) {
   REEL_ON_GPU(totals) return gpu::places_among(totals, fractions);
   Tensor places = Tensor::empty(fractions.shape(), DType::i64, totals.device());
-  auto* out = places.mutable_data<int64_t>();
+  auto* out = places.output_data<int64_t>();
   const int64_t length = totals.shape()[-1];
   for (int64_t i = 0; i < places.numel(); ++i) {
     const double* row = totals.data<double>() + i / fractions.shape()[-1] * length;
@@ -137,7 +137,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, Generator* generat
       (detail::uniform(shape, Device::cpu(), generator) * static_cast<double>(count))
           .value()
           .to(DType::i64);
-  auto* values = drawn.mutable_data<int64_t>();
+  auto* values = drawn.output_data<int64_t>();
   for (int64_t i = 0; i < drawn.numel(); ++i) values[i] += low;
   return drawn.to(current_device());
 }

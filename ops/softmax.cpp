@@ -23,7 +23,7 @@ Tensor map_rows(const Tensor& first, const Tensor& second, const Kernel& kernel)
   if (result.numel() == 0) return result;
   const int64_t width = first.shape()[-1];
   visit_real(first.dtype(), [&]<class T>() {
-    for_each_row<T>(first, [=, out = result.mutable_data<T>(), a = first.data<T>(),
+    for_each_row<T>(first, [=, out = result.output_data<T>(), a = first.data<T>(),
                             b = second.data<T>()]<class V>(int64_t row) {
       kernel.template operator()<V>(out + row * width, width, a + row * width, b + row * width);
     });

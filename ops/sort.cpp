@@ -27,7 +27,7 @@ Tensor first_positions(const Tensor& x, int64_t k, bool descending) {
   const double* reals = is_float ? wide.data<double>() : nullptr;
   const int64_t* integers = is_float ? nullptr : wide.data<int64_t>();
   const int64_t length = x.shape()[-1];
-  auto* out = positions.mutable_data<int64_t>();
+  auto* out = positions.output_data<int64_t>();
   parallel_for(x.numel() / length, grain_for(16 * length), [&](int64_t begin, int64_t end) {
     ScratchVector<std::pair<int64_t, int64_t>> line(length);
     for (int64_t row = begin; row < end; ++row) {

@@ -39,7 +39,7 @@ void copy(const Tensor& source, const detail::Strides& source_strides, const Ten
   const DType from_dtype = source.dtype();
   const DType to_dtype = target.dtype();
   const auto* from = static_cast<const std::byte*>(source.raw_data());
-  auto* to = static_cast<std::byte*>(target.mutable_raw_data());
+  auto* to = static_cast<std::byte*>(target.output_bytes());
 
   detail::parallel_for(target.numel(), 2 * detail::kGrain, [&](int64_t begin, int64_t end) {
     if (from_dtype == to_dtype && target.is_contiguous()) {
@@ -92,7 +92,7 @@ void transfer([[maybe_unused]] const Tensor& source, [[maybe_unused]] const Tens
   if constexpr (detail::kHasCuda) {
     const size_t bytes = detail::bytes_of(source);
     const void* from = source.raw_data();
-    void* to = target.mutable_raw_data();
+    void* to = target.output_bytes();
     if (source.device().is_cpu()) return detail::gpu::upload(target.device(), from, to, bytes);
     if (target.device().is_cpu()) return detail::gpu::download(source.device(), from, to, bytes);
     detail::gpu::copy_bytes(source.device(), from, target.device(), to, bytes);

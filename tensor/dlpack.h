@@ -45,11 +45,12 @@ inline DLManagedTensor* to_dlpack(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   const DLDataType type{detail::kDLPackCodes[static_cast<size_t>(dtype)],
                         static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  void* data = tensor.expose();
   auto* own =
       new Export{tensor,
                  {tensor.shape().begin(), tensor.shape().end()},
                  {tensor.strides().begin(), tensor.strides().end()},
-                 {{const_cast<void*>(tensor.raw_data()),
+                 {{data,
                    {tensor.device().is_cpu() ? kDLCPU : kDLCUDA, tensor.device().index()},
                    tensor.rank(),
                    type,

@@ -71,7 +71,7 @@ SelectedRows sum_by_id(std::span<const RowRef> sorted, const SelectedRows& model
   starts.data()[groups] = count;
 
   const Tensor ids = Tensor::empty({groups}, DType::i64, Device::cpu());
-  std::transform(starts.data(), starts.data() + groups, ids.mutable_data<int64_t>(),
+  std::transform(starts.data(), starts.data() + groups, ids.output_data<int64_t>(),
                  [&](int64_t start) { return sorted[start].id; });
   TensorAccess::freeze(ids);
   Shape shape = model.shape();

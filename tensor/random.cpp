@@ -23,7 +23,7 @@ constinit uint32_t process_number = 0;
 template <class T>
 void draw_on_threads(detail::Distribution distribution, const detail::PhiloxPlace& first,
                      const Tensor& out) {
-  T* values = out.mutable_data<T>();
+  T* values = out.output_data<T>();
   const int64_t count = out.numel();
   detail::parallel_for(detail::ceil_div(count, detail::kPerBlock<T>), detail::grain_for(32),
                        [&](int64_t begin, int64_t end) {
@@ -75,7 +75,7 @@ Tensor Generator::bernoulli(const Shape& shape, double chance, Device device) {
     detail::gpu::flip_coins(first, chance, result);
     return result;
   }
-  bool* flips = result.mutable_data<bool>();
+  bool* flips = result.output_data<bool>();
   detail::parallel_for(blocks, detail::grain_for(8), [&](int64_t begin, int64_t end) {
     detail::flip_coins({first.key, first.position + static_cast<uint64_t>(begin), first.stream},
                        chance, flips + 4 * begin, std::min(4 * end, result.numel()) - 4 * begin);
@@ -86,7 +86,7 @@ Tensor Generator::bernoulli(const Shape& shape, double chance, Device device) {
 Tensor Generator::randperm(int64_t count, Device device) {
   if (count < 0) detail::fail("randperm: the count is {}; it must not be negative", count);
   const Tensor result = Tensor::empty({count}, DType::i64, Device::cpu());
-  auto* order = result.mutable_data<int64_t>();
+  auto* order = result.output_data<int64_t>();
   std::iota(order, order + count, 0);
   const detail::PhiloxPlace first = take(std::max<int64_t>(count - 1, 0));
   // Not std::shuffle, whose result differs between standard libraries. The bias is count / 2^64.

@@ -32,7 +32,7 @@ Tensor integer_range(int64_t begin, int64_t end, int64_t step) {
   const uint64_t distance = step > 0 ? last - first : first - last;
   const uint64_t count = distance == 0 ? 0 : (distance - 1) / (step > 0 ? stride : -stride) + 1;
   Tensor range = Tensor::empty({static_cast<int64_t>(count)}, DType::i64, Device::cpu());
-  auto* values = range.mutable_data<int64_t>();
+  auto* values = range.output_data<int64_t>();
   for (uint64_t i = 0; i < count; ++i) values[i] = static_cast<int64_t>(first + i * stride);
   return range;
 }
@@ -43,7 +43,7 @@ Tensor real_range(double begin, double end, double step) {
   require_fit("arange", DType::f32, end);
   Tensor range = Tensor::empty({static_cast<int64_t>(std::ceil((end - begin) / step))}, DType::f32,
                                Device::cpu());
-  auto* values = range.mutable_data<float>();
+  auto* values = range.output_data<float>();
   for (int64_t i = 0; i < range.numel(); ++i) {
     values[i] = static_cast<float>(begin + static_cast<double>(i) * step);
   }
@@ -61,7 +61,7 @@ reel::Tensor reel::linspace(double first, double last, int64_t count, DType dtyp
   detail::require_fit("linspace", dtype, first);
   detail::require_fit("linspace", dtype, last);
   const Tensor points = Tensor::empty({count}, DType::f64, Device::cpu());
-  auto* values = points.mutable_data<double>();
+  auto* values = points.output_data<double>();
   const auto gaps = static_cast<double>(std::max<int64_t>(count - 1, 1));
   for (int64_t i = 0; i < count; ++i)
     values[i] = std::lerp(first, last, static_cast<double>(i) / gaps);

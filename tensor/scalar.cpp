@@ -83,8 +83,8 @@ Tensor as_element(const char* op, Scalar number, DType dtype, Device device) {
     return element;
   }
   visit(dtype, [&]<class T>() {
-    *element.mutable_data<T>() = std::is_integral_v<T> ? convert<T>(number.to_integer().value())
-                                                       : convert<T>(number.to_double());
+    *element.output_data<T>() = std::is_integral_v<T> ? convert<T>(number.to_integer().value())
+                                                      : convert<T>(number.to_double());
   });
   return element;
 }

@@ -29,7 +29,7 @@ Tensor places_of(const Tensor& ids, const Tensor& sorted) {
   REEL_ON_GPU(ids) return detail::gpu::places_of(ids, sorted);
   const std::span<const int64_t> listed = detail::ids_of(sorted);
   Tensor places = Tensor::empty_like(ids);
-  auto* place = places.mutable_data<int64_t>();
+  auto* place = places.output_data<int64_t>();
   for (const int64_t id : detail::ids_of(ids)) {
     const auto found = std::lower_bound(listed.begin(), listed.end(), id);
     *place++ = found != listed.end() && *found == id ? found - listed.begin() : std::ssize(listed);

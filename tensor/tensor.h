@@ -186,7 +186,8 @@ class Tensor {
     require_readable_as(dtype_of<T>());
     return static_cast<const T*>(raw_data());
   }
-  /// Likewise, for writing: it raises the version.
+  /// Likewise, for writing. It raises the version, and from then on Reel keeps no converted copy of
+  /// this memory, since the pointer may be used at any time.
   template <Element T>
   T* mutable_data() const {
     require_readable_as(dtype_of<T>());
@@ -195,6 +196,21 @@ class Tensor {
   /// As `data` and `mutable_data`, for any dtype and on any device.
   const void* raw_data() const { return impl().data; }
   void* mutable_raw_data() const {
+    output_bytes();
+    return expose();
+  }
+  /// Internal: likewise, but the version stays.
+  void* expose() const {
+    impl().storage().is_exposed.store(true, std::memory_order_relaxed);
+    return impl_->data;
+  }
+  /// Internal: these two are for a write that is over before the caller returns.
+  template <Element T>
+  T* output_data() const {
+    require_readable_as(dtype_of<T>());
+    return static_cast<T*>(output_bytes());
+  }
+  void* output_bytes() const {
     if (is_read_only()) detail::fail_read_only("Tensor");
     mark_changed();
     return impl().data;

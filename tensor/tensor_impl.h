@@ -31,6 +31,7 @@ struct Storage {
   Device device;
   Kind kind = Kind::none;
   bool is_read_only = false;
+  std::atomic<bool> is_exposed = false;  ///< Whether a program has had a pointer to write through.
 };
 
 /// The tensor that made a storage holds it, and its views hold that tensor. So a new tensor is one

@@ -132,7 +132,7 @@ Tensor Cluster::fetch(const std::string& call, const Partition& partition, const
   const Tensor rows =
       Tensor::empty(shape_of_rows(partition.shape, ids.numel()), partition.dtype, partition.device);
   const Tensor order = Tensor::empty_like(ids);
-  auto* row_of = order.mutable_data<int64_t>();
+  auto* row_of = order.output_data<int64_t>();
   int64_t next = 0;
   for (size_t i = 0; i < found.size(); ++i) {
     rows_of(rows, next, next + found[i].places.numel()).copy_from(parcels[shares[i].rank].front());

@@ -85,7 +85,7 @@ Parcel parcel_in(const Words& words, std::optional<Device> gpu, Parcel& followin
     if (carriage != Carriage::inside) {
       following.push_back(tensor);
     } else if (tensor.numel() > 0) {
-      std::memcpy(tensor.mutable_raw_data(), rest.data(), bytes_of(tensor));
+      std::memcpy(tensor.output_bytes(), rest.data(), bytes_of(tensor));
       rest = rest.subspan(words_for(bytes_of(tensor)));
     }
   }

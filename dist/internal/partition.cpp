@@ -23,7 +23,7 @@ Tensor Share::own_in(const Tensor& own, const Piece& piece) const {
 
 Tensor Share::to_ids(const Tensor& places) const {
   Tensor ids = places.to(Device::cpu()).clone();
-  for (int64_t& id : std::span(ids.mutable_data<int64_t>(), ids.numel())) id = begin + id * step;
+  for (int64_t& id : std::span(ids.output_data<int64_t>(), ids.numel())) id = begin + id * step;
   return ids;
 }
 

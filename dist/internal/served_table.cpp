@@ -22,7 +22,7 @@ ServedTable* served(const Variable& table) {
 template <class T>
 void draw_rows(const Tensor& rows, const Share& share, uint64_t seed) {
   const int64_t width = rows.shape()[1];
-  T* values = rows.mutable_data<T>();
+  T* values = rows.output_data<T>();
   parallel_for(share.count(), grain_for(8 * width), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const PhiloxPlace first{seed, 0, static_cast<uint64_t>(share.begin + row * share.step)};

@@ -239,7 +239,7 @@ optim::StepResult Servers::run_step(const std::string& call, StepSettings settin
 void Servers::add_up(std::span<long double> squares) {
   const Tensor own =
       Tensor::empty({static_cast<int64_t>(squares.size_bytes())}, DType::u8, Device::cpu());
-  std::ranges::copy(std::as_bytes(squares), static_cast<std::byte*>(own.mutable_raw_data()));
+  std::ranges::copy(std::as_bytes(squares), static_cast<std::byte*>(own.output_bytes()));
   std::vector<Parcel> all;
   traced(OpRole::rpc, "sum_norms",
          [&] { all = cluster_->link().all_gather("a step's norms", {own}); });

@@ -27,7 +27,7 @@ struct MapFloats {
 template <class Function, size_t... I>
 void map_floats(const Tensor& out, std::span<const Operand> operands) {
   const auto run = [&](auto kernel) {
-    kernel = {out.mutable_raw_data(), out.dtype(), {{{operands[I], out.shape()}...}}};
+    kernel = {out.output_bytes(), out.dtype(), {{{operands[I], out.shape()}...}}};
     for_each_pack(out.device(), out.numel(), kernel);
   };
   out.dtype() == DType::f64 ? run(MapFloats<Function, double, I...>())

@@ -237,7 +237,7 @@ Tensor attend(const AttentionProblem& problem) {
   const Tensor& q = problem.q;
   Tensor result =
       Tensor::empty(resized(q.shape(), -1, problem.v.shape()[-1]), q.dtype(), q.device());
-  visit_real(q.dtype(), [&]<class T>() { attend_blocks(problem, result.mutable_data<T>()); });
+  visit_real(q.dtype(), [&]<class T>() { attend_blocks(problem, result.output_data<T>()); });
   return result;
 }
 
@@ -252,8 +252,8 @@ std::array<Tensor, 3> attention_gradients(const AttentionProblem& problem, const
     of[1].fill(0);
     of[2].fill(0);
     return visit_real(grad.dtype(), [&]<class T>() {
-      return differentiate_heads(problem, q, k, grad, of[0].mutable_data<T>(),
-                                 of[1].mutable_data<T>(), of[2].mutable_data<T>());
+      return differentiate_heads(problem, q, k, grad, of[0].output_data<T>(),
+                                 of[1].output_data<T>(), of[2].output_data<T>());
     });
   };
   if (!differentiate(problem.q, problem.k)) differentiate(finite(problem.q), finite(problem.k));

@@ -270,7 +270,7 @@ void column_responses(const ConvGeometry& g, const Tensor& images, const Tensor&
                       const Tensor& bias, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
     respond_by_columns(Tiling(g), images.data<T>(), filters.data<T>(),
-                       bias.defined() ? bias.data<T>() : nullptr, out.mutable_data<T>());
+                       bias.defined() ? bias.data<T>() : nullptr, out.output_data<T>());
   });
 }
 
@@ -278,7 +278,7 @@ void column_images(const ConvGeometry& g, const Tensor& responses, const Tensor&
                    const Tensor& out) {
   out.fill(0);
   visit_real(out.dtype(), [&]<class T>() {
-    sum_pixels_by_columns(Tiling(g), responses.data<T>(), filters.data<T>(), out.mutable_data<T>());
+    sum_pixels_by_columns(Tiling(g), responses.data<T>(), filters.data<T>(), out.output_data<T>());
   });
 }
 
@@ -290,7 +290,7 @@ Tensor column_filters(const ConvGeometry& g, const Tensor& responses, const Tens
   const Tensor sums = Tensor::empty({parts, shape.numel()}, images.dtype(), images.device());
   visit_real(sums.dtype(), [&]<class T>() {
     sum_filters_by_columns(tiling, responses.data<T>(), images.data<T>(), parts,
-                           sums.mutable_data<T>());
+                           sums.output_data<T>());
   });
   return sum_of_parts(sums, shape);
 }

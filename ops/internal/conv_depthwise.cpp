@@ -170,7 +170,7 @@ void depthwise_responses(const ConvGeometry& g, const Tensor& images, const Tens
   visit_real(out.dtype(), [&]<class T>() {
     respond_depthwise<T>(g, images.data<T>(),
                          {g, filters.data<T>(), bias.defined() ? bias.data<T>() : nullptr},
-                         out.mutable_data<T>());
+                         out.output_data<T>());
   });
 }
 
@@ -181,10 +181,10 @@ void depthwise_images(const ConvGeometry& g, const Tensor& responses, const Tens
   visit_real(out.dtype(), [&]<class T>() {
     if (down && across) {  // Sums in registers are faster than sums in memory.
       return respond_depthwise<T>({g.batch, g.groups, 1, 1, *down, *across}, responses.data<T>(),
-                                  {g, filters.data<T>(), nullptr, true}, out.mutable_data<T>());
+                                  {g, filters.data<T>(), nullptr, true}, out.output_data<T>());
     }
     sum_pixels_depthwise<T>(g, responses.data<T>(), {g, filters.data<T>(), nullptr},
-                            out.mutable_data<T>());
+                            out.output_data<T>());
   });
 }
 
@@ -192,7 +192,7 @@ Tensor depthwise_filters(const ConvGeometry& g, const Tensor& responses, const T
   const Tensor sums =
       Tensor::empty({g.batch, g.groups * g.taps()}, images.dtype(), images.device());
   visit_real(sums.dtype(), [&]<class T>() {
-    sum_filters_depthwise(g, responses.data<T>(), images.data<T>(), sums.mutable_data<T>());
+    sum_filters_depthwise(g, responses.data<T>(), images.data<T>(), sums.output_data<T>());
   });
   return sum_of_parts(sums, g.filters());
 }

@@ -374,7 +374,7 @@ void direct_responses(const ConvGeometry& g, const Tensor& images, const Tensor&
                       const Tensor& bias, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
     respond_directly(g, images.data<T>(), filters.data<T>(),
-                     bias.defined() ? bias.data<T>() : nullptr, out.mutable_data<T>());
+                     bias.defined() ? bias.data<T>() : nullptr, out.output_data<T>());
   });
 }
 
@@ -382,7 +382,7 @@ void direct_images(const ConvGeometry& g, const Tensor& responses, const Tensor&
                    const Tensor& out) {
   const Tensor by_taps = filters.reshape({-1, g.inputs, g.taps()}).transpose(1, 2).contiguous();
   visit_real(out.dtype(), [&]<class T>() {
-    sum_pixels_directly(g, responses.data<T>(), by_taps.data<T>(), out.mutable_data<T>());
+    sum_pixels_directly(g, responses.data<T>(), by_taps.data<T>(), out.output_data<T>());
   });
 }
 
@@ -393,7 +393,7 @@ Tensor direct_filters(const ConvGeometry& g, const Tensor& responses, const Tens
   const Tensor sums = Tensor::empty({parts, shape.numel()}, images.dtype(), images.device());
   visit_real(sums.dtype(), [&]<class T>() {
     sum_filters_directly(g, bands, responses.data<T>(), images.data<T>(), parts,
-                         sums.mutable_data<T>());
+                         sums.output_data<T>());
   });
   return sum_of_parts(sums, shape).transpose(1, 2).contiguous().reshape(g.filters());
 }

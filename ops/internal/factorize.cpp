@@ -31,7 +31,7 @@ Tensor for_each_matrix(const char* op, const Tensor& a, int64_t rows, int64_t co
                        FunctionRef<const char*(int64_t, MatrixXd&)> compute) {
   const Shape batch = leading(a.shape(), 2);
   const Tensor results = Tensor::empty(extended(batch, {columns, rows}), DType::f64, a.device());
-  auto* out = results.mutable_data<double>();
+  auto* out = results.output_data<double>();
   const Matrices matrices(a);
   const int64_t n = a.shape()[-1];
   std::vector<const char*> faults(batch.numel());

@@ -99,7 +99,7 @@ Tensor fold_middle(Tensor x, Extents size) {
         Tensor::empty({size.outer, blocks_in(size), size.inner}, x.dtype(), x.device());
     visit_real(x.dtype(), [&]<class T>() {
       const auto kernel = size.inner == 1 ? fold_row_blocks<Kind, T> : fold_column_blocks<Kind, T>;
-      kernel(x.data<T>(), size, partial.mutable_data<T>());
+      kernel(x.data<T>(), size, partial.output_data<T>());
     });
     x = std::move(partial);
     size.length = blocks_in(size);
@@ -154,7 +154,7 @@ Tensor of_rows(const Tensor& x, AxisSet axes, const Shape& result, const Functio
   const Tensor rows = reduced_last(x, axes).contiguous();
   const int64_t length = x.numel() / folded.numel();
   const T* first = rows.data<T>();
-  auto* out = folded.mutable_data<int64_t>();
+  auto* out = folded.output_data<int64_t>();
   parallel_for(folded.numel(), grain_for(length), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) out[i] = function(first + i * length, length);
   });
@@ -175,7 +175,7 @@ bool divide_sums(T* sums, int64_t count, double divisor) {
 // Divides each sum, and adds its row again if it is not finite.
 template <class T>
 void finish_sums(const Tensor& x, AxisSet axes, double divisor, const Tensor& sums) {
-  T* out = sums.mutable_data<T>();
+  T* out = sums.output_data<T>();
   parallel_for(sums.numel(), kGrain, [&](int64_t begin, int64_t end) {
     if (divide_sums(out + begin, end - begin, divisor) || x.numel() == 0) return;
     const Tensor rows = reduced_last(x, axes);

@@ -78,16 +78,16 @@ template <int A, int B>
     if (kernel == nullptr)
       return pass.send_fitting(input, is_last_use ? pass.take_grad() : Variable(pass.grad()));
     if (is_last_use && pass.grad().is_exclusive()) {
-      kernel(dtype, given.mutable_raw_data(), sources.data(), count);
+      kernel(dtype, given.output_bytes(), sources.data(), count);
       return pass.send_fitting(input, pass.take_grad());
     }
     if (const Tensor* sum = pass.sum_for(input).exclusive_dense_sum()) {
       alignas(kAlignment) std::array<double, kMostPlainElements> share;
       kernel(dtype, share.data(), sources.data(), count);
-      return add_arrays(dtype, sum->mutable_raw_data(), sum->raw_data(), share.data(), count);
+      return add_arrays(dtype, sum->output_bytes(), sum->raw_data(), share.data(), count);
     }
     Tensor fresh = Tensor::empty_like(given);
-    kernel(dtype, fresh.mutable_raw_data(), sources.data(), count);
+    kernel(dtype, fresh.output_bytes(), sources.data(), count);
     pass.send_fitting(input, std::move(fresh));
   };
   const bool needs_a = A != kNumber && pass.needs_grad(A);

@@ -34,7 +34,7 @@ struct Gates {
     const int64_t width = result.shape()[-1];
     visit_real(result.dtype(), [&]<class T>() {
       for_each_row<T>(result, [in = GateBlocks<const T, Count>(inputs, width),
-                               out = result.mutable_data<T>()]<class V>(int64_t row) {
+                               out = result.output_data<T>()]<class V>(int64_t row) {
         simd::for_each_vector<V>(in.width, [&](auto at) {
           at.store(out + row * in.width,
                    Formula::value([&](int i, int block) { return at.load(in.at(i, row, block)); }));
@@ -70,7 +70,7 @@ struct Gates {
   static Tensor zeros_like(const Tensor& x) {
     REEL_ON_GPU(x) return Tensor::zeros(x.shape(), x.dtype(), x.device());
     Tensor zeros = Tensor::empty_like(x);
-    std::memset(zeros.mutable_raw_data(), 0, bytes_of(x));
+    std::memset(zeros.output_bytes(), 0, bytes_of(x));
     return zeros;
   }
 

@@ -47,7 +47,7 @@ int64_t padding_row(const char* op, std::optional<int64_t> id, int64_t height) {
 Tensor places_without(int64_t padding_id, const Tensor& ids) {
   const std::span<const int64_t> all = ids_of(ids);
   const Tensor places = Tensor::empty_like(ids);
-  auto* kept = places.mutable_data<int64_t>();
+  auto* kept = places.output_data<int64_t>();
   int64_t count = 0;
   for (int64_t place = 0; place < std::ssize(all); ++place) {
     if (all[place] != padding_id) kept[count++] = place;

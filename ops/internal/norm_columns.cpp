@@ -180,7 +180,7 @@ void NormByColumns::normalize(const NormLayout& layout, const Tensor& x, const T
                               const Tensor& y) {
   visit_real(x.dtype(), [&]<class T>() {
     normalize_columns(layout, x.data<T>(), weight.data<T>(), bias.data<T>(), eps,
-                      moments.mutable_data<double>(), y.mutable_data<T>());
+                      moments.output_data<double>(), y.output_data<T>());
   });
 }
 
@@ -190,8 +190,8 @@ NormGradients NormByColumns::gradients(const NormLayout& layout, const Tensor& g
   NormGradients of{Tensor::empty_like(x), Tensor::empty_like(weight), Tensor::empty_like(weight)};
   visit_real(x.dtype(), [&]<class T>() {
     differentiate_columns(layout, grad.data<T>(), x.data<T>(), weight.data<T>(), eps,
-                          moments.data<double>(), of.x.mutable_data<T>(),
-                          of.weight.mutable_data<T>(), of.bias.mutable_data<T>());
+                          moments.data<double>(), of.x.output_data<T>(), of.weight.output_data<T>(),
+                          of.bias.output_data<T>());
   });
   return of;
 }

@@ -135,7 +135,7 @@ Tensor normalize_as_given(const NormLayout& layout, const Tensor& x, const Tenso
     const auto kernel =
         layout.kind == NormLayout::Kind::rows ? normalize_sets<T, true> : normalize_sets<T, false>;
     kernel(layout, x.contiguous().data<T>(), weight.contiguous().data<T>(),
-           bias.contiguous().data<T>(), eps, moments.mutable_data<double>(), y.mutable_data<T>());
+           bias.contiguous().data<T>(), eps, moments.output_data<double>(), y.output_data<T>());
   });
   return y;
 }
@@ -154,8 +154,8 @@ NormGradients gradients_as_given(const NormLayout& layout, const Tensor& grad, c
   visit_real(x.dtype(), [&]<class T>() {
     const auto kernel = is_by_rows ? differentiate_sets<T, true> : differentiate_sets<T, false>;
     kernel(layout, grad.contiguous().data<T>(), x.contiguous().data<T>(),
-           weight.contiguous().data<T>(), eps, moments.data<double>(), of.x.mutable_data<T>(),
-           of.weight.mutable_data<T>(), of.bias.mutable_data<T>());
+           weight.contiguous().data<T>(), eps, moments.data<double>(), of.x.output_data<T>(),
+           of.weight.output_data<T>(), of.bias.output_data<T>());
   });
   for (Tensor* sums : {&of.weight, &of.bias})
     *sums = fold(Fold::sum, *sums, AxisSet().set(0), weight.shape());
@@ -183,7 +183,7 @@ Tensor frames_for(const NormLayout& layout, const Tensor& values, const Tensor& 
   if (std::all_of(of_sets, of_sets + layout.sets(), is_sound)) return {};
   const Tensor x = values.contiguous();
   Tensor frames = Tensor::empty_like(moments);
-  auto* out = static_cast<Frame*>(frames.mutable_raw_data());
+  auto* out = static_cast<Frame*>(frames.output_bytes());
   parallel_for(layout.sets(), grain_of(layout, 1), [&](int64_t begin, int64_t end) {
     for (int64_t set = begin; set < end; ++set) {
       out[set] = {};

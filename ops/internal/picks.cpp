@@ -71,7 +71,7 @@ struct AddAt {
     visit(sums.dtype(), [&]<class T>() {
       if constexpr (!std::is_class_v<T>) {
         for_each_pick(sums, axis, positions,
-                      [to = sums.mutable_data<T>(), from = values.data<T>()](
+                      [to = sums.output_data<T>(), from = values.data<T>()](
                           int64_t whole, int64_t picked, int64_t count) {
                         for (int64_t i = 0; i < count; ++i) {
                           to[whole + i] = wrapping_sum(to[whole + i], from[picked + i]);
@@ -101,8 +101,8 @@ Tensor Pick::forward(const Tensor& x) const {
   visit_bits(x.dtype(), [&]<class T>() {
     for_each_pick(packed, axis, positions,
                   [from = static_cast<const T*>(packed.raw_data()),
-                   to = static_cast<T*>(result.mutable_raw_data())](int64_t whole, int64_t picked,
-                                                                    int64_t count) {
+                   to = static_cast<T*>(result.output_bytes())](int64_t whole, int64_t picked,
+                                                                int64_t count) {
                     for (int64_t i = 0; i < count; ++i) to[picked + i] = from[whole + i];
                   });
   });

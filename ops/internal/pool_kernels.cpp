@@ -126,8 +126,8 @@ Tensor pool_maxima(const PoolGeometry& geometry, const Tensor& x, Tensor& winner
     return maxima;
   }
   visit_real(x.dtype(), [&]<class T>() {
-    find_maxima(geometry, x.contiguous().data<T>(), planes_of(x), maxima.mutable_data<T>(),
-                winners.mutable_data<int32_t>());
+    find_maxima(geometry, x.contiguous().data<T>(), planes_of(x), maxima.output_data<T>(),
+                winners.output_data<int32_t>());
   });
   return maxima;
 }
@@ -138,7 +138,7 @@ Tensor spread_maxima(const PoolGeometry& geometry, const Tensor& pooled, const T
   Tensor spread = empty_planes(pooled, geometry.down.size, geometry.across.size);
   visit_real(pooled.dtype(), [&]<class T>() {
     add_to_winners(geometry, packed.data<T>(), winners.data<int32_t>(), planes_of(pooled),
-                   spread.mutable_data<T>());
+                   spread.output_data<T>());
   });
   return spread;
 }
@@ -154,7 +154,7 @@ Tensor pool_averages(const PoolGeometry& geometry, const Tensor& x) {
   const int64_t width = geometry.across.size;
   visit_real(x.dtype(), [&]<class T>() {
     const T* pixels = packed.data<T>();
-    T* out = averages.mutable_data<T>();
+    T* out = averages.output_data<T>();
     for_each_line<T>(geometry, planes_of(x),
                      [&]<class V>(const Window& rows, int64_t pixel, int64_t output, T* sums) {
                        simd::for_each_vector<V>(width, [&](auto at) {
@@ -187,7 +187,7 @@ Tensor spread_averages(const PoolGeometry& geometry, const Tensor& pooled) {
   spread.fill(0);
   visit_real(pooled.dtype(), [&]<class T>() {
     const T* averages = packed.data<T>();
-    T* out = spread.mutable_data<T>();
+    T* out = spread.output_data<T>();
     for_each_line<T>(
         geometry, planes_of(pooled),
         [&]<class V>(const Window& rows, int64_t pixel, int64_t output, T* shares) {

@@ -119,20 +119,20 @@ bool PoolInLanes::takes(const PoolGeometry& g, int64_t planes) {
 void PoolInLanes::maxima(const PoolGeometry& g, const Tensor& x, const Tensor& out,
                          const Tensor& winners) {
   visit_real(x.dtype(), [&]<class T>() {
-    maxima_of_lanes(g, x.data<T>(), planes_of(x), out.mutable_data<T>(),
-                    winners.mutable_data<int32_t>());
+    maxima_of_lanes(g, x.data<T>(), planes_of(x), out.output_data<T>(),
+                    winners.output_data<int32_t>());
   });
 }
 
 void PoolInLanes::averages(const PoolGeometry& g, const Tensor& x, const Tensor& out) {
   visit_real(x.dtype(), [&]<class T>() {
-    averages_of_lanes(g, x.data<T>(), planes_of(x), out.mutable_data<T>());
+    averages_of_lanes(g, x.data<T>(), planes_of(x), out.output_data<T>());
   });
 }
 
 void PoolInLanes::spread(const PoolGeometry& g, const Tensor& pooled, const Tensor& out) {
   visit_real(out.dtype(), [&]<class T>() {
-    spread_over_lanes(g, pooled.data<T>(), planes_of(out), out.mutable_data<T>());
+    spread_over_lanes(g, pooled.data<T>(), planes_of(out), out.output_data<T>());
   });
 }
 

@@ -50,7 +50,7 @@ Tensor FetchedRows::renumber(const char* op, int64_t height, const Tensor& remot
   std::ranges::sort(sorted);
   std::vector<int64_t> unique;
   ids = Tensor::empty(remote_ids.shape(), DType::i64, Device::cpu());
-  auto* local_ids = ids.mutable_data<int64_t>();
+  auto* local_ids = ids.output_data<int64_t>();
   for (const auto& [id, place] : sorted) {
     if (unique.empty() || unique.back() != id) unique.push_back(id);
     local_ids[place] = std::ssize(unique) - 1;

@@ -105,7 +105,7 @@ Tensor SoftmaxByColumns::softmax(const Tensor& logits, int axis, bool is_log) {
   Tensor y = Tensor::empty_like(logits);
   visit_real(y.dtype(), [&]<class T>() {
     softmax_of_columns(Extents::around(y.shape(), axis), logits.data<T>(), is_log,
-                       y.mutable_data<T>());
+                       y.output_data<T>());
   });
   return y;
 }
@@ -114,7 +114,7 @@ Tensor SoftmaxByColumns::gradient(const Tensor& grad, const Tensor& y, int axis,
   Tensor result = Tensor::empty_like(y);
   visit_real(y.dtype(), [&]<class T>() {
     softmax_gradient_of_columns(Extents::around(y.shape(), axis), grad.data<T>(), y.data<T>(),
-                                is_log, result.mutable_data<T>());
+                                is_log, result.output_data<T>());
   });
   return result;
 }

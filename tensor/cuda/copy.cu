@@ -63,8 +63,8 @@ void fill_with(const Tensor& target, Bits bits) {
 void copy(const Tensor& source, const Strides& strides, const Tensor& target) {
   const Layout layout(target.shape(), strides);
   if (source.dtype() == target.dtype() && layout.is_contiguous() && target.is_contiguous()) {
-    return copy_bytes(source.device(), source.raw_data(), target.device(),
-                      target.mutable_raw_data(), target.numel() * size_of(target.dtype()));
+    return copy_bytes(source.device(), source.raw_data(), target.device(), target.output_bytes(),
+                      target.numel() * size_of(target.dtype()));
   }
   visit(source.dtype(), [&]<class From>() {
     visit(target.dtype(),

@@ -15,7 +15,7 @@ void add_digest(const Tensor& tensor, const Tensor& sum) {
   const auto* bytes = static_cast<const uint8_t*>(aligned.raw_data());
   const auto size = static_cast<int64_t>(bytes_of(aligned));
   const int64_t words = ceil_div(size, kWord);
-  auto* total = static_cast<Word*>(sum.mutable_raw_data());
+  auto* total = static_cast<Word*>(sum.output_bytes());
   for_each_team(tensor.device(), ceil_div(words, kStretch), words < kStretch ? words : kStretch,
                 [=] __device__(int64_t stretch, Team team) {
                   const int64_t first = stretch * kStretch;

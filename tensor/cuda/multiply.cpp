@@ -34,7 +34,7 @@ void multiply(const Tensor& a, const Tensor& b, const Tensor& c, bool adds) {
        .count = batch.numel(),
        .a = left.raw_data(),
        .b = right.raw_data(),
-       .c = c.mutable_raw_data(),
+       .c = c.output_bytes(),
        .a_step = batch_layout(left).run_stride(),
        .b_step = batch_layout(right).run_stride(),
        .c_step = batch_layout(c).run_stride(),

@@ -17,7 +17,7 @@ void run_cub(const char* name, Device device, const Call& call) {
   cudaGetLastError();  // Or CUB would report an earlier call's error as its own.
   start_work(name, [&] { return call(nullptr, bytes, stream); });
   const Tensor memory = Tensor::empty({static_cast<int64_t>(bytes)}, DType::u8, device);
-  start_work(name, [&] { return call(memory.mutable_raw_data(), bytes, stream); });
+  start_work(name, [&] { return call(memory.output_bytes(), bytes, stream); });
 }
 
 Tensor positions_in(const Tensor& keys) {

@@ -15,7 +15,7 @@ const T* input(const Tensor& x) {
 
 template <class T>
 T* output(const Tensor& x) {
-  return static_cast<T*>(x.mutable_raw_data());
+  return static_cast<T*>(x.output_bytes());
 }
 
 /// A copy of plain structs in a GPU's memory.

@@ -26,6 +26,12 @@ struct TensorAccess {
     return tensor.impl().storage().epoch < epoch;
   }
 
+  /// Whether its elements can change while its version stands.
+  static bool may_change_unseen(const Tensor& tensor) {
+    return tensor.is_borrowed() ||
+           tensor.impl().storage().is_exposed.load(std::memory_order_relaxed);
+  }
+
   /// Refuses all further writes to its storage.
   static void freeze(const Tensor& tensor) { tensor.impl().storage().is_read_only = true; }
 };

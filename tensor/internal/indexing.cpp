@@ -105,7 +105,7 @@ Tensor frozen_ids(const char* op, const Tensor& ids, int64_t height) {
 
 void put_rows(const Tensor& table, std::span<const int64_t> ids, const Tensor& values) {
   const Tensor packed = values.contiguous();
-  RowCopier(table).put(table.mutable_raw_data(), ids, packed.raw_data());
+  RowCopier(table).put(table.output_bytes(), ids, packed.raw_data());
 }
 
 }  // namespace detail
@@ -121,7 +121,7 @@ Tensor take_rows(const Tensor& table, const Tensor& ids) {
     detail::gpu::pick(table, 0, rows, result);
     return result;
   }
-  detail::RowCopier(table).take(table.raw_data(), detail::ids_of(rows), result.mutable_raw_data());
+  detail::RowCopier(table).take(table.raw_data(), detail::ids_of(rows), result.output_bytes());
   return result;
 }
 

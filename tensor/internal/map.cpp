@@ -75,7 +75,7 @@ class BlockReader {
 
 void map_in_blocks(MapKernel kernel, const Tensor& out, std::span<const Operand> operands) {
   const int64_t count = out.numel();
-  auto* results = static_cast<std::byte*>(out.mutable_raw_data());
+  auto* results = static_cast<std::byte*>(out.output_bytes());
   if (count == 0) return;
   int64_t block = 0;
   for (const Operand& operand : operands) {
@@ -101,7 +101,7 @@ void map_in_blocks(MapKernel kernel, const Tensor& out, std::span<const Operand>
 
 void map_arrays(const Tensor& out, std::initializer_list<const Tensor*> inputs,
                 ArrayKernel kernel) {
-  auto* results = static_cast<std::byte*>(out.mutable_raw_data());
+  auto* results = static_cast<std::byte*>(out.output_bytes());
   parallel_for(out.numel(), kGrain, [&](int64_t begin, int64_t end) {
     std::array<BlockReader, kMaxOperands> readers;
     for (size_t i = 0; i < inputs.size(); ++i) readers[i].open(*inputs.begin()[i], out.shape());

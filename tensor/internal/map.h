@@ -52,7 +52,7 @@ template <size_t Count>
     }
     sources[i] = {tensor == nullptr ? nullptr : tensor->raw_data(), operands[i].number};
   }
-  kernel(out.dtype(), out.mutable_raw_data(), sources.data(), count);
+  kernel(out.dtype(), out.output_bytes(), sources.data(), count);
 }
 
 }  // namespace reel::detail

@@ -204,7 +204,7 @@ void add_arrays(DType dtype, void* out, const void* a, const void* b, int64_t co
 void sum_into(const Tensor& out, std::span<const Tensor* const> terms) {
   REEL_ON_GPU(out) return gpu::sum_into(out, terms);
   visit_real(out.dtype(), [&]<class T>() {
-    T* sums = static_cast<T*>(out.mutable_raw_data());
+    T* sums = static_cast<T*>(out.output_bytes());
     const int64_t count = out.numel();
     if (terms.size() == 2 && is_readable<T>(*terms[0]) && is_readable<T>(*terms[1])) {
       const auto* a = static_cast<const T*>(terms[0]->raw_data());
@@ -240,7 +240,7 @@ RowSource::RowSource(const Tensor& values, DType dtype) : values_(values) {
 bool sum_groups_into(const Tensor& out, std::span<const RowRef> rows,
                      std::span<const int64_t> starts) {
   return visit_real(out.dtype(), [&]<class T>() {
-    return sum_groups(out.mutable_data<T>(), row_width(out.shape()), rows, starts);
+    return sum_groups(out.output_data<T>(), row_width(out.shape()), rows, starts);
   });
 }
 
@@ -248,7 +248,7 @@ void add_merged_rows_into(const Tensor& total, const SelectedRows& merged) {
   REEL_ON_GPU(total) return gpu::add_merged_rows_into(total, merged);
   const RowSource values(merged.values(), total.dtype());
   visit_real(total.dtype(), [&]<class T>() {
-    add_rows(total.mutable_data<T>(), row_width(total.shape()), ids_of(merged.rows()), values);
+    add_rows(total.output_data<T>(), row_width(total.shape()), ids_of(merged.rows()), values);
   });
 }
 

@@ -74,5 +74,28 @@ TEST(DLPack, CallsTheDeleterOnceAndNotAfterARefusal) {
   EXPECT_ERROR(to_dlpack(Tensor::borrow(std::as_const(memory).data(), {5})), "to_dlpack", "const");
 }
 
+TEST(Interop, AutocastSeesAWriteThroughAnEarlierPointer) {
+  SKIP_ON_A_GPU();
+  const std::vector<std::function<float*(const Tensor&)>> ways{
+      [](const Tensor& w) { return w.mutable_data<float>(); },
+      [](const Tensor& w) { return static_cast<float*>(w.slice(0, 0, 1).mutable_raw_data()); },
+      [](const Tensor& w) { return as_eigen<float>(w).data(); },
+      [](const Tensor& w) {
+        DLManagedTensor* exported = to_dlpack(w);
+        auto* data = static_cast<float*>(exported->dl_tensor.data);
+        exported->deleter(exported);
+        return data;
+      }};
+  for (const auto& pointer_to : ways) {
+    const Variable w = parameter(tensor({2}, {1, 1}));
+    const Autocast precision;
+    EXPECT_EQ(linear(tensor({1}), w).item(), 2);
+    float* first = pointer_to(w.value());
+    EXPECT_EQ(linear(tensor({1}), w).item(), 2);
+    *first = 101;
+    EXPECT_EQ(linear(tensor({1}), w).item(), 101);
+  }
+}
+
 }  // namespace
 }  // namespace reel::test
