@@ -11,6 +11,7 @@
 #include <reel/dist/internal/settings.h>
 #include <reel/dist/internal/traced.h>
 #include <reel/optim/internal/stages.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/indexing.h>
 
 namespace reel::detail {
@@ -168,7 +169,8 @@ void Servers::request_step(const std::string& call, const StepSettings& settings
       const Share* share = partitions_[i].share_of(server);
       const Tensor& value = param(i).value();
       const bool is_behind =
-          share != nullptr && !is_table(param(i)) && value.version() != versions_on_servers_[i];
+          share != nullptr && !is_table(param(i)) &&
+          (value.version() != versions_on_servers_[i] || TensorAccess::may_change_unseen(value));
       extras.push_back(is_behind ? share->in(value) : Tensor());
     }
   });
