@@ -56,7 +56,8 @@ class AnomalyWatcher final : public Watcher {
 }  // namespace
 }  // namespace detail
 
-DetectAnomalies::DetectAnomalies() : watcher_(std::make_unique<detail::AnomalyWatcher>()) {}
+DetectAnomalies::DetectAnomalies(detail::Statement&& statement)
+    : named_(statement, "DetectAnomalies"), watcher_(std::make_unique<detail::AnomalyWatcher>()) {}
 
 DetectAnomalies::~DetectAnomalies() = default;
 

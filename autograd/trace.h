@@ -57,10 +57,11 @@ class Trace {
 /// that names it and its tags. It reads every result once more.
 class DetectAnomalies {
  public:
-  [[nodiscard]] DetectAnomalies();
+  [[nodiscard]] DetectAnomalies(detail::Statement&& statement = {});
   ~DetectAnomalies();
 
  private:
+  detail::Named named_;
   std::unique_ptr<detail::Watcher> watcher_;
 };
 

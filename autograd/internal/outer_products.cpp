@@ -53,7 +53,7 @@ void OuterProducts::push(const Tensor& column, const Tensor& row) {
   if (!terms_.defined())
     terms_ = Tensor::zeros({kMost, spread_stride(length + kRowsAtOnce)}, row.dtype(), row.device());
   auto* term =
-      static_cast<std::byte*>(terms_.mutable_raw_data()) + count_++ * terms_.strides()[0] * element;
+      static_cast<std::byte*>(terms_.output_bytes()) + count_++ * terms_.strides()[0] * element;
   std::memcpy(term, row.raw_data(), row.numel() * element);
   std::memcpy(term + row.numel() * element, column.raw_data(), column.numel() * element);
 }
@@ -62,7 +62,7 @@ void OuterProducts::add_to(const Tensor& sum) {
   if (count_ == 0) return;
   visit_real(sum.dtype(), [&]<class T>() {
     add_outer_products<T>({terms_.data<T>(), terms_.strides()[0], 1}, std::exchange(count_, 0),
-                          sum.shape()[0], sum.shape()[1], sum.mutable_data<T>());
+                          sum.shape()[0], sum.shape()[1], sum.output_data<T>());
   });
 }
 

@@ -108,7 +108,7 @@ Tensor Batch::measure_gradients() const {
 Tensor Batch::measure_norm_terms() const {
   const Tensor of_chunks = zero_squares(2 * starts_.back(), device());
   GpuPass pass = whole();
-  pass.squares = of_chunks.mutable_raw_data();
+  pass.squares = of_chunks.output_bytes();
   launch_runs(pass);
   return sum_by_update(pass, of_chunks, 2);
 }

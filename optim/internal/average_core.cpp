@@ -43,7 +43,7 @@ void AverageCore::blend_into(Tensors& totals, double weight, double pull) {
     blends_.push_back({.updater = sgd_.get(),
                        .device = totals[i].device(),
                        .size = totals[i].numel(),
-                       .parameter = totals[i].mutable_raw_data(),
+                       .parameter = totals[i].output_bytes(),
                        .step = {weight, 1, totals[i].dtype()},
                        .stages = {.scales = {-1, 1}, .l2_decay = pull},
                        .gradient = params_[i].value().raw_data(),

@@ -212,7 +212,7 @@ void CatchUp::settle_for_now(int64_t count, const IdAt& id_at) {
                       Tensor::empty({most, parts, latest_.width}, table_.dtype(), Device::cpu())});
   // Listed first and each once, so that threads can share them.
   Earlier& earlier = earlier_.back();
-  auto* const due = static_cast<Due*>(earlier.dues.mutable_raw_data());
+  auto* const due = static_cast<Due*>(earlier.dues.output_bytes());
   size_t listed = 0;
   for (int64_t i = 0; i < count; ++i) {
     const Time time = std::exchange(row_times_[id_at(i)], now);
@@ -300,7 +300,7 @@ const CatchUp::Earlier& CatchUp::earlier_in_order(bool has_velocity) {
   const Earlier all{sources.size(), Tensor::empty({count, 2}, DType::i64, Device::cpu()),
                     Tensor::empty({count, has_velocity ? 2 : 1, row_width(table_.shape())},
                                   table_.dtype(), Device::cpu())};
-  auto* const due = static_cast<Due*>(all.dues.mutable_raw_data());
+  auto* const due = static_cast<Due*>(all.dues.output_bytes());
   for (int64_t i = 0; i < count; ++i) {
     due[i] = sources[i].due;
     copy_row(sources[i].values, all.row(i));
@@ -318,7 +318,7 @@ void CatchUp::list_state(State& state, std::unique_ptr<CatchUp>& owned, const Va
   if (!state.is_loading()) {
     const std::vector<Drift> drifts = owned->history_.contents();
     history = Tensor::empty({std::ssize(drifts), 4}, DType::f64, Device::cpu());
-    std::memcpy(history.mutable_raw_data(), drifts.data(), drifts.size() * sizeof(Drift));
+    std::memcpy(history.output_bytes(), drifts.data(), drifts.size() * sizeof(Drift));
     own = owned->earlier_in_order(has_velocity);
     own.dues = own.dues.slice(0, 0, std::ssize(own.rows()));
     own.values = own.values.slice(0, 0, std::ssize(own.rows()));

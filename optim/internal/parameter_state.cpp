@@ -38,7 +38,7 @@ void ParameterState::allocate() {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (name_of(i) == nullptr) continue;
     slots_[i] = Tensor::full(part_.shape(), start_of(i), widened(param_.dtype()), device_);
-    data_[i] = slots_[i].mutable_raw_data();
+    data_[i] = slots_[i].output_bytes();
   }
   is_allocated_ = true;
 }
@@ -47,7 +47,7 @@ void ParameterState::follow_parameter() {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (!slots_[i].defined()) continue;
     slots_[i] = slots_[i].to(param_.device());
-    data_[i] = slots_[i].mutable_raw_data();
+    data_[i] = slots_[i].output_bytes();
   }
   device_ = param_.device();
 }
@@ -104,7 +104,7 @@ Tensor ParameterState::slot(const std::string& name) {
     if (i != kMaster || remote_table(param_) != nullptr) return copy.to(param_.device());
     const Tensor master = copy.to(Device::cpu());
     widen_changed(param_.dtype(), param_.value().to(Device::cpu()).raw_data(),
-                  master.mutable_data<float>(), master.numel());
+                  master.output_data<float>(), master.numel());
     return master.to(param_.device());
   }
   fail("Optimizer::slot: {} has no slot '{}' for {}; with these options it has [{}]",

@@ -18,6 +18,7 @@ TEST(ScopeObjects, WithoutANameAreRefused) {
   EXPECT_ERROR(RoleScope(OpRole::loss), "RoleScope", "no name");
   EXPECT_ERROR(Autocast(DType::f16), "Autocast", "no name");
   EXPECT_ERROR(TagScope("encoder"), "TagScope", "no name");
+  EXPECT_ERROR(DetectAnomalies(), "DetectAnomalies", "no name");
   EXPECT_ERROR(Trace(), "Trace", "no name");
   EXPECT_TRUE(is_recording());
 }
