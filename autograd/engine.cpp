@@ -381,7 +381,7 @@ void detail::minimizing_pass(const char* op, const Variable& root,
 
 void detail::store_mean(const Variable& leaf, Variable mean) {
   StoredGradient& stored = annex_of(Access::vertex(leaf)).gradient;
-  if (!mean.defined()) return stored.set({});
+  if (!mean.defined()) return stored.set({}, leaf.dtype());
   mean = merged(mean);
   if (!stored_values(mean).is_contiguous()) mean = copy(mean, mean.dtype());
   if (current_pass == nullptr && stored.exact().defined())

@@ -20,6 +20,7 @@ class GradientSum {
   GradientSum(const GradientSum&) = delete;
   GradientSum(GradientSum&&) noexcept = default;
   GradientSum& operator=(const GradientSum&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): its Variables are no module's members.
   GradientSum& operator=(GradientSum&&) noexcept = default;
   ~GradientSum() = default;
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -65,6 +64,16 @@ std::vector<Holder*> Holder::holders_within() const {
   return found;
 }
 
+void Holder::mark_pointees(size_t first) const {
+  const std::vector<const void*> own = words();
+  const std::scoped_lock lock(holders_mutex);
+  for (size_t i = first / sizeof(void*); i < own.size(); ++i) {
+    const auto found = live_holders().find(own[i]);
+    if (found != live_holders().end() && found->second != this)
+      found->second->is_pointed_to_ = true;
+  }
+}
+
 bool Holder::is_pinned() const {
   // A std::function is two words for a small closure, and then two functions. The address alone
   // proves nothing, since padding may still hold it.
@@ -93,7 +102,7 @@ void Holder::require_rebindable(const Variable& handle) {
   std::unique_lock lock(holders_mutex);
   const Holder* holder = around(&handle);
   lock.unlock();
-  if (holder == nullptr || std::ranges::count(holder->words(), &Access::impl(handle)) > 1) return;
+  if (holder == nullptr || holder->offset_of(handle) != Access::impl(handle).home) return;
   const std::string name = holder->own_name_of(handle);
   if (name.empty()) return;
   fail(
@@ -102,11 +111,22 @@ void Holder::require_rebindable(const Variable& handle) {
       name);
 }
 
-void Holder::note_new_parameter(const Variable& handle, const Variable& param) {
+void Holder::note_first_place(const Variable& handle, const Variable& variable) {
   std::unique_lock lock(holders_mutex);
   Holder* holder = around(&handle);
   lock.unlock();
-  if (holder != nullptr && param.attributes().is_parameter) holder->keep_new_parameter(param);
+  if (holder == nullptr) return;
+  VariableImpl& impl = Access::impl(variable);
+  if (!impl.is_held) {
+    if (variable.attributes().is_parameter) holder->keep_new_parameter(variable);
+  } else if (impl.home == 0) {
+    impl.home = holder->offset_of(handle);
+  }
+}
+
+uint32_t Holder::offset_of(const Variable& member) const {
+  return static_cast<uint32_t>(reinterpret_cast<const std::byte*>(&member) -
+                               reinterpret_cast<const std::byte*>(this));
 }
 
 }  // namespace reel::detail

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -25,10 +27,10 @@ class Holder : protected virtual HolderEnd {
 
   /// Marks each holder that a closure points into, which must then stay where it is.
   static void pin_captures(const void* closure, size_t bytes);
-  /// Throws if `handle` is the last member through which a holder uses a variable of its own.
+  /// Throws if `handle` is the member in which a holder first put a variable of its own.
   static void require_rebindable(const Variable& handle);
-  /// Tells the holder, if `handle` is a member of one, that a new parameter is put there.
-  static void note_new_parameter(const Variable& handle, const Variable& param);
+  /// Tells the holder, if `handle` is a member of one, that a new parameter or buffer is put there.
+  static void note_first_place(const Variable& handle, const Variable& variable);
 
  protected:
   Holder();
@@ -40,15 +42,21 @@ class Holder : protected virtual HolderEnd {
 
   /// The holders that are its members, or members of those.
   std::vector<Holder*> holders_within() const;
+  /// Marks the other holders to which its bytes from `first` on point, as a vector's or a pointer's
+  /// do.
+  void mark_pointees(size_t first) const;
+  bool is_pointed_to() const { return is_pointed_to_; }
   /// Whether a closure that it knows of points into it, or a std::function among its members to it.
   bool is_pinned() const;
 
  private:
+  uint32_t offset_of(const Variable& member) const;
   static Holder* around(const void* address);
   std::vector<const void*> words() const;  // Its bytes, as the pointers that they may be.
 
   const std::byte* end_;
   bool is_captured_ = false;
+  std::atomic<bool> is_pointed_to_ = false;
   Holder* outer_ = nullptr;  // Of which it is a member.
 };
 

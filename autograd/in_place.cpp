@@ -29,7 +29,7 @@ void move_to(VariableImpl& variable, Ref<Vertex> node) {
     static_cast<Attributes&>(annex) = *old;
     if (old->is_retaining_for(variable)) {
       annex.retain_for(variable);
-      annex.replace_stored_gradient(old->stored_gradient());
+      annex.gradient.set(old->stored_gradient(), variable.dtype());
       old->stop_retaining_for(variable);
     }
   }

@@ -45,6 +45,14 @@ void State::add(const std::string& name, const Tensor& tensor) {
 }
 
 void State::add(const std::string& name, Tensor& tensor) {
+  if (is_loading() && tensor.defined() && tensor.is_read_only() && !tensor.is_borrowed() &&
+      !detail::is_stand_in(tensor)) {
+    // A copy from a state dict, which nothing else can be using as state. Tied ones are one tensor.
+    const Tensor saved = offer(path_of(name), tensor, /*has_any_length=*/false);
+    if (saved.defined())
+      on_load([&tensor, loaded = saved.to(tensor.device())] { tensor = loaded; });
+    return;
+  }
   if (tensor.defined() || !is_loading()) return add(name, std::as_const(tensor));
   const Tensor saved = add_any(name, {}, [](const Tensor& /*any*/) { return true; });
   if (!saved.defined()) return;

@@ -37,7 +37,8 @@ class State {
   /// These load into the memory that is there, so the file's shape and dtype must be the same.
   void add(const std::string& name, const Tensor& tensor);
   void add(const std::string& name, const Variable& variable);
-  /// One that is undefined in a load becomes the file's, on the current device.
+  /// One that is undefined in a load becomes the file's, on the current device. So does a state
+  /// dict's read-only copy, on its own.
   void add(const std::string& name, Tensor& tensor);
   /// Those that are `persistable`, each under its name. "#" and a number tell apart those with the
   /// same name, or with none, by their order.

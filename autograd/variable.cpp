@@ -63,10 +63,11 @@ Variable Variable::grad() const {
 
 void Variable::set_grad(Variable gradient) {
   if (!gradient.defined()) return clear_grad();
-  require_fitting_gradient("set_grad", "the caller", impl().vertex(), gradient);
+  detail::require_fitting_given_gradient("set_grad", *this, gradient);
   gradient = detail::merged(gradient);
-  if (!detail::stored_values(gradient).is_contiguous()) gradient = detail::copy(gradient, dtype());
-  annex_of(impl().vertex()).replace_stored_gradient(std::move(gradient));
+  if (!detail::stored_values(gradient).is_contiguous())
+    gradient = detail::copy(gradient, gradient.dtype());
+  annex_of(impl().vertex()).gradient.set(std::move(gradient), dtype());
 }
 
 void Variable::clear_grad() {
@@ -143,7 +144,7 @@ Variable parameter(Tensor initial, std::string name) {
   result.set_stop_gradient(false);
   result.attributes() = {.name = std::move(name), .is_parameter = true, .persistable = true};
   // The result is made in the caller's own variable.
-  detail::Holder::note_new_parameter(result, result);
+  detail::Holder::note_first_place(result, result);
   return result;
 }
 

@@ -68,12 +68,11 @@ class Variable {
   /// It re-binds the handle and writes no element. So a temporary refuses it, and it throws for the
   /// member in which a module keeps a parameter or a buffer.
   Variable& operator=(Variable other) & {
-    if (impl_ && impl_->is_held && impl_.get() != other.impl_.get()) [[unlikely]] {
+    if (impl_ && impl_->home != 0 && impl_.get() != other.impl_.get()) [[unlikely]] {
       detail::Holder::require_rebindable(*this);
     }
-    if (other.impl_ && other.impl_->has_been_a_graph_leaf && other.impl_->has_one_owner())
-        [[unlikely]] {
-      detail::Holder::note_new_parameter(*this, other);
+    if (other.impl_ && other.impl_->is_new_to_members()) [[unlikely]] {
+      detail::Holder::note_first_place(*this, other);
     }
     impl_.swap(other.impl_);
     return *this;
@@ -133,7 +132,8 @@ class Variable {
   /// The stored gradient, dense or merged; undefined where there is none. Later passes leave the
   /// result unchanged.
   Variable grad() const;
-  /// It must have this variable's shape, dtype and device. An undefined one clears it.
+  /// It must have this variable's shape, dtype and device, or for f16 be f32. An undefined one
+  /// clears it.
   void set_grad(Variable gradient);
   /// Makes the gradient absent, which is not zero: an optimizer skips such a parameter.
   void clear_grad();

@@ -61,6 +61,11 @@ struct VariableImpl final : Vertex {
   DType dtype() const { return value.defined() ? value.dtype() : rows.dtype(); }
   Device device() const { return value.defined() ? value.device() : rows.device(); }
 
+  /// Whether its one handle comes straight from `parameter`, `add_parameter` or `add_buffer`.
+  bool is_new_to_members() const {
+    return (is_held || has_been_a_graph_leaf) && owners() == (is_held ? 2U : 1U);
+  }
+
   /// Where this variable's gradient is summed.
   Vertex& vertex() {
     if (base) catch_up_with_base();
@@ -83,6 +88,7 @@ struct VariableImpl final : Vertex {
   bool is_held = false;  ///< Whether a module has it as a parameter or a buffer.
   /// Whether a function that `recompute` will run again may keep it, or a view of it, alive.
   std::atomic<bool> is_recomputed_from = false;
+  uint32_t home = 0;  ///< The offset in its module of the member that it was first put in, if any.
 
  private:
   void catch_up_with_base();

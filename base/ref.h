@@ -30,7 +30,8 @@ class RefCounted {
     return has_one_owner() || add(-1, std::memory_order_acq_rel) == 1;
   }
 
-  bool has_one_owner() const noexcept { return count_.load(std::memory_order_acquire) == 1; }
+  uint32_t owners() const noexcept { return count_.load(std::memory_order_acquire); }
+  bool has_one_owner() const noexcept { return owners() == 1; }
 
  private:
   // Returns the count before. Programs of tiny ops, which feel locked instructions most, start no

@@ -6,12 +6,18 @@
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
 #include <reel/io/internal/state_visitors.h>
+#include <reel/tensor/internal/loader_seeds.h>
 
 namespace reel::io {
 
 using detail::Collector;
 using detail::fail;
 using detail::Paths;
+
+struct Checkpoint::Randomness {
+  Generator stream = random_state();
+  uint64_t sharded_loaders = detail::sharded_loaders();
+};
 
 Checkpoint& Checkpoint::add(const std::string& key, std::vector<Variable>&& variables) {
   return add_listing(key, [kept = std::move(variables)](State& state) { state.add("", kept); });
@@ -27,7 +33,7 @@ Checkpoint& Checkpoint::add_listing(const std::string& key, Listing listing) {
   return *this;
 }
 
-void Checkpoint::list_state(State& state, Generator& random) const {
+void Checkpoint::list_state(State& state, Randomness& random) const {
   // It goes on after an error, since a later part may tell of processes that must hear of that.
   std::exception_ptr first_error;
   for (const auto& keyed : listings_) {
@@ -38,11 +44,13 @@ void Checkpoint::list_state(State& state, Generator& random) const {
     }
   }
   if (first_error) std::rethrow_exception(first_error);
-  state.add(detail::kRandomName, random);
+  state.add(detail::kRandomName, random.stream);
+  if (state.holds("reel.sharded_loaders", random.sharded_loaders > 0))
+    state.add("reel.sharded_loaders", random.sharded_loaders);
 }
 
 void Checkpoint::save(const std::string& path) const {
-  Generator random = random_state();
+  Randomness random;
   Collector first(/*is_loading=*/false, Paths());
   first.collect([&] { list_state(first, random); });
   if (detail::Crew* crew = first.crew()) crew->reconcile();
@@ -55,7 +63,7 @@ void Checkpoint::save(const std::string& path) const {
 
 LoadReport Checkpoint::load(const std::string& path, const LoadOptions& options) {
   constexpr const char* kOp = "Checkpoint::load";
-  Generator random = random_state();
+  Randomness random;
   Collector first(/*is_loading=*/true, Paths());
   first.collect([&] { list_state(first, random); });
   LoadReport report;
@@ -84,7 +92,10 @@ LoadReport Checkpoint::load(const std::string& path, const LoadOptions& options)
     check(loader);
     loader.write();
   }
-  if (options.random_state) set_random_state(random);
+  if (options.random_state) {
+    set_random_state(random.stream);
+    detail::set_sharded_loaders(random.sharded_loaders);
+  }
   return report;
 }
 

@@ -53,10 +53,11 @@ class Checkpoint {
   LoadReport load(const std::string& path, const LoadOptions& options = {});
 
  private:
+  struct Randomness;
   using Listing = std::function<void(State&)>;
 
   Checkpoint& add_listing(const std::string& key, Listing listing);
-  void list_state(State& state, Generator& random) const;
+  void list_state(State& state, Randomness& random) const;
 
   std::map<std::string, Listing> listings_;
 };

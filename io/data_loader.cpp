@@ -65,7 +65,10 @@ bool DataLoader::draws_its_seed() const {
 }
 
 DataLoader::Iterator DataLoader::begin() {
-  if (has_begun_ && looped_ == this && !loop_.expired()) {
+  const bool is_in_a_loop = has_begun_ && looped_ == this && !loop_.expired();
+  // An iterator that is merely kept looks like a loop, but never moves between passes.
+  if (is_in_a_loop && has_had_inner_pass_) given_up_ = loop_;
+  if (is_in_a_loop && !has_had_inner_pass_) {
     // Its order follows from the loop's place, so a resumed run has the same.
     constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
     Iterator inner(*this, seed_->value() + (samples_ * kOdd + ++inner_passes_) * kOdd, 0);
@@ -112,6 +115,20 @@ DataLoader::Iterator::Iterator(DataLoader& loader, uint64_t seed, int64_t first)
       first_(first),
       loads_(loader.loads_) {}
 
+DataLoader::Iterator& DataLoader::Iterator::operator=(Iterator other) {
+  if (other.is_inner_ && other.loader_ == loader_ && is_the_loop()) {
+    loader_->loop_.reset();
+    return *this = loader_->begin();
+  }
+  loader_ = other.loader_;
+  batches_ = std::move(other.batches_);
+  epoch_ = other.epoch_;
+  first_ = other.first_;
+  loads_ = other.loads_;
+  is_inner_ = other.is_inner_;
+  return *this;
+}
+
 // One that has been left behind no longer speaks for the loader.
 bool DataLoader::Iterator::is_current() const {
   return !is_inner_ && loader_->has_begun_ && loader_->epoch_ == epoch_ &&
@@ -124,6 +141,7 @@ bool DataLoader::Iterator::operator==(End /*end*/) const {
     loader_->loop_ = batches_;
     loader_->looped_ = loader_;
     loader_->inner_passes_ = 0;
+    loader_->has_had_inner_pass_ = false;
   }
   return is_at_end();
 }
@@ -136,7 +154,14 @@ Batch DataLoader::Iterator::operator*() const {
 
 DataLoader::Iterator& DataLoader::Iterator::operator++() {
   if (!is_inner_ && loads_ != loader_->loads_) return *this = loader_->begin();
+  if (loader_->given_up_.lock() == batches_) {
+    fail(
+        "DataLoader: several whole passes ran inside one batch of a loop over the same loader, and "
+        "were taken "
+        "for epochs; make a second DataLoader for them");
+  }
   first_ = loader_->batch_end(first_);
+  if (is_inner_ && is_at_end()) loader_->has_had_inner_pass_ = true;
   if (!is_current()) return *this;
   loader_->samples_ = first_;
   if (is_at_end()) loader_->end_epoch();

@@ -60,6 +60,11 @@ class DataLoader {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
+    Iterator(const Iterator&) = default;
+    ~Iterator() = default;
+    /// `it = loader.begin()` ends the loop that `it` was running, and starts the next epoch.
+    Iterator& operator=(Iterator other);
+
     Batch operator*() const;
     /// After a checkpoint has been loaded, it goes to the batch that comes next there.
     Iterator& operator++();
@@ -70,6 +75,7 @@ class DataLoader {
     friend DataLoader;
     Iterator(DataLoader& loader, uint64_t seed, int64_t first);
 
+    bool is_the_loop() const { return loader_->loop_.lock() == batches_; }
     bool is_at_end() const { return loader_->batch_end(first_) == first_; }
     bool is_current() const;
 
@@ -80,8 +86,8 @@ class DataLoader {
   };
 
   /// Starts the next epoch. After a checkpoint from inside a loop is loaded, it goes on with the
-  /// rest of that epoch instead, which may be empty. Inside a loop over this loader it starts a
-  /// whole pass in an order of its own, which is no epoch and leaves that loop where it is.
+  /// rest of that epoch instead, which may be empty. At each batch of a loop over this loader, one
+  /// more whole pass may run, in an order of its own: it is no epoch, and leaves the loop as it is.
   Iterator begin();
   /// An iterator equals this once its epoch has no batch left.
   static End end() { return {}; }
@@ -112,7 +118,10 @@ class DataLoader {
   // The batches of the loop that is running, and the loader that it is over, which a copy is not.
   std::weak_ptr<const detail::Batches> loop_;
   const DataLoader* looped_ = nullptr;
-  uint64_t inner_passes_ = 0;  // At the loop's present batch.
+  // At the loop's present batch: the inner passes that have begun, and whether one has ended.
+  uint64_t inner_passes_ = 0;
+  bool has_had_inner_pass_ = false;
+  std::weak_ptr<const detail::Batches> given_up_;  // Of a loop that seemed to have been left.
 };
 
 }  // namespace reel::io

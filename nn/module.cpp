@@ -26,12 +26,12 @@ std::vector<NamedParameter> Module::distinct(List list) const {
 }
 
 std::vector<NamedParameter> Module::named_parameters() const {
-  is_looked_after_ = true;
+  look_after();
   return distinct(&Module::parameters_);
 }
 
 std::vector<NamedParameter> Module::named_buffers() const {
-  is_looked_after_ = true;
+  look_after();
   return distinct(&Module::buffers_);
 }
 
@@ -58,6 +58,7 @@ void Module::set_mode(bool training) const {
   for (const Module* member : loose_members()) member->set_mode(training);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes them through handles.
 void Module::freeze(bool frozen) {
   for (Variable& own : parameters()) own.set_stop_gradient(frozen);
 }
@@ -99,7 +100,7 @@ void Module::note_device(Device device) {
 
 void Module::list_state(State& state) {
   require_whole();
-  is_looked_after_ = true;
+  look_after();
   for (const auto* list : {&parameters_, &buffers_}) {
     for (const auto& [name, value] : *list) {
       if (value.attributes().persistable) state.add(name, value);
@@ -133,8 +134,7 @@ Variable Module::add_parameter(const std::string& name, Variable tied) {
                  name);
   }
   if (tied.attributes().name.empty()) tied.attributes().name = name;
-  hold(parameters_, name, tied);
-  return tied;
+  return hold(parameters_, name, std::move(tied));
 }
 
 Variable Module::add_buffer(const std::string& name, const Tensor& initial, bool persistable) {
@@ -142,8 +142,7 @@ Variable Module::add_buffer(const std::string& name, const Tensor& initial, bool
   detail::require_defined("add_buffer", initial, "the initial value");
   Variable buffer = initial.clone();
   buffer.attributes() = {.name = name, .persistable = persistable};
-  hold(buffers_, name, buffer);
-  return buffer;
+  return hold(buffers_, name, std::move(buffer));
 }
 
 }  // namespace reel::nn

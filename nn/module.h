@@ -122,7 +122,7 @@ class Module : public detail::Holder {
   using List = std::vector<NamedParameter> Module::*;
 
   void take_contents(Module& other);
-  void hold(std::vector<NamedParameter>& list, const std::string& name, Variable value);
+  Variable hold(std::vector<NamedParameter>& list, const std::string& name, Variable value);
   Module& adopt(const std::string& name, std::unique_ptr<Module> part);
   void welcome(const Module& part) const;
   const Module& root() const;
@@ -133,7 +133,9 @@ class Module : public detail::Holder {
   std::vector<Module*> loose_members() const;
   void require_not_moved_from() const;
   void require_whole() const;
-  void join_call_of(const Module& caller) const;
+  void look_after() const;
+  void mark_what_members_point_to() const;
+  void require_looked_after(const Module* caller) const;
   void set_mode(bool training) const;
   void note_device(Device device);
   void require_fresh_name(const char* op, const std::string& name) const;

@@ -24,6 +24,9 @@ namespace {
 
 constexpr const char* kModuleKey = "reel.module";
 
+// Where a derived class's members begin: a Module on its own ends with its virtual base.
+constexpr size_t kBaseBytes = sizeof(Module) - sizeof(detail::HolderEnd);
+
 constinit thread_local const Module* running_module = nullptr;
 
 // For a parameter that was made as a member: whether the member still has it, and no module does.
@@ -84,13 +87,16 @@ void Module::take_contents(Module& other) {
   device_ = other.device_;
 }
 
-void Module::hold(std::vector<NamedParameter>& list, const std::string& name, Variable value) {
+Variable Module::hold(std::vector<NamedParameter>& list, const std::string& name, Variable value) {
   if (!self_) self_ = std::make_shared<const Module*>(this);
   const auto* first = value.property<std::weak_ptr<const Module*>>(kModuleKey);
   if (first == nullptr || first->expired())
     value.set_property(kModuleKey, std::weak_ptr<const Module*>(self_));
   detail::Access::impl(value).is_held = true;
   list.push_back({name, std::move(value)});
+  Variable result = list.back().value;
+  note_first_place(result, result);  // It is made in the caller's own variable.
+  return result;
 }
 
 Module& Module::adopt(const std::string& name, std::unique_ptr<Module> part) {
@@ -192,24 +198,37 @@ void Module::require_whole() const {
   }
 }
 
-void Module::join_call_of(const Module& caller) const {
-  const Module& top = root();
-  if (&top == &caller.root()) return;
-  if (!top.has_own_mode_ && top.is_training_ != caller.is_training_)
-    top.set_mode(caller.is_training_);
-  if (top.is_looked_after_ || !caller.root().is_looked_after_) return;
-  if (const NamedParameter* lost = top.any_variable()) {
+void Module::look_after() const {
+  if (!is_looked_after_.exchange(true)) mark_what_members_point_to();
+}
+
+void Module::mark_what_members_point_to() const {
+  if (!detail::name_of(typeid(*this)).starts_with("reel::nn::")) mark_pointees(kBaseBytes);
+  for (const auto& [name, part] : parts_) part->mark_what_members_point_to();
+}
+
+// For the root of a module that is being called, from another tree or from no layer at all.
+void Module::require_looked_after(const Module* caller) const {
+  if (is_looked_after_) return;
+  if (caller != nullptr && !has_own_mode_ && is_training_ != caller->is_training_)
+    set_mode(caller->is_training_);
+  const bool is_used_by_a_model =
+      is_pointed_to() || (caller != nullptr && caller->root().is_looked_after_);
+  if (const NamedParameter* lost = is_used_by_a_model ? any_variable() : nullptr) {
     fail(
         "Module: {} calls a {} that is not one of its parts, whose '{}' would never be trained or "
         "saved; give it to add_module, nn::Sequential or nn::ModuleList, or if it is to stay as it "
         "is, freeze() it",
-        plain_name_of(typeid(caller)), plain_name_of(typeid(top)), lost->name);
+        caller == nullptr ? "a module" : plain_name_of(typeid(*caller)),
+        plain_name_of(typeid(*this)), lost->name);
   }
 }
 
 void Module::run_as_part(detail::FunctionRef<void()> run) const {
   require_not_moved_from();
-  if (running_module != nullptr && running_module != parent_) join_call_of(*running_module);
+  const Module* caller = running_module;
+  if (caller == nullptr || (caller != parent_ && &caller->root() != &root()))
+    root().require_looked_after(caller);
   const detail::ScopedValue<const Module*> running(running_module, this);
   try {
     run();

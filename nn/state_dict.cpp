@@ -94,7 +94,7 @@ std::vector<NamedParameter> Module::persistable() const {
 }
 
 StateDict Module::state_dict() const {
-  is_looked_after_ = true;
+  look_after();
   StateDict values;
   std::map<const void*, Tensor> copies;
   for (const auto& [name, value] : persistable()) {

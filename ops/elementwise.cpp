@@ -15,9 +15,14 @@ using namespace detail::formulas;
 
 namespace {
 
+// A bound such as 1e-12 is there to keep numbers from 0, so f16 must not round it to that.
+constexpr double kLeastF16 = 0x1p-24;
+
 // A bound must fit the dtype, unless it lies so far out that no finite number reaches it.
 Scalar lower_bound_for(const char* op, const Variable& x, Scalar bound) {
   require_defined(op, x);
+  if (x.dtype() == DType::f16 && bound.to_double() > 0 && bound.to_double() < kLeastF16)
+    return kLeastF16;
   if (fits(x.dtype(), bound)) return bound;
   const Scalar least = range_of(x.dtype()).least;
   if (!is_less(bound, least)) require_fit(op, x.dtype(), bound);
@@ -26,6 +31,8 @@ Scalar lower_bound_for(const char* op, const Variable& x, Scalar bound) {
 
 Scalar upper_bound_for(const char* op, const Variable& x, Scalar bound) {
   require_defined(op, x);
+  if (x.dtype() == DType::f16 && bound.to_double() < 0 && bound.to_double() > -kLeastF16)
+    return -kLeastF16;
   if (fits(x.dtype(), bound)) return bound;
   const Scalar greatest = range_of(x.dtype()).greatest;
   if (!is_less(greatest, bound)) require_fit(op, x.dtype(), bound);

@@ -113,7 +113,7 @@ StepResult Optimizer::apply_gradients(const std::vector<GradientPair>& pairs) {
     if (gradient.defined()) {
       fail("{}: got two gradients for {}; add them up first", kOp, detail::describe(param));
     }
-    require_fitting_gradient(kOp, "the caller", detail::Access::vertex(param), grad);
+    detail::require_fitting_given_gradient(kOp, param, grad);
     gradient = detail::merged(grad.detach());
     if (!detail::stored_values(gradient).is_contiguous() || core().lies_on_a_parameter(gradient)) {
       gradient = detail::copy(gradient, gradient.dtype());

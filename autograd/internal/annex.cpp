@@ -34,4 +34,12 @@ void fail_misfit(const char* op, const char* source, const Vertex& vertex,
        dtype_at(vertex), shape_at(vertex), device_at(vertex));
 }
 
+void require_fitting_given_gradient(const char* op, const Variable& variable,
+                                    const Variable& gradient) {
+  const bool is_wide = variable.dtype() == DType::f16 && gradient.dtype() == DType::f32 &&
+                       gradient.shape() == variable.shape() &&
+                       gradient.device() == variable.device();
+  if (!is_wide) require_fitting_gradient(op, "the caller", Access::vertex(variable), gradient);
+}
+
 }  // namespace reel::detail

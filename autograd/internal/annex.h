@@ -50,7 +50,10 @@ class Annex : public Attributes, public Pooled {
   StoredGradient gradient;
   /// As `Variable::grad` and `set_grad` have it.
   Variable stored_gradient() { return gradient.shown(); }
-  void replace_stored_gradient(Variable replacement) { gradient.set(std::move(replacement)); }
+  void replace_stored_gradient(Variable replacement) {
+    const DType dtype = replacement.defined() ? replacement.dtype() : DType::f32;
+    gradient.set(std::move(replacement), dtype);
+  }
 
   /// A node stores its gradient only for as long as the variable that asked for it lives. That
   /// gradient may lead back to the node, which would otherwise be a cycle.
@@ -98,5 +101,9 @@ std::string describe(const Variable& variable);
     fail_misfit(op, source, vertex, gradient);
   }
 }
+
+/// Likewise for one that a program gives back, which for f16 may be f32, as under a loss scale.
+void require_fitting_given_gradient(const char* op, const Variable& variable,
+                                    const Variable& gradient);
 
 }  // namespace reel::detail

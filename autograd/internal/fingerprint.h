@@ -4,7 +4,7 @@
 
 namespace reel::detail {
 
-/// A digest of the values as they are stored, as an i64 on their device. It does not wait for a
+/// A digest of the values as they are stored, as an i32 on their device. It does not wait for a
 /// GPU.
 Tensor fingerprint_of(const Tensor& values);
 

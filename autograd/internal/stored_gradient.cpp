@@ -20,6 +20,8 @@ Variable StoredGradient::shown() {
   const std::scoped_lock lock(mutex_);
   bring_up_to_date();
   if (!values_.sum.defined() || values_.sum.dtype() == dtype_) return values_.sum;
+  // The scale is there because f16 cannot hold this gradient at its true size.
+  if (dtype_ == DType::f16 && marks_.loss_scale != 0) return values_.sum;
   if (!values_.rounded.defined()) {
     const EnableGrad keeps_its_graph;
     values_.rounded = copy(values_.sum, dtype_);
@@ -60,7 +62,7 @@ void StoredGradient::add(Variable term, DType dtype, const PassMarks& pass) {
   }
 }
 
-void StoredGradient::set(Variable gradient) {
+void StoredGradient::set(Variable gradient, DType dtype) {
   if (gradient.defined() && is_from_scaled_pass()) check_for_overflow();
   Values old;
   const std::scoped_lock lock(mutex_);
@@ -72,7 +74,7 @@ void StoredGradient::set(Variable gradient) {
     marks_.loss_scale = 0;
     return;
   }
-  dtype_ = gradient.dtype();
+  dtype_ = dtype;
   values_.sum = std::move(gradient);
   ++arrivals_;
 }

@@ -25,7 +25,8 @@ struct PassMarks {
 /// and users see a rounded copy. Thread-safe, because graphs on several threads may share a leaf.
 class StoredGradient {
  public:
-  /// In the variable's dtype. A write to it is a write to the gradient.
+  /// In the variable's dtype, but in f32 for f16 under a loss scale. A write to it is a write to
+  /// the gradient.
   Variable shown();
   /// In that dtype or in f32.
   Variable exact();
@@ -33,8 +34,8 @@ class StoredGradient {
   /// `dtype` is the variable's. All or nothing, for a dense or merged term. Afterwards the sum
   /// shares no memory with a variable that the caller kept.
   void add(Variable term, DType dtype, const PassMarks& pass);
-  /// A user's gradient, in the variable's dtype. An undefined one clears it.
-  void set(Variable gradient);
+  /// A user's gradient, as `shown` gives one. An undefined one clears it.
+  void set(Variable gradient, DType dtype);
   /// Puts what was computed from the sum in its place, and keeps what is known of its passes.
   void rewrite(Variable gradient, DType dtype);
   /// Likewise, and counts `pass` among them.

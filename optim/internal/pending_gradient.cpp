@@ -52,7 +52,7 @@ void list_pending_gradient(State& state, const Variable& param, bool is_pending)
         list_gradient(state, "with_left_overs", param,
                       is_pending && stored.has_left_overs() ? stored.exact() : Variable());
     state.on_load([&stored, own, all, dtype = param.dtype()] {
-      stored.set({});
+      stored.set({}, dtype);
       if (own.defined()) stored.rewrite(own, dtype, {});
       if (all.defined()) stored.rewrite(all, dtype, {.is_minimizing = true});
     });

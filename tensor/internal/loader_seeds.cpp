@@ -1,5 +1,6 @@
 #include <reel/tensor/internal/loader_seeds.h>
 
+#include <algorithm>
 #include <bit>
 #include <map>
 
@@ -13,6 +14,7 @@ struct LoaderSeeds {
   Mutex mutex;
   uint64_t base = 0;
   bool is_shared = false;
+  uint64_t sharded_before = 0;  // In the run that this one resumes.
   std::map<std::pair<int, int>, uint64_t> made;
 };
 
@@ -32,6 +34,7 @@ void restart_loader_seeds(uint64_t seed) {
   const std::scoped_lock lock(seeds.mutex);
   if (seeds.is_shared) return;
   seeds.base = seed;
+  seeds.sharded_before = 0;
   seeds.made.clear();
 }
 
@@ -42,12 +45,27 @@ void share_loader_seeds(uint64_t seed) {
   seeds.is_shared = true;
 }
 
+uint64_t sharded_loaders() {
+  LoaderSeeds& seeds = loader_seeds();
+  const std::scoped_lock lock(seeds.mutex);
+  uint64_t most = 0;
+  for (const auto& [shard, made] : seeds.made) most = std::max(most, shard.second > 1 ? made : 0);
+  return seeds.sharded_before + most;
+}
+
+void set_sharded_loaders(uint64_t count) {
+  LoaderSeeds& seeds = loader_seeds();
+  const std::scoped_lock lock(seeds.mutex);
+  seeds.sharded_before = count;
+  std::erase_if(seeds.made, [](const auto& entry) { return entry.first.second > 1; });
+}
+
 LoaderSeed::LoaderSeed(int rank, int count) {
   LoaderSeeds& seeds = loader_seeds();
   std::unique_lock lock(seeds.mutex);
   if (count > 1 || seeds.is_shared) {
     own_base_ = seeds.base;
-    number_ = seeds.made[{rank, count}]++;
+    number_ = seeds.made[{rank, count}]++ + (count > 1 ? seeds.sharded_before : 0);
     return;
   }
   lock.unlock();

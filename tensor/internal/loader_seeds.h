@@ -13,6 +13,11 @@ void restart_loader_seeds(uint64_t seed);
 /// Makes this process one of several, all of which give the same seed here.
 void share_loader_seeds(uint64_t seed);
 
+/// How many loaders of a shard have taken a seed, for checkpoints, and the way back to such a
+/// count.
+uint64_t sharded_loaders();
+void set_sharded_loaders(uint64_t count);
+
 /// A loader's seed. It has its place among the program's loaders from the start, and its value from
 /// when that is first asked for: by then the processes have agreed.
 class LoaderSeed {

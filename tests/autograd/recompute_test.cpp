@@ -183,6 +183,14 @@ TEST(Recompute, RefusesACaptureThatWasReBoundOrChanged) {
   }
 }
 
+TEST(Recompute, RefusesACaptureThatWasReBoundToItsTranspose) {
+  Variable mask = tensor({1, 1, 0, 1}, {2, 2});
+  const Variable w = parameter(Tensor::ones({2, 2}));
+  const Variable loss = sum(recompute([&] { return w * mask; }));
+  mask = transpose(mask, 0, 1);
+  EXPECT_ERROR(loss.backward(), "recompute", "other values");
+}
+
 TEST(Recompute, TakesEqualValuesFromAnotherTensor) {
   const Variable x = param({0, 0});
   Variable table;

@@ -50,7 +50,7 @@ TEST_F(OnAGpu, MixingDevicesNamesBoth) {
   EXPECT_ERROR(embedding(here, ids({0}).to(gpu)), "embedding", "cpu", "cuda:0");
   EXPECT_ERROR(cross_entropy(here, ids({0, 1}).to(gpu)), "cross_entropy", "cpu", "cuda:0");
   EXPECT_ERROR(parameter(there).set_grad(here), "set_grad", "cpu", "cuda:0");
-  EXPECT_ERROR(there.data<float>(), "cuda:0", "to(Device::cpu())");
+  EXPECT_ERROR(there.data<float>(), "cuda:0", "to_vector");
   EXPECT_EQ(to_string(ids({1}).to(gpu)), "[1] (i64 [1] on cuda:0)");
 }
 

@@ -116,6 +116,19 @@ TEST(DataLoader, ShardsWithoutASeedAgreeWhateverIsDrawnBetweenThem) {
   }
 }
 
+TEST(DataLoader, TellsAnIteratorThatIsKeptFromALoop) {
+  io::DataLoader loader = numbered(8, {.batch_size = 2});
+  auto kept = loader.begin();
+  ASSERT_FALSE(kept == io::DataLoader::end());
+  kept = loader.begin();
+  EXPECT_EQ(loader.epoch(), 1);
+  ASSERT_FALSE(kept == io::DataLoader::end());
+  int passes = 0;
+  for (; loader.epoch() < 4 && passes < 9; ++passes) epoch_order(loader);
+  EXPECT_EQ(passes, 3);
+  EXPECT_ERROR(++kept, "second DataLoader");
+}
+
 using ResumedLoader = WithFiles;
 
 TEST_F(ResumedLoader, IsNotMovedByAPassInsideItsLoop) {
@@ -140,6 +153,22 @@ TEST_F(ResumedLoader, IsNotMovedByAPassInsideItsLoop) {
   const std::vector<Values> unbroken = run(false);
   ASSERT_EQ(unbroken.size(), 12);
   EXPECT_EQ(run(true), std::vector(unbroken.begin() + 5, unbroken.end()));
+}
+
+TEST_F(ResumedLoader, ThatIsShardedAndNewEachEpochGetsTheOrdersOfAnUnbrokenRun) {
+  const std::string path = write("");
+  const auto new_order = [] {
+    io::DataLoader loader = numbered(50, {.shard = {1, 2}});
+    return epoch_order(loader);
+  };
+  seed(4);
+  new_order();
+  io::Checkpoint().save(path);
+  const Values second = new_order();
+  seed(4);
+  io::Checkpoint().load(path);
+  EXPECT_EQ(new_order(), second);
+  seed(0);
 }
 
 TEST_F(ResumedLoader, TakesAFileWithoutASeedToHaveHadZero) {

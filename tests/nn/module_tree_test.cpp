@@ -153,10 +153,38 @@ TEST(Module, RefusesToCallWeightsThatNobodyLooksAfter) {
   EXPECT_TRUE(near(chain(tensor({1})), {15}));
 }
 
+struct Pointing : nn::Module {
+  Pointing() { layers.push_back(times(2)); }
+  std::vector<nn::Linear> layers;
+  std::unique_ptr<nn::Linear> head = std::make_unique<nn::Linear>(times(3));
+};
+
+TEST(Module, FindsWeightsBehindAPointerWithoutBeingALayer) {
+  Pointing model;
+  model.state_dict();
+  EXPECT_ERROR(model.layers[0](tensor({1})), "not one of its parts");
+  EXPECT_ERROR((*model.head)(tensor({1})), "not one of its parts");
+  model.head->freeze();
+  EXPECT_TRUE(near((*model.head)(tensor({1})), {3}));
+}
+
+TEST(Module, LeavesTheModeOfASeparateModelAlone) {
+  nn::Linear critic = times(2);
+  critic.parameters();
+  nn::Sequential model(relu, [&](const Variable& x) { return critic(x); });
+  model.eval();
+  model(tensor({1}));
+  EXPECT_TRUE(critic.is_training());
+}
+
 struct Running : nn::Module {
   Variable running = add_buffer("running", tensor({0}));
   Variable start = add_parameter("start", tensor({1}));
   Variable state = start;
+  std::vector<Variable> heads{add_parameter("a", tensor({1})), add_parameter("b", tensor({2}))};
+  Variable active = heads[0];
+  Variable late;
+  Running() { late = add_buffer("late", tensor({0})); }
 };
 
 TEST(Module, RefusesToReBindTheMemberOfABufferOrAParameter) {
@@ -165,6 +193,10 @@ TEST(Module, RefusesToReBindTheMemberOfABufferOrAParameter) {
   in_place::copy(model.running, model.running + 5);
   EXPECT_TRUE(near(model.state_dict().at("running"), {5}));
   model.state = model.state * 2;
+  model.active = model.heads[1];
+  model.active = model.heads[0];
+  model.state = model.late;
+  EXPECT_ERROR(model.late = model.late + 1, "'late'");
   EXPECT_ERROR(model.start = parameter(tensor({3})), "'start'");
   Variable local = model.running;
   local = local * 2;
@@ -268,6 +300,18 @@ TEST(StateDict, LoadsBatchNormWithoutItsCount) {
 }
 
 using StateDictFiles = WithFiles;
+
+TEST_F(StateDictFiles, AreKeptInACheckpointBesideTheirModule) {
+  nn::Linear model = times(2);
+  nn::StateDict best = model.state_dict();
+  model.weight().value().fill(3);
+  io::Checkpoint checkpoint;
+  checkpoint.add("model", model).add("best", best).save(write(""));
+  best = model.state_dict();
+  checkpoint.load(folder() + "/file");
+  EXPECT_TRUE(near(best.at("weight"), {2}));
+  EXPECT_TRUE(near(model.weight(), {3}));
+}
 
 TEST_F(StateDictFiles, GetAHintIfTheyAreCheckpointsOrHaveAPrefix) {
   nn::Linear model = times(2);

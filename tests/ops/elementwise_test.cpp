@@ -137,5 +137,12 @@ TEST(Cast, SendsGradientsBackInTheInputsDtype) {
   EXPECT_TRUE(cast(x, DType::i32).stop_gradient());
 }
 
+TEST(Elementwise, ATinyBoundKeepsF16FromZero) {
+  const Tensor zero = tensor({0}, DType::f16);
+  EXPECT_TRUE(near(clamp(zero, 1e-12, 1), {0x1p-24}));
+  EXPECT_TRUE(near(maximum(zero, 1e-12), {0x1p-24}));
+  EXPECT_TRUE(near(minimum(zero, -1e-12), {-0x1p-24}));
+}
+
 }  // namespace
 }  // namespace reel::test

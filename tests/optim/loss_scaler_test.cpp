@@ -73,8 +73,9 @@ TEST(LossScaler, EveryReaderSeesTheTrueSize) {
     loss.backward();
     EXPECT_EQ(seen, (Values{0.5, 0.5, 0.5}));
     EXPECT_EQ(statistics.last().max, 0.25);
-    EXPECT_TRUE(same_bits(hidden.grad(), tensor({0.25}, dtype)));
-    EXPECT_TRUE(same_bits(p.grad(), tensor({0.5}, dtype)));
+    const DType shown = dtype == DType::f16 ? DType::f32 : dtype;
+    EXPECT_TRUE(same_bits(hidden.grad(), tensor({0.25}, shown)));
+    EXPECT_TRUE(same_bits(p.grad(), tensor({0.5}, shown)));
   }
 }
 
@@ -202,6 +203,21 @@ TEST(LossScaler, ThrowsWhenNoScaleHelps) {
   LossScaler scaler;
   for (int step = 0; step < 30; ++step) EXPECT_FALSE(scaler.minimize(optimizer, p * kNaN).applied);
   EXPECT_ERROR(scaler.minimize(optimizer, p * kNaN), "31 steps in a row", "'p'");
+}
+
+TEST(LossScale, KeepsASmallF16GradientThatAProgramChanges) {
+  const std::vector<std::function<void(Variable&)>> halvings{
+      [](Variable& w) { w.grad() *= 0.5; }, [](Variable& w) { w.set_grad(w.grad() * 0.5); }};
+  for (const auto& halve : halvings) {
+    Variable w = param({0}, DType::f16);
+    optim::Optimizer optimizer({w}, optim::SGD{}, {.lr = 1e6});
+    optim::LossScaler scaler;
+    scaler.scale(sum(cast(w, DType::f32) * 1e-8)).backward();
+    scaler.unscale(optimizer);
+    halve(w);
+    scaler.step(optimizer);
+    EXPECT_TRUE(near(w, {-0.005}, 2e-3));
+  }
 }
 
 }  // namespace
