@@ -61,6 +61,8 @@ function(add_reel_library name)
     # Whatever flags a parent project has: IEEE results, and no fused multiply-add but the written
     # ones, so that an element's bits do not depend on the loop that reaches it.
     -fno-fast-math -ffp-contract=off
+    # A short loop that happens to straddle a cache line takes up to 40% longer.
+    $<$<CONFIG:Release>:-falign-loops=32>
     -fno-semantic-interposition)
 endfunction()
 
