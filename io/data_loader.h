@@ -61,6 +61,7 @@ class DataLoader {
     using difference_type = std::ptrdiff_t;
 
     Iterator(const Iterator&) = default;
+    Iterator(Iterator&&) noexcept = default;
     ~Iterator() = default;
     /// `it = loader.begin()` ends the loop that `it` was running, and starts the next epoch.
     Iterator& operator=(Iterator other);

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 #include <reel/base/error.h>
 #include <reel/io/text.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
-#include <list>
 #include <system_error>
 
 namespace {
@@ -16,36 +16,34 @@ namespace {
   throw std::system_error(errno, std::generic_category(), fmt::format("cannot write '{}'", path));
 }
 
-// Has a file exist for a while, since only those that do can be compared.
-class Touched {
- public:
-  explicit Touched(const std::string& path) {
-    std::error_code ignored;
-    const bool existed = std::filesystem::exists(path, ignored);
-    if (!std::ofstream(path, std::ios::app)) fail_to_write(path);
-    if (!existed) made_ = std::filesystem::canonical(path);
-  }
-  Touched(const Touched&) = delete;
-  Touched& operator=(const Touched&) = delete;
-  ~Touched() {
-    std::error_code ignored;
-    std::filesystem::remove(made_, ignored);
-  }
+// Also where the last link leads to a file that is not there yet.
+std::filesystem::path resolved(const std::string& path) {
+  const std::filesystem::path known =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  if (!std::filesystem::is_symlink(known)) return known;
+  return resolved(known.parent_path() / std::filesystem::read_symlink(known));
+}
 
- private:
-  std::filesystem::path made_;
-};
+// It makes no file, since a run that is killed would leave an empty one for the next to load.
+bool can_write(const std::string& path) {
+  if (std::filesystem::exists(path)) return static_cast<bool>(std::ofstream(path, std::ios::app));
+  return access(resolved(path).parent_path().c_str(), W_OK | X_OK) == 0;
+}
+
+bool are_one_file(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return std::filesystem::exists(a) ? std::filesystem::equivalent(a, b, ignored)
+                                    : resolved(a) == resolved(b);
+}
 
 }  // namespace
 
 void require_writable(const std::vector<FlaggedPath>& outputs, std::vector<FlaggedPath> inputs) {
-  std::list<Touched> touched;
   for (const auto& [flag, path] : outputs) {
     if (path.empty()) continue;
-    touched.emplace_back(path);
+    if (!can_write(path)) fail_to_write(path);
     for (const FlaggedPath& other : inputs) {
-      std::error_code ignored;
-      if (!std::filesystem::equivalent(path, other.path, ignored)) continue;
+      if (!are_one_file(path, other.path)) continue;
       throw reel::Error(
           fmt::format("{} would write over '{}', which is the file of {}; give it another", flag,
                       path, other.flag));
