@@ -18,8 +18,7 @@ namespace {
 
 // Also where the last link leads to a file that is not there yet.
 std::filesystem::path resolved(const std::string& path) {
-  const std::filesystem::path known =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  std::filesystem::path known = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   if (!std::filesystem::is_symlink(known)) return known;
   return resolved(known.parent_path() / std::filesystem::read_symlink(known));
 }
