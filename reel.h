@@ -47,6 +47,7 @@
 #include <reel/ops/derivatives.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/embedding.h>
+#include <reel/ops/fuse.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/linalg.h>
 #include <reel/ops/logic.h>

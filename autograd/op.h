@@ -294,20 +294,26 @@ Variable as_variables(Tensor tensor);  // For its type alone.
 template <class Values>
 using ResultOf = decltype(as_variables(std::declval<Values>()));
 
-/// For several outputs.
-template <class Op, size_t Count, class Forward>
-auto run_forward(Op& op, Inputs<Count> inputs, const Forward& forward) {
+/// For several outputs, which `forward` returns and keeps.
+template <class Op>
+void run_for_several(Op& op, Inputs<> inputs, FunctionRef<std::span<const Variable>()> forward) {
   static_assert(!HasPrecision<Op>, "an op with a precision has one output");
-  ResultOf<decltype(forward())> outputs;
+  std::span<const Variable> outputs;
   run_with_outlets(
-      op.name, inputs, requires { requires Op::is_view; },
-      [&] { return std::span<const Variable>(outputs = as_variables(forward())); },
+      op.name, inputs, requires { requires Op::is_view; }, [&] { return outputs = forward(); },
       [&](const Variable& stand_in) {
         auto* node = new OpNode<OfSeveralOutputs<Op>, std::dynamic_extent>(
             {op.name, std::move(op)}, inputs, stand_in, outputs.size());
         Access::impl(stand_in).origin = Ref<Vertex>::adopt(node);
         let_save(node->op().op, {*node, inputs.data(), outputs.data()});
       });
+}
+
+template <class Op, size_t Count, class Forward>
+auto run_forward(Op& op, Inputs<Count> inputs, const Forward& forward) {
+  ResultOf<decltype(forward())> outputs;
+  run_for_several(op, inputs,
+                  [&] { return std::span<const Variable>(outputs = as_variables(forward())); });
   return outputs;
 }
 

@@ -7,8 +7,8 @@ add_library(bench_workloads OBJECT workloads.cpp)
 target_compile_features(bench_workloads PUBLIC cxx_std_20)
 target_link_libraries(bench_workloads PUBLIC benchmark::benchmark Threads::Threads)
 
-add_executable(bench_reel reel_side.cpp)
-target_link_libraries(bench_reel PRIVATE reel::reel bench_workloads)
+add_executable(bench_reel reel_side.cpp reel_fused.cpp by_hand.cpp)
+target_link_libraries(bench_reel PRIVATE reel::reel bench_workloads hwy::hwy)
 
 add_executable(bench_start_up start_up.cpp)
 target_link_libraries(bench_start_up PRIVATE reel::reel)

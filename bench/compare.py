@@ -1,18 +1,21 @@
 """Times Reel beside libtorch, measures its footprint, and holds each figure against its target."""
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from comparison import NEED_BF16, PEAKS, TARGETS, cost_table, second_thread_table, workload_table
 from footprint import footprint_table
+from fused_formulas import fused_table
 from growth import growth_table
 from own_targets import own_table, own_targets
 from ratio_chart import ratio_chart
-from runs import Command, measure, output_of, require_same_results, run
+from runs import Command, measure, output_of, require_same_results, results_of, run
 from tables import Table
 
-FOOTPRINT, OWN = "footprint", "own"
+OWN, FUSED, FOOTPRINT = SECTIONS = "own", "fused", "footprint"
 ON_REQUEST = ("sparse_step_10x",)  # It takes 5 GB of memory.
 THREADS = (2, 1)
 TOLERANCE, BF16_TOLERANCE = 1e-4, 1e-2
@@ -21,12 +24,12 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    known = (*TARGETS, OWN, FOOTPRINT, *ON_REQUEST)
+    known = (*TARGETS, *SECTIONS, *ON_REQUEST)
     names = ", ".join(known)
     parser.add_argument("names", nargs="*", help=f"any of {names}; by default all but the last")
     parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
     parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
-    parser.add_argument("--alone", action="store_true", help="leave libtorch out")
+    parser.add_argument("--alone", action="store_true", help="leave libtorch and JAX out")
     parser.add_argument(
         "--against",
         metavar="COMMIT",
@@ -53,6 +56,17 @@ def find_peer(arguments: argparse.Namespace) -> Command | None:
     return [str(libtorch)]
 
 
+def find_jax(arguments: argparse.Namespace) -> Command | None:
+    """A command that runs a script with JAX, which is installed from PyPI the first time."""
+    folder = arguments.build / "jax"
+    if not (folder / "jax").is_dir():
+        print(f"Installing JAX in {folder}.")
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, "jax"]
+        if subprocess.run(install, check=False).returncode != 0:
+            return None
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-B"]
+
+
 def save(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8")
     print(f"Wrote {path}.")
@@ -66,7 +80,8 @@ def compare(
     if peer:
         for workload in workloads:
             tolerance = BF16_TOLERANCE if workload.endswith("bf16") else TOLERANCE
-            require_same_results(programs, workload, tolerance)
+            ours, theirs = results_of(reel, workload), results_of(peer, workload)
+            require_same_results(ours, theirs, workload, tolerance)
         print(f"Both sides agree to {TOLERANCE:g}, and in bf16 to {BF16_TOLERANCE:g}.")
     print(" | ".join(run(program, "^check/chain/").library for program in programs))
 
@@ -81,14 +96,14 @@ def usual_names(arguments: argparse.Namespace, has_bf16: bool) -> list[str]:
     if arguments.earlier:
         listed = output_of([str(arguments.earlier), "--benchmark_list_tests"])
         return [name for name in TARGETS if f"check/{name}/" in listed]
-    return [*(name for name in TARGETS if has_bf16 or name not in NEED_BF16), OWN, FOOTPRINT]
+    return [*(name for name in TARGETS if has_bf16 or name not in NEED_BF16), *SECTIONS]
 
 
 def measured_tables(arguments: argparse.Namespace) -> Iterator[Table]:
     reel = [str(arguments.build / "bin/bench_reel")]
     has_bf16 = "bf16" in run(reel, "^check/chain/").library
     names = arguments.names or usual_names(arguments, has_bf16)
-    if workloads := [name for name in names if name not in (OWN, FOOTPRINT)]:
+    if workloads := [name for name in names if name not in SECTIONS]:
         if arguments.earlier:
             programs = [reel, [str(arguments.earlier)]]
             yield cost_table(measure(programs, workloads, THREADS, arguments.rounds))
@@ -96,6 +111,8 @@ def measured_tables(arguments: argparse.Namespace) -> Iterator[Table]:
             yield from compare(reel, workloads, arguments)
     if OWN in names:
         yield own_table(reel, own_targets(has_bf16), arguments.rounds)
+    if FUSED in names:
+        yield fused_table(reel, None if arguments.alone else find_jax(arguments), arguments.rounds)
     if FOOTPRINT in names:
         yield footprint_table(arguments.build)
         yield growth_table(reel, arguments.rounds)

@@ -5,12 +5,12 @@
 #include <reel/kernels/embedding.h>
 #include <reel/kernels/factorize.h>
 #include <reel/kernels/folds.h>
-#include <reel/kernels/gates.h>
 #include <reel/kernels/indexing.h>
 #include <reel/kernels/maps.h>
 #include <reel/kernels/norms.h>
 #include <reel/kernels/pools.h>
 #include <reel/kernels/products.h>
+#include <reel/kernels/programs.h>
 #include <reel/kernels/scans.h>
 #include <reel/kernels/softmax.h>
 
@@ -91,9 +91,9 @@ void compare_families(const Case& given, const Outputs& op) {
 
 void compare_methods(const Case& given) {
   using namespace detail;
-  compare_families<AttentionMethod, BagMethod, ConvMethod, FactorizeMethod, FoldMethod, GateMethod,
-                   IndexingMethod, MapMethod, NormMethod, PoolMethod, ProductMethod, ScanMethod,
-                   SearchMethod, SoftmaxMethod, TrackMethod>(given, make_op(given));
+  compare_families<AttentionMethod, BagMethod, ConvMethod, FactorizeMethod, FoldMethod,
+                   ProgramMethod, IndexingMethod, MapMethod, NormMethod, PoolMethod, ProductMethod,
+                   ScanMethod, SearchMethod, SoftmaxMethod, TrackMethod>(given, make_op(given));
 }
 
 }  // namespace bench

@@ -3,6 +3,7 @@
 #include <reel/reel.h>
 
 #include "reel_chain.h"
+#include "reel_fused.h"
 #include "reel_models.h"
 #include "reel_steps.h"
 
@@ -99,5 +100,5 @@ int main(int argc, char** argv) {
        bench::make<Lstm>, bench::make<Gpt2>, bench::make<Llama>, bench::make<ResNet>,
        bench::make<Decode>, bench::make<Bytes>, bench::make<Optim>, bench::make<PeakRead>,
        bench::make<PeakGemm>, bench::make<PeakStream>},
-      argc, argv);
+      argc, argv, fused_workloads());
 }

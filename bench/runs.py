@@ -54,13 +54,14 @@ def results_of(program: Command, workload: str) -> dict[str, float]:
     return run(program, f"^check/{workload}/").results
 
 
-def require_same_results(programs: list[Command], workload: str, tolerance: float) -> None:
-    ours, theirs = (results_of(program, workload) for program in programs)
+def require_same_results(
+    ours: dict[str, float], theirs: dict[str, float], workload: str, tolerance: float
+) -> None:
     if not ours or ours.keys() != theirs.keys():
         sys.exit(f"{workload}: the two sides report different things: {ours} and {theirs}")
     for key, value in ours.items():
         if not math.isclose(value, theirs[key], rel_tol=tolerance):
-            sys.exit(f"{workload}: {key} is {value} in Reel and {theirs[key]} in libtorch")
+            sys.exit(f"{workload}: {key} is {value} in Reel and {theirs[key]} on the other side")
 
 
 def measure(

@@ -12,13 +12,6 @@
 namespace bench {
 namespace {
 
-/// A workload with the least work that one step of it must do, for the share of the machine's peak.
-struct Entry {
-  std::string name;
-  std::function<Library::Made()> make;
-  double flops = 0, bytes = 0;
-};
-
 // Three products for each layer, except that the input needs no gradient.
 double flops_of(const MlpSize& size) {
   double total = 0;
@@ -361,12 +354,13 @@ std::vector<double> Descent::results() {
   return losses;
 }
 
-int run(const Library& library, int argc, char** argv) {
+int run(const Library& library, int argc, char** argv, const std::vector<Entry>& own) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("library", library.name);
   std::vector<Entry> entries = entries_of(library);
   std::ranges::move(paired_entries_of(library), std::back_inserter(entries));
+  entries.insert(entries.end(), own.begin(), own.end());
   std::vector<Library::Made> kept(
       entries.size());  // Google Benchmark calls each one several times.
   for (size_t i = 0; i < entries.size(); ++i) {

@@ -187,7 +187,15 @@ struct Library {
 template <class Kind>
 inline constexpr auto make = [](const auto& size) { return std::make_unique<Kind>(size); };
 
+/// A workload with the least work that one step of it must do, for the share of the machine's peak.
+struct Entry {
+  std::string name;
+  std::function<Library::Made()> make;
+  double flops = 0, bytes = 0;
+};
+
 /// Registers time/NAME/THREADS and check/NAME with Google Benchmark, and runs its command line.
-int run(const Library& library, int argc, char** argv);
+/// The library's `own` workloads have no twin in the other.
+int run(const Library& library, int argc, char** argv, const std::vector<Entry>& own = {});
 
 }  // namespace bench

@@ -2,6 +2,7 @@
 
 #include <reel/kernels/formulas/activations.h>
 #include <reel/kernels/formulas/elementwise.h>
+#include <reel/ops/internal/bounds.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/formula_table.h>
 
@@ -20,8 +21,7 @@ Variable leaky_relu(const Variable& x, double negative_slope) {
 
 Variable softplus(const Variable& x, double beta, double threshold) {
   if (beta == 1) return apply(kFormula<Softplus>, x, threshold);
-  if (beta == 0 || !std::isfinite(beta))
-    fail("softplus: beta is {}; it must be finite and not 0", beta);
+  require_usable_beta(beta);
   const DType dtype = require_floats(Softplus::name, Precision::same, x);
   const Variable scaled = apply_as(widened(dtype), kFormula<Mul>, x, beta);
   return apply_as(dtype, kFormula<Div>, softplus(scaled, 1, threshold), beta);

@@ -4,9 +4,9 @@
 #include <reel/kernels/formulas.h>
 #include <reel/kernels/formulas/elements.h>
 #include <reel/kernels/formulas/elementwise.h>
+#include <reel/ops/internal/bounds.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/logic.h>
-#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 namespace detail {
@@ -35,12 +35,10 @@ Tensor compare(const char* op, const Variable& a, const Variable& b) {
   return booleans_from(op, kElementKernels<Relation>, a, b);
 }
 
-// In x's dtype, unless there it would turn into another integer, or into 0 or an infinity.
 Tensor to_compare_with(const char* op, const Variable& x, Scalar number) {
   require_dense(op, x);
   const double real = number.to_double();
-  if (fits(x.dtype(), number) && (real == 0 || as_element(op, number, x.dtype()).item() != 0))
-    return as_element(op, number, x.dtype(), x.device());
+  if (is_compared_as(x.dtype(), number)) return as_element(op, number, x.dtype(), x.device());
   // A large i64 rounds up to 2^63, which it is below.
   const bool is_above_all = !is_floating(x.dtype()) && real >= 0x1p63;
   return as_element(op, is_above_all ? INFINITY : real, DType::f64, x.device());

@@ -1,12 +1,9 @@
 #include <reel/ops/elementwise.h>
 
-#include <cmath>
-
 #include <reel/autograd/op.h>
-#include <reel/base/internal/fail.h>
 #include <reel/kernels/formulas/elementwise.h>
+#include <reel/ops/internal/bounds.h>
 #include <reel/ops/internal/formula_table.h>
-#include <reel/tensor/internal/numbers.h>
 
 namespace reel {
 
@@ -15,34 +12,9 @@ using namespace detail::formulas;
 
 namespace {
 
-// A bound such as 1e-12 is there to keep numbers from 0, so f16 must not round it to that.
-constexpr double kLeastF16 = 0x1p-24;
-
-// A bound must fit the dtype, unless it lies so far out that no finite number reaches it.
-Scalar lower_bound_for(const char* op, const Variable& x, Scalar bound) {
+DType dtype_for(const char* op, const Variable& x) {
   require_defined(op, x);
-  if (x.dtype() == DType::f16 && bound.to_double() > 0 && bound.to_double() < kLeastF16)
-    return kLeastF16;
-  if (fits(x.dtype(), bound)) return bound;
-  const Scalar least = range_of(x.dtype()).least;
-  if (!is_less(bound, least)) require_fit(op, x.dtype(), bound);
-  return least;
-}
-
-Scalar upper_bound_for(const char* op, const Variable& x, Scalar bound) {
-  require_defined(op, x);
-  if (x.dtype() == DType::f16 && bound.to_double() < 0 && bound.to_double() > -kLeastF16)
-    return -kLeastF16;
-  if (fits(x.dtype(), bound)) return bound;
-  const Scalar greatest = range_of(x.dtype()).greatest;
-  if (!is_less(greatest, bound)) require_fit(op, x.dtype(), bound);
-  return greatest;
-}
-
-NumberRange clamp_bounds_for(const Variable& x, Scalar min, Scalar max) {
-  if (!(min.to_double() <= max.to_double()) || is_less(max, min))
-    fail("clamp: the bounds are {} and {}; min must not be above max", min, max);
-  return {lower_bound_for("clamp", x, min), upper_bound_for("clamp", x, max)};
+  return x.dtype();
 }
 
 }  // namespace
@@ -75,10 +47,10 @@ Variable maximum(const Variable& a, const Variable& b) {
 }
 
 Variable minimum(const Variable& a, Scalar b) {
-  return apply(kFormula<Extreme<false>>, a, upper_bound_for("minimum", a, b));
+  return apply(kFormula<Extreme<false>>, a, upper_bound_for("minimum", dtype_for("minimum", a), b));
 }
 Variable maximum(const Variable& a, Scalar b) {
-  return apply(kFormula<Extreme<true>>, a, lower_bound_for("maximum", a, b));
+  return apply(kFormula<Extreme<true>>, a, lower_bound_for("maximum", dtype_for("maximum", a), b));
 }
 
 Variable abs(const Variable& x) { return apply(kFormula<Abs>, x); }
@@ -90,7 +62,7 @@ Variable sigmoid(const Variable& x) { return apply(kFormula<Sigmoid>, x); }
 Variable relu(const Variable& x) { return apply(kFormula<Relu>, x); }
 
 Variable clamp(const Variable& x, Scalar min, Scalar max) {
-  const auto [low, high] = clamp_bounds_for(x, min, max);
+  const auto [low, high] = clamp_bounds_for(dtype_for("clamp", x), min, max);
   return apply(kFormula<ClampAbove>, apply(kFormula<ClampBelow>, x, low), high);
 }
 
@@ -109,7 +81,7 @@ void in_place::sigmoid(const Variable& x) { apply_in_place(kFormula<Sigmoid>, x)
 void in_place::relu(const Variable& x) { apply_in_place(kFormula<Relu>, x); }
 
 void in_place::clamp(const Variable& x, Scalar min, Scalar max) {
-  const auto [low, high] = clamp_bounds_for(x, min, max);
+  const auto [low, high] = clamp_bounds_for(dtype_for("clamp", x), min, max);
   apply_in_place(kFormula<ClampBelow>, x, low);
   apply_in_place(kFormula<ClampAbove>, x, high);
 }

@@ -115,11 +115,15 @@ std::vector<Variable> split(const Variable& x, const std::vector<int64_t>& sizes
   return pieces;
 }
 
+int64_t detail::chunk_size(int64_t total, int64_t count) {
+  if (count < 1) fail("chunk: the count is {}; it must be positive", count);
+  return total == 0 ? 0 : (total - 1) / count + 1;
+}
+
 std::vector<Variable> chunk(const Variable& x, int64_t count, int axis) {
   const int64_t total = size_along("chunk", x, axis);
-  if (count < 1) fail("chunk: the count is {}; it must be positive", count);
-  return total == 0 ? split(x, equal_sizes("chunk", count, 0), axis)
-                    : split(x, (total - 1) / count + 1, axis);
+  const int64_t size = detail::chunk_size(total, count);
+  return total == 0 ? split(x, equal_sizes("chunk", count, 0), axis) : split(x, size, axis);
 }
 
 }  // namespace reel

@@ -5,7 +5,7 @@
 #include <reel/backend/lanes.h>
 #include <reel/backend/prefetch.h>
 #include <reel/backend/vector_loops.h>
-#include <reel/optim/traced_number.h>
+#include <reel/optim/recorded_rule.h>
 #include <reel/optim/updater.h>
 #include <reel/optim/vector_stages.h>
 
@@ -77,12 +77,12 @@ class FusedUpdater final : public Updater {
     if constexpr (kHasKernel) {
       Vectors::launch(pass, rule_);
     } else {
-      launch_traced(pass, [&](const optim::Step& step, [[maybe_unused]] bool measures, Traced& p,
-                              Traced& g, Traced* slots) {
+      launch_recorded(pass, [&](const optim::Step& step, [[maybe_unused]] bool measures, Symbol& p,
+                                Symbol& g, Symbol* slots) {
         const Constants constants = constants_for(rule_, step);
         if constexpr (kNeedsNorms) {
           if (measures) {
-            const std::array<Traced, 2> terms = rule_.norm_terms(p, g, slots, constants);
+            const std::array<Symbol, 2> terms = rule_.norm_terms(p, g, slots, constants);
             p = terms[0];
             g = terms[1];
             return;

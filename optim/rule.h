@@ -27,8 +27,8 @@
 //
 // The functions are const. `update`, `constants` and `norm_terms` run on several threads in the
 // middle of a step, and must not throw. A step may first try them on copies. For a GPU, `update`
-// and `norm_terms` run on the host, once for each Step, on numbers that record them: up to 200
-// operations and constants.
+// and `norm_terms` run on the host, once for each Step, on numbers that record them: up to 250
+// operations and different constants.
 namespace reel::optim {
 
 /// One parameter's view of one step.

@@ -89,8 +89,8 @@ class Updater {
     std::array<double, kMaxSlots> slot_starts = {};
     optim::ParameterFilter no_decay = {};
     bool needs_norms = false;
-    bool has_kernel =
-        false;  ///< For GPUs. Else it is traced, and its constants need its norms on the host.
+    /// For GPUs. Else it is recorded, and its constants need its norms on the host.
+    bool has_kernel = false;
     bool rests_at_zero = false, is_always_lazy = false, is_linear = false;
   };
 

@@ -56,14 +56,17 @@ bool is_less(Scalar a, Scalar b) {
   return left && (!right || *left < *right);
 }
 
+double rounded_to(DType dtype, double number) {
+  return visit(dtype, [&]<class T>() { return convert<double>(convert<T>(number)); });
+}
+
 bool fits(DType dtype, Scalar number) {
   return visit(dtype, [&]<class T>() {
     if constexpr (std::is_integral_v<T>) {
       const std::optional<int64_t> integer = number.to_integer();
       return integer && static_cast<int64_t>(static_cast<T>(*integer)) == *integer;
     } else {
-      const double real = number.to_double();
-      return std::isinf(real) || !std::isinf(convert<double>(convert<T>(real)));
+      return std::isinf(number.to_double()) || !std::isinf(rounded_to(dtype, number.to_double()));
     }
   });
 }

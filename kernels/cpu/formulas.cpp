@@ -3,6 +3,7 @@
 #include <reel/kernels/formulas.h>
 
 #include <reel/backend/cpu/vector_math.h>
+#include <reel/kernels/cpu/program_steps.h>
 #include <reel/kernels/formulas/list.h>
 
 namespace reel::detail::cpu {
@@ -83,6 +84,16 @@ void map_elements(DType computed, void* out, const Source* inputs, int64_t count
     });
   });
 }
+
+constinit const std::array<MapKernel, kOperationCount> kOperationKernels = [] {
+  std::array<MapKernel, kOperationCount> kernels{};
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    visit_operation(static_cast<Operation>(i), [&]<class Function>(Function /*function*/) {
+      kernels[i] = map_vectors<Function, kOperandCount<Function>>;
+    });
+  }
+  return kernels;
+}();
 
 #define REEL_COMPILE_FORMULA(Formula) template struct FormulaKernels<formulas::Formula>;
 REEL_FORMULAS(REEL_COMPILE_FORMULA)

@@ -6,10 +6,13 @@
 namespace reel::detail {
 
 void backward_through(BackwardContext& pass, CompositeForm function) {
-  backward_through(pass, function, pass.grad());
+  backward_through_several(
+      pass, [&](const std::vector<Variable>& inputs) { return std::vector{function(inputs)}; });
 }
 
-void backward_through(BackwardContext& pass, CompositeForm function, const Variable& grad) {
+void backward_through_several(
+    BackwardContext& pass,
+    FunctionRef<std::vector<Variable>(const std::vector<Variable>& inputs)> function) {
   const bool creates_graph = is_recording();
   const EnableGrad recording;
   std::vector<Variable> inputs;
@@ -23,9 +26,16 @@ void backward_through(BackwardContext& pass, CompositeForm function, const Varia
     }
     inputs.push_back(std::move(input));
   }
-  std::vector<Variable> gradients =
-      reel::grad({function(inputs)}, wanted,
-                 {.create_graph = creates_graph, .allow_unused = true, .seeds = {grad}});
+  const std::vector<Variable> results = function(inputs);
+  std::vector<Variable> roots;
+  GradOptions options{.create_graph = creates_graph, .allow_unused = true};
+  for (int i = 0; i < std::ssize(results); ++i) {
+    if (!pass.grad(i).defined() || results[i].stop_gradient()) continue;
+    roots.push_back(results[i]);
+    options.seeds.push_back(pass.grad(i));
+  }
+  if (roots.empty()) return;
+  std::vector<Variable> gradients = reel::grad(roots, wanted, options);
   const ScopedValue<bool> as_before(tracer.is_recording, creates_graph);
   for (int i = 0, next = 0; i < pass.input_count(); ++i) {
     if (pass.needs_grad(i)) pass.send(i, std::move(gradients[next++]));

@@ -54,7 +54,9 @@ using CompositeForm = FunctionRef<Variable(const std::vector<Variable>& inputs)>
 /// The backward of a fused op that saved all of its inputs, by way of the same function in ordinary
 /// ops. It is slower than a kernel, and can be differentiated again.
 void backward_through(BackwardContext& pass, CompositeForm function);
-/// Likewise where `grad` is that of the function's result, and not the op's.
-void backward_through(BackwardContext& pass, CompositeForm function, const Variable& grad);
+/// Likewise for a function with a result for each of the op's outputs.
+void backward_through_several(
+    BackwardContext& pass,
+    FunctionRef<std::vector<Variable>(const std::vector<Variable>& inputs)> function);
 
 }  // namespace reel::detail

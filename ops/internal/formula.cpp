@@ -1,8 +1,5 @@
 #include <reel/ops/internal/formula.h>
 
-#include <cfloat>
-#include <cmath>
-
 #include <reel/autograd/internal/mixing.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
@@ -13,6 +10,7 @@
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>
+#include <reel/tensor/internal/numbers.h>
 #include <reel/tensor/internal/order.h>
 
 namespace reel::detail {
@@ -35,12 +33,9 @@ void require_takes_integers(const Formula& formula, const Tensor& x) {
   return Tensor::full({}, *integer, DType::i64, Device::cpu()).to(x.dtype()).to(x.device());
 }
 
-// Whether the kernel that x gets would see the number as infinite, or lose its digits.
 [[gnu::always_inline]] inline bool needs_f64(const Variable& x, Scalar number) {
-  const double size = std::abs(number.to_double());
-  if (size == 0 || (size >= FLT_MIN && size <= FLT_MAX)) [[likely]]
-    return false;
-  return std::isfinite(size) && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
+  return is_beyond_f32(number.to_double()) && x.defined() && is_floating(x.dtype()) &&
+         x.dtype() != DType::f64;
 }
 
 [[gnu::noinline]] Variable apply_in_f64(const Formula& formula, const Variable& x, Scalar number,

@@ -19,4 +19,7 @@ Variable unslice(const Variable& x, const Range& range, const Shape& shape, Scal
 /// rows; x must therefore be a result that no user sees.
 Variable slice_rows(const Variable& x, int64_t begin, int64_t end);
 
+/// Of each piece but the last, when `chunk` cuts an axis of that length.
+int64_t chunk_size(int64_t total, int64_t count);
+
 }  // namespace reel::detail

@@ -1,83 +1,65 @@
-// Runs a user's rule from its traced program.
+// Runs a user's rule from its recorded program.
 
+#include <reel/kernels/cuda/interpreter.h>
 #include <reel/optim/cuda/kernels.h>
 #include <reel/optim/cuda/sweep.h>
 
 namespace reel::detail::gpu {
 namespace {
 
-template <class T>
-__device__ Number<T> result_of(const Program::Instruction& instruction, const T* places) {
-  const Number<T> a = places[instruction.a];
-  const Number<T> b = places[instruction.b];
-  switch (instruction.operation) {
-    case Operation::constant: return instruction.constant;
-    case Operation::add: return a + b;
-    case Operation::subtract: return a - b;
-    case Operation::multiply: return a * b;
-    case Operation::divide: return a / b;
-    case Operation::negate: return -a;
-    case Operation::maximum: return maximum(a, b);
-    case Operation::minimum: return minimum(a, b);
-    case Operation::abs: return abs(a);
-    case Operation::sign: return sign(a);
-    case Operation::sqrt: return sqrt(a);
-    case Operation::exp: return exp(a);
-    case Operation::log: return log(a);
-    case Operation::tanh: return tanh(a);
-    case Operation::pow: return pow(a, b);
-    case Operation::equal: return where(a == b, 1, 0);
-    case Operation::less: return where(a < b, 1, 0);
-    case Operation::at_most: return where(a <= b, 1, 0);
-    default: return where(a == 0, places[instruction.c], b);
-  }
-}
-
-// Returns what has become of g.
-template <class T>
-__device__ Number<T> run(const Program& program, Number<T>& p, const Number<T>& g,
-                         Number<T>* slots) {
-  std::array<T, Traced::kInputs + Program::kMostInstructions> places;
-  places[Traced::kZero] = 0;
-  places[Traced::kParameter] = p.value;
-  places[Traced::kGradient] = g.value;
-  simd::unroll<kMaxSlots>([&](int i) { places[Traced::kFirstSlot + i] = slots[i].value; });
-  for (int i = 0; i < program.length; ++i)
-    places[Traced::kInputs + i] = result_of(program.instructions[i], places.data()).value;
-  p = places[program.results[Traced::kParameter]];
-  simd::unroll<kMaxSlots>(
-      [&](int i) { slots[i] = places[program.results[Traced::kFirstSlot + i]]; });
-  return places[program.results[Traced::kGradient]];
-}
-
-struct Interpreted {
+struct InterpretedRule {
   static constexpr int kSlots = kMaxSlots;
   static constexpr bool kHasNormTerms = true;
+
+  explicit InterpretedRule(const Schedule& schedule)
+      : count(static_cast<int>(schedule.steps.size())) {
+    std::ranges::transform(schedule.steps, steps.begin(), [&](Instruction step) {
+      if (step.operation == Operation::read) step.operands[0] = schedule.reads[step.array()];
+      return step;
+    });
+  }
+
+  // Returns what has become of g.
+  template <class T>
+  __device__ Number<T> run(Number<T>& p, const Number<T>& g, Number<T>* slots) const {
+    std::array<T, kRuleNumbers> before{p.value, g.value};
+    std::array<T, kRuleNumbers> after{};
+    simd::unroll<kSlots>([&](int i) { before[2 + i] = slots[i].value; });
+    interpret<T, 1, kMostInstructions>(
+        steps.data(), count, [&](int i) { return Register<T, 1>{{before[i]}}; },
+        [&](int i, const Register<T, 1>& value) { after[i] = value.lanes[0]; });
+    p = after[0];
+    simd::unroll<kSlots>([&](int i) { slots[i] = after[2 + i]; });
+    return after[1];
+  }
 
   struct Formulas {
     template <class T>
     __device__ void update(Number<T>& p, const Number<T>& g, Number<T>* slots) const {
-      run(*program, p, g, slots);
+      rule->run(p, g, slots);
     }
     template <class T>
     __device__ std::array<Number<T>, 2> norm_terms(Number<T> p, const Number<T>& g,
                                                    Number<T>* slots) const {
-      const Number<T> second = run(*program, p, g, slots);
+      const Number<T> second = rule->run(p, g, slots);
       return {p, second};
     }
 
-    const Program* program;
+    const InterpretedRule* rule;
   };
 
   __device__ Formulas for_update(int64_t /*index*/, const Update& /*update*/) const {
-    return {&program};
+    return {this};
   }
 
-  Program program;
+  int count;
+  std::array<Instruction, kMostInstructions + kRuleNumbers> steps{};
 };
 
 }  // namespace
 
-void run_program(const GpuPass& pass, const Program& program) { sweep(pass, Interpreted{program}); }
+void run_rule(const GpuPass& pass, const Schedule& schedule) {
+  sweep(pass, InterpretedRule(schedule));
+}
 
 }  // namespace reel::detail::gpu

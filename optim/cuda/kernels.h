@@ -4,9 +4,9 @@
 #include <span>
 
 #include <reel/backend/cuda/gpu.h>
+#include <reel/kernels/schedule.h>
 #include <reel/optim/internal/gpu_pass.h>
 #include <reel/optim/internal/norm_clips.h>
-#include <reel/optim/internal/program.h>
 #include <reel/optim/internal/verdict.h>
 #include <reel/optim/updater.h>
 
@@ -19,7 +19,9 @@ struct RuleKernels {
   static void launch(const GpuPass& pass, const Rule& rule);
 };
 
-void run_program(const GpuPass& pass, const Program& program);
+/// A user's rule reads and writes the parameter, the gradient and the slots, in that order.
+inline constexpr size_t kRuleNumbers = 2 + kMaxSlots;
+void run_rule(const GpuPass& pass, const Schedule& schedule);
 
 // As `SpanDriver`'s, for those of the updates that are on GPUs. The first two write each one's
 // sums of squares at its own place. All but the last wait.

@@ -113,6 +113,46 @@ void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
     copy_run(from.at(i, 0), from.column_stride, to + i * length, 1, length);
 }
 
+template <class Sum, class T>
+Sum sum_of_run(const T* terms, int64_t length) {
+  constexpr int kChains = 32;
+  Sum total = 0;
+  int64_t i = 0;
+  if (length >= kChains) {
+    std::array<Sum, kChains> chains{};
+    for (; i + kChains <= length; i += kChains) {
+      for (int chain = 0; chain < kChains; ++chain) chains[chain] += terms[i + chain];
+    }
+    simd::unroll<5>([&](auto round) {
+      constexpr int kHalf = kChains / 2 >> round;
+      for (int chain = 0; chain < kHalf; ++chain) chains[chain] += chains[kHalf + chain];
+    });
+    total = chains[0];
+  }
+  for (; i < length; ++i) total += terms[i];
+  return total;
+}
+
+template <class Sum, class T>
+void add_runs(Sum* view, const Layout& layout, int64_t position, int64_t count, const T* terms) {
+  const int64_t between = between_runs(layout);
+  const bool is_one_place = layout.run_stride() == 0;
+  for_each_run(layout, position, count,
+               [&](int64_t offset, int64_t done, int64_t runs, int64_t length) {
+                 simd::autovectorize([=] {
+                   for (int64_t run = 0; run < runs; ++run) {
+                     Sum* sums = view + offset + run * between;
+                     const T* own = terms + done + run * length;
+                     if (is_one_place) {
+                       *sums += sum_of_run<Sum>(own, length);
+                     } else {
+                       for (int64_t i = 0; i < length; ++i) sums[i] += own[i];
+                     }
+                   }
+                 });
+               });
+}
+
 }  // namespace
 
 Layout::Layout(const Shape& shape, std::span<const int64_t> steps) {
@@ -155,6 +195,17 @@ void scatter(DType dtype, void* view, const Layout& layout, int64_t position, in
                               layout.run_stride(), length);
                    }
                  });
+  });
+}
+
+void scatter_add(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
+                 DType terms_dtype, const void* terms) {
+  if (dtype == DType::f32) {
+    return add_runs(static_cast<float*>(view), layout, position, count,
+                    static_cast<const float*>(terms));
+  }
+  visit_real(terms_dtype, [&]<class T>() {
+    add_runs(static_cast<double*>(view), layout, position, count, static_cast<const T*>(terms));
   });
 }
 

@@ -61,6 +61,10 @@ void gather_as(DType dtype, const Tensor& source, int64_t position, int64_t coun
 /// The reverse of `gather`.
 void scatter(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
              const void* packed);
+/// Likewise, but adds f32 or f64 terms to a view of their dtype or of f64, whose runs are
+/// contiguous or have one place for all their elements.
+void scatter_add(DType dtype, void* view, const Layout& layout, int64_t position, int64_t count,
+                 DType terms_dtype, const void* terms);
 
 /// The strides of `tensor` broadcast to `shape`. The error for a misfit names `op`.
 Strides broadcast_strides(const Tensor& tensor, const Shape& shape, const char* op);

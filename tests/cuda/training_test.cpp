@@ -186,7 +186,7 @@ struct LongWinded {
 
   template <class Number>
   void update(Number& p, const Number& g, Number* /*slots*/, const optim::Step& /*step*/) const {
-    for (int i = 0; i < 201; ++i) p -= g;
+    for (int i = 0; i < 251; ++i) p -= g;
   }
 };
 
@@ -195,7 +195,7 @@ TEST_F(OnAGpu, ARuleThatIsTooLongChangesNothing) {
   const Variable first = with_gradient({1});
   optim::Optimizer optimizer({first}, optim::SGD{});
   optimizer.add_group({with_gradient({1})}, LongWinded{});
-  EXPECT_ERROR(optimizer.step(), "LongWinded", "200 operations");
+  EXPECT_ERROR(optimizer.step(), "LongWinded", "256 operations");
   EXPECT_TRUE(near(first, {1}, 0));
 }
 

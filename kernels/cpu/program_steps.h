@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include <reel/kernels/maps.h>
+#include <reel/kernels/programs.h>
+
+// A program runs on a CPU as a chain of the single ops' own kernels, over blocks that are so short
+// that its registers stay in the first-level cache. So it has the bits of those ops, on the
+// machine's instruction set, and nothing is compiled at run time.
+namespace reel::detail::cpu {
+
+extern const std::array<MapKernel, kOperationCount> kOperationKernels;
+
+/// How many elements it should take at a time.
+inline int64_t usual_block(const ProgramProblem& p) {
+  constexpr size_t kCacheBytes = 32768;
+  const size_t blocks = p.schedule.registers + p.writes.size();
+  const size_t bytes = std::clamp<size_t>(std::bit_floor(kCacheBytes / blocks), 512, 4096);
+  return static_cast<int64_t>(bytes / size_of(p.computed));
+}
+
+class ProgramSteps {
+ public:
+  ProgramSteps(const ProgramProblem& problem, int64_t longest_block)
+      : steps_(problem.schedule.steps),
+        computed_(problem.computed),
+        bytes_(static_cast<int64_t>(cache_lines(longest_block * size_of(computed_)) * kAlignment)),
+        values_(problem.schedule.registers),
+        memory_(problem.schedule.registers * bytes_) {}
+
+  /// On one block. `read(array)` returns a Source, and `write(array, compute)` has
+  /// `compute(memory)` fill memory that lasts for the block.
+  void run(int64_t count, const auto& read, const auto& write) const {
+    Source* const values = values_.data();
+    for (const Instruction& step : steps_) {
+      if (!step.has_operands()) {
+        values[step.result] =
+            step.operation == Operation::read ? read(step.array()) : Source{nullptr, step.number()};
+        continue;
+      }
+      const auto [a, b, c, d] = step.operands;
+      const std::array operands{values[a], values[b], values[c], values[d]};
+      const auto compute = [&](void* out) {
+        values[step.result] = {out, 0};
+        kOperationKernels[static_cast<size_t>(step.operation)](computed_, out, operands.data(),
+                                                               count);
+      };
+      if (step.write == Instruction::kUnwritten) {
+        compute(memory_.data() + step.result * bytes_);
+      } else {
+        write(step.write, compute);
+      }
+    }
+  }
+
+ private:
+  std::span<const Instruction> steps_;
+  DType computed_;
+  int64_t bytes_;  // Of a register.
+  ScratchArray<Source> values_;
+  ScratchArray<std::byte> memory_;
+};
+
+}  // namespace reel::detail::cpu

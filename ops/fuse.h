@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <reel/base/function_ref.h>
+#include <reel/ops/symbol.h>
+
+// An element-wise formula as one op. It makes one pass over memory, saves only its inputs, and
+// computes the rest again in a backward pass that is fused too. Nothing is compiled at run time.
+namespace reel {
+
+namespace detail {
+
+/// The results of what `formula` records, as an op of that name.
+ScratchVector<Variable> run_fused(const char* name, FunctionRef<void(Symbols& results)> formula);
+
+inline Symbol as_argument(const Variable& x) { return x; }
+inline Symbol as_argument(const Tensor& x) { return x; }
+inline Symbols as_argument(const std::vector<Variable>& list) { return {list.begin(), list.end()}; }
+template <class Other>
+const Other& as_argument(const Other& x) {
+  return x;
+}
+
+template <class Ignored>
+using AsVariable = Variable;
+
+/// These are for their types alone: that of a formula's results, with a Variable for each.
+Variable with_variables(Symbol result);
+template <class... Results>
+std::tuple<AsVariable<Results>...> with_variables(const std::tuple<Results...>& results);
+template <class First, class Second>
+std::pair<Variable, Variable> with_variables(const std::pair<First, Second>& results);
+template <class Result, size_t Count>
+std::array<Variable, Count> with_variables(const std::array<Result, Count>& results);
+template <class Result, class Allocator>
+std::vector<Variable> with_variables(const std::vector<Result, Allocator>& results);
+
+template <class Results, class Visit>
+void for_each_result(Results&& results, const Visit& visit) {
+  if constexpr (std::convertible_to<Results, Symbol>) {
+    visit(results);
+  } else if constexpr (requires { results.begin(); }) {
+    for (auto& result : results) visit(result);
+  } else {
+    std::apply([&](auto&... each) { (visit(each), ...); }, results);
+  }
+}
+
+template <class Formula>
+class Fused {
+ public:
+  explicit Fused(Formula formula, const char* name = "fuse")
+      : formula_(std::move(formula)), name_(name) {}
+
+  template <class... Arguments>
+  auto operator()(const Arguments&... given) const {
+    const auto record = [&] {
+      std::tuple<decltype(as_argument(given))...> arguments{as_argument(given)...};
+      return std::apply(formula_, arguments);
+    };
+    if constexpr (((std::same_as<Arguments, Symbol> || std::same_as<Arguments, Symbols>) || ...)) {
+      return record();  // It is a part of another formula.
+    } else {
+      ScratchVector<Variable> values = run_fused(name_, [&](Symbols& symbols) {
+        for_each_result(record(), [&](Symbol result) { symbols.push_back(result); });
+      });
+      decltype(with_variables(record())) results;
+      if constexpr (requires { results.resize(0); }) results.resize(values.size());
+      auto next = values.begin();
+      for_each_result(results, [&](Variable& result) { result = std::move(*next++); });
+      return results;
+    }
+  }
+
+ private:
+  Formula formula_;
+  const char* name_;
+};
+
+}  // namespace detail
+
+/// Returns a function that computes what `formula` does. The formula takes `auto` arguments, and
+/// calls element-wise ops without `reel::`. It returns one value, or a tuple, pair, array or vector
+/// of them, and the function returns the like of Variables.
+///
+/// Each call runs the formula once, on stand-ins for the Variables and Tensors that it is given or
+/// captures. Those are dense floats or masks. It may have up to 256 operations, inputs and
+/// different numbers. Between its operations, f16 and bf16 are not rounded.
+template <class Formula>
+auto fuse(Formula formula) {
+  return detail::Fused<Formula>(std::move(formula));
+}
+
+}  // namespace reel
