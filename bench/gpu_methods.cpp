@@ -5,6 +5,7 @@
 #include <reel/kernels/embedding.h>
 #include <reel/kernels/factorize.h>
 #include <reel/kernels/folds.h>
+#include <reel/kernels/gates.h>
 #include <reel/kernels/indexing.h>
 #include <reel/kernels/maps.h>
 #include <reel/kernels/norms.h>
@@ -91,8 +92,8 @@ void compare_families(const Case& given, const Outputs& op) {
 
 void compare_methods(const Case& given) {
   using namespace detail;
-  compare_families<AttentionMethod, BagMethod, ConvMethod, FactorizeMethod, FoldMethod,
-                   ProgramMethod, IndexingMethod, MapMethod, NormMethod, PoolMethod, ProductMethod,
+  compare_families<AttentionMethod, BagMethod, ConvMethod, FactorizeMethod, FoldMethod, GateMethod,
+                   IndexingMethod, MapMethod, NormMethod, PoolMethod, ProductMethod, ProgramMethod,
                    ScanMethod, SearchMethod, SoftmaxMethod, TrackMethod>(given, make_op(given));
 }
 

@@ -15,10 +15,9 @@ constexpr auto kChain = [](auto y, auto w) {
 
 constexpr auto kSwiglu = [](auto a, auto b) { return silu(a) * b; };
 
-// The last axis but one holds the two numbers of a pair, and the tables are the columns of a turn.
-constexpr auto kRope = [](auto pairs, auto first_column, auto second_column) {
-  const auto x = chunk(pairs, 2, -2);
-  return x[0] * first_column + x[1] * second_column;
+constexpr auto kRope = [](auto x, auto cosine, auto sine) {
+  const auto half = chunk(x, 2, -1);
+  return std::vector{half[0] * cosine - half[1] * sine, half[0] * sine + half[1] * cosine};
 };
 
 constexpr auto kCell = [](auto sums, auto c) {
@@ -85,11 +84,8 @@ bench::Library::Made rope(const auto& prepare) {
 
 bench::Library::Made rope_in(const auto& formula) {
   return rope([&](const Variable& cosines, const Variable& sines) {
-    return [formula, first = unsqueeze(stack({cosines, sines}, 1), 1),
-            second = unsqueeze(stack({-sines, cosines}, 1), 1)](const auto& x) {
-      const Shape& shape = x[0].shape();
-      const Variable pairs = reshape(x[0], {shape[0], shape[1], shape[2], 2, -1});
-      return reshape(formula(pairs, first, second), shape);
+    return [formula, cosine = unsqueeze(cosines, 1), sine = unsqueeze(sines, 1)](const auto& x) {
+      return concat(formula(x[0], cosine, sine), -1);
     };
   });
 }

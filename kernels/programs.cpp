@@ -36,11 +36,8 @@ int64_t stride_from_end(const Stretch& x, int after) {
   return axis < 0 || x.shape->begin()[axis] == 1 ? 0 : x.tensor->strides()[axis];
 }
 
-Grid lay_out(const Shape& shape, const AxisOrder& order, std::span<const Stretch> reads,
-             std::span<const Stretch> writes, std::span<GridArray> arrays) {
-  const auto stretch = [&](size_t i) -> const Stretch& {
-    return i < reads.size() ? reads[i] : writes[i - reads.size()];
-  };
+Grid lay_out(const Shape& shape, const AxisOrder& order, std::span<const Stretch> stretches,
+             size_t read_count, std::span<GridArray> arrays) {
   Grid grid;
   for (int place = 0; place < shape.rank(); ++place) {
     const int64_t size = shape.begin()[order[place]];
@@ -48,7 +45,7 @@ Grid lay_out(const Shape& shape, const AxisOrder& order, std::span<const Stretch
     bool merges = grid.rank > 0;
     for (size_t i = 0; i < arrays.size(); ++i) {
       Strides& strides = arrays[i].strides;
-      strides[grid.rank] = stride_from_end(stretch(i), shape.rank() - 1 - order[place]);
+      strides[grid.rank] = stride_from_end(stretches[i], shape.rank() - 1 - order[place]);
       merges = merges && strides[grid.rank - 1] == size * strides[grid.rank];
     }
     if (merges) {
@@ -65,13 +62,13 @@ Grid lay_out(const Shape& shape, const AxisOrder& order, std::span<const Stretch
   }
 
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const Tensor& x = *stretch(i).tensor;
+    const Tensor& x = *stretches[i].tensor;
     GridArray& array = arrays[i];
     array.dtype = x.dtype();
     array.first = static_cast<std::byte*>(const_cast<void*>(x.raw_data())) +
-                  stretch(i).offset * static_cast<int64_t>(size_of(x.dtype()));
+                  stretches[i].offset * static_cast<int64_t>(size_of(x.dtype()));
     array.summed_axes = 0;
-    for (int axis = 0; i >= reads.size() && axis < grid.rank; ++axis)
+    for (int axis = 0; i >= read_count && axis < grid.rank; ++axis)
       array.summed_axes |= array.strides[axis] == 0 ? 1 << axis : 0;
   }
   return grid;
@@ -80,18 +77,19 @@ Grid lay_out(const Shape& shape, const AxisOrder& order, std::span<const Stretch
 }  // namespace
 
 void run_program(const Schedule& schedule, DType computed, const Shape& shape,
-                 const AxisOrder& order, std::span<const Stretch> reads,
-                 std::span<const Stretch> writes) {
+                 const AxisOrder& order, std::span<const Stretch> stretches) {
+  const size_t read_count = schedule.reads.size();
+  const std::span<const Stretch> writes = stretches.subspan(read_count);
   if (std::ranges::find(shape, 0) != shape.end()) {
     for (const Stretch& sums : writes) view_of(sums, *sums.shape, sums.tensor->strides()).fill(0);
     return;
   }
-  const ScratchArray<GridArray> room(std::ssize(reads) + std::ssize(writes));
-  const std::span arrays(room.data(), reads.size() + writes.size());
-  const Grid grid = lay_out(shape, order, reads, writes, arrays);
+  const ScratchArray<GridArray> room(std::ssize(stretches));
+  const std::span arrays(room.data(), stretches.size());
+  const Grid grid = lay_out(shape, order, stretches, read_count, arrays);
   const Device device = writes[0].tensor->device();
   const ProgramProblem problem{
-      schedule, computed, device, grid, arrays.first(reads.size()), arrays.last(writes.size()),
+      schedule, computed, device, grid, arrays.first(read_count), arrays.last(writes.size()),
       writes};
   choose_method<ProgramMethod>(device, problem).run(problem);
 }

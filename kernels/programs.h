@@ -16,12 +16,12 @@ struct Stretch {
   int64_t offset = 0;
 };
 
-/// Runs it for each element of `shape`, in that order of axes. All stretches broadcast to the
-/// shape, and hold floats or booleans. One that is written and is smaller gets the sums over the
-/// axes that it would be stretched along; their bits do not depend on the thread count.
+/// Runs it for each element of `shape`, in that order of axes. The stretches are those that it
+/// reads and then those that it writes. All broadcast to the shape, and hold floats or booleans.
+/// One that is written and is smaller gets the sums over the axes that it would be stretched along;
+/// their bits do not depend on the thread count.
 void run_program(const Schedule& schedule, DType computed, const Shape& shape,
-                 const AxisOrder& order, std::span<const Stretch> reads,
-                 std::span<const Stretch> writes);
+                 const AxisOrder& order, std::span<const Stretch> stretches);
 
 /// The elements to go through, row-major. Neighbouring axes are merged where all arrays allow it.
 struct Grid {

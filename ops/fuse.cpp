@@ -4,26 +4,31 @@
 
 #include <reel/kernels/programs.h>
 #include <reel/ops/internal/composite.h>
+#include <reel/ops/internal/fused_plan.h>
 #include <reel/ops/internal/program_derivatives.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel::detail {
 namespace {
 
-// One pass over memory.
+// A planned pass, with its tensors.
 class FusedPass {
  public:
-  // `array(number)` is the Stretch that the instructions read by that number.
-  FusedPass(std::span<const Instruction> instructions, std::span<const Place> results,
-            const Shape& shape, const auto& array)
-      : schedule_(instructions, results), shape_(shape) {
-    reads_.reserve(schedule_.reads.size());
-    for (const Place number : schedule_.reads) reads_.push_back(array(number));
-    writes_.reserve(results.size());
-    const auto leader = std::ranges::find_if(
-        reads_, [&](const Stretch& x) { return *x.shape == shape && !broadcast_axis(*x.tensor); });
-    if (leader != reads_.end() && !leader->tensor->is_contiguous())
-      order_ = AxisOrder::of(*leader->tensor);
+  // `array(number)` is the Stretch that the schedule reads by that number.
+  FusedPass(const PlannedPass& planned, const auto& array)
+      : schedule_(planned.schedule),
+        shape_(*planned.shape),
+        arrays_(std::ssize(schedule_.reads) + std::ssize(planned.targets)) {
+    bool has_leader = false;
+    for (const Place number : schedule_.reads) {
+      const Stretch read = array(number);
+      add(read);
+      if (has_leader || *read.shape != shape_) continue;
+      has_leader = read.tensor->is_contiguous();
+      if (has_leader || broadcast_axis(*read.tensor)) continue;
+      has_leader = true;
+      order_ = AxisOrder::of(*read.tensor);
+    }
   }
 
   // As a single op's result does, it lies like the first operand that has all its elements.
@@ -31,124 +36,98 @@ class FusedPass {
     return order_ && shape.rank() == shape_.rank() ? empty_in(*order_, shape, dtype, device)
                                                    : Tensor::empty(shape, dtype, device);
   }
-  void add_write(const Stretch& write) { writes_.push_back(write); }
+  // What it writes for the next of its targets.
+  void add(const Stretch& array) { arrays_.data()[count_++] = array; }
 
   void run(DType computed) const {
     run_program(schedule_, computed, shape_, order_.value_or(AxisOrder::row_major(shape_.rank())),
-                reads_, writes_);
+                {arrays_.data(), count_});
   }
 
  private:
-  Schedule schedule_;
+  const Schedule& schedule_;
   const Shape& shape_;
   std::optional<AxisOrder> order_;  // Unless it is row-major.
-  ScratchVector<Stretch> reads_, writes_;
+  ScratchArray<Stretch> arrays_;
+  size_t count_ = 0;
 };
 
 struct FusedOp {
   const char* name;
-  RecordedProgram program;
-  ScratchVector<Place> results;
-
-  // Results of one shape share a pass. `body(outputs)` gets those of them that are wanted.
-  void for_each_shape(const auto& is_wanted, const auto& body) const {
-    ScratchVector<int> outputs;
-    outputs.reserve(results.size());
-    for (size_t shape = 0; shape < program.shapes.size(); ++shape) {
-      for (int i = 0; i < std::ssize(results); ++i) {
-        if (program.facts[results[i]].shape == shape && is_wanted(i)) outputs.push_back(i);
-      }
-      if (!outputs.empty()) body(outputs, program.shapes[shape]);
-      outputs.clear();
-    }
-  }
+  Ref<const FusedPlan> plan;
 
   Stretch stretch_of(const Reading& reading, const Tensor& whole) const {
-    return {&whole, &program.shape_at(reading.place), reading.offset_in(whole)};
+    return {&whole, &plan->program.shape_at(reading.place), reading.offset_in(whole)};
   }
 
   void forward(Inputs<> inputs, std::span<Variable> values) const {
-    const auto array = [&](size_t number) {
-      const Reading& reading = program.readings[number];
-      return stretch_of(reading, inputs[reading.input]->value());
-    };
-    const auto compute = [&](std::span<const int> outputs, const Shape& shape) {
-      ScratchVector<Place> places(outputs.size());
-      std::ranges::transform(outputs, places.begin(), [&](int i) { return results[i]; });
-      FusedPass sweep(program.instructions, places, shape, array);
-      for (const int i : outputs) {
-        values[i] = sweep.empty(shape, program.facts[results[i]].dtype, inputs[0]->device());
-        sweep.add_write({&values[i].value(), &shape});
+    const RecordedProgram& program = plan->program;
+    for (const PlannedPass& planned : plan->forward) {
+      FusedPass sweep(planned, [&](size_t number) {
+        const Reading& reading = program.readings[number];
+        return stretch_of(reading, inputs[reading.input]->value());
+      });
+      for (const int i : planned.targets) {
+        values[i] =
+            sweep.empty(*planned.shape, program.facts[plan->results[i]].dtype, inputs[0]->device());
+        sweep.add({&values[i].value(), planned.shape});
       }
       sweep.run(program.computed);
-    };
-    for_each_shape([](int /*output*/) { return true; }, compute);
+    }
   }
 
   void save(SaveContext& tape) const {
-    for (const Reading& reading : program.readings) {
-      if (reading.pieces == 1) tape.save_input(reading.input);
+    for (const Reading& reading : plan->program.readings) {
+      if (reading.is_whole()) tape.save_input(reading.input);
     }
   }
 
   void backward(BackwardContext& pass) const {
     if (is_recording()) {
       return backward_through_several(pass, [&](const std::vector<Variable>& inputs) {
-        return in_ordinary_ops(program, results, inputs);
+        return in_ordinary_ops(plan->program, plan->results, inputs);
       });
     }
-    for_each_shape([&](int i) { return pass.grad(i).defined(); },
-                   [&](std::span<const int> outputs, const Shape& shape) {
-                     backward_from(outputs, shape, pass);
-                   });
+    const auto has_grad = [&](int result) { return pass.grad(result).defined(); };
+    bool is_whole = std::ranges::all_of(plan->program.readings, [&](const Reading& reading) {
+      return !plan->is_tracked(reading) || pass.needs_grad(reading.input);
+    });
+    for (int i = 0; i < std::ssize(plan->results); ++i)
+      is_whole = is_whole && has_grad(i) == plan->is_tracked(i);
+    if (is_whole) return run_backward(plan->whole_backward, pass);
+    run_backward(plan->plan_backward(has_grad, [&](int input) { return pass.needs_grad(input); }),
+                 pass);
   }
 
-  // The readings that cover an input once, and the gradient that they make up.
-  struct Cover {
-    std::span<const Reading> readings;
-    Tensor gradient = {};
-  };
-
-  void backward_from(std::span<const int> outputs, const Shape& shape,
-                     BackwardContext& pass) const {
-    const std::span<const Reading> readings = program.readings;
-    GradientProgram derivative(program);
-    for (const int i : outputs) derivative.seed(results[i], readings.size() + i);
-    derivative.propagate();
-
-    ScratchVector<Place> places;
-    ScratchVector<Cover> covers;
-    places.reserve(readings.size());
-    covers.reserve(readings.size());
-    for (size_t i = 0; i < readings.size(); i += readings[i].pieces) {
-      if (!pass.needs_grad(readings[i].input)) continue;
-      const Cover cover{readings.subspan(i, readings[i].pieces)};
-      const size_t before = places.size();
-      for (const Reading& reading : cover.readings) {
-        if (const auto place = derivative.gradient_at(reading.place)) places.push_back(*place);
+  void run_backward(const PlannedPasses& passes, BackwardContext& pass) const {
+    const std::span<const Reading> readings = plan->program.readings;
+    for (const PlannedPass& planned : passes) {
+      FusedPass sweep(planned, [&](size_t number) -> Stretch {
+        if (number < readings.size())
+          return stretch_of(readings[number], pass.input_value(readings[number].input));
+        return {&pass.grad(static_cast<int>(number - readings.size())).value(), planned.shape};
+      });
+      // The pieces of one cut share a gradient, which the first of them holds.
+      ScratchVector<Tensor> gradients(readings.size());
+      const std::span<const int> targets = planned.targets;
+      for (size_t i = 0; i < targets.size(); ++i) {
+        const Reading& reading = readings[targets[i]];
+        const int first = targets[i] - reading.piece;
+        Tensor& gradient = gradients[first];
+        if (!gradient.defined()) {
+          const Tensor& input = pass.input_value(reading.input);
+          gradient = sweep.empty(input.shape(), input.dtype(), input.device());
+          const size_t last = i + reading.pieces - 1;
+          if (last >= targets.size() || targets[last] != first + reading.pieces - 1)
+            memory_of(gradient).fill(0);
+        }
+        sweep.add(stretch_of(reading, gradient));
       }
-      if (places.size() > before) covers.push_back(cover);
-    }
-    if (covers.empty()) return;
-
-    FusedPass sweep(derivative.instructions(), places, shape, [&](size_t number) -> Stretch {
-      if (number < readings.size())
-        return stretch_of(readings[number], pass.input_value(readings[number].input));
-      return {&pass.grad(static_cast<int>(number - readings.size())).value(), &shape};
-    });
-    for (Cover& cover : covers) {
-      const Tensor& input = pass.input_value(cover.readings[0].input);
-      cover.gradient = sweep.empty(input.shape(), input.dtype(), input.device());
-      bool has_gaps = false;
-      for (const Reading& reading : cover.readings) {
-        const bool is_reached = derivative.gradient_at(reading.place).has_value();
-        if (is_reached) sweep.add_write(stretch_of(reading, cover.gradient));
-        has_gaps |= !is_reached;
+      sweep.run(plan->program.computed);
+      for (size_t i = 0; i < readings.size(); ++i) {
+        if (gradients[i].defined()) pass.send(readings[i].input, std::move(gradients[i]));
       }
-      if (has_gaps) memory_of(cover.gradient).fill(0);
     }
-    sweep.run(program.computed);
-    for (Cover& cover : covers) pass.send(cover.readings[0].input, std::move(cover.gradient));
   }
 };
 
@@ -159,20 +138,17 @@ ScratchVector<Variable> run_fused(const char* name, FunctionRef<void(Symbols& re
   Symbols symbols;
   symbols.reserve(4);
   formula(symbols);
+  if (recording.inputs().empty()) fail("{}: the formula has no Variable or Tensor as input", name);
+  if (symbols.size() > kMostInstructions)
+    fail("{}: the formula has {} results; the most is {}", name, symbols.size(), kMostInstructions);
   ScratchVector<Place> results(symbols.size());
   std::ranges::transform(symbols, results.begin(), [&](Symbol x) { return recording.place_of(x); });
-  if (recording.inputs().empty()) fail("{}: the formula has no Variable or Tensor as input", name);
-  if (results.size() > kMostInstructions)
-    fail("{}: the formula has {} results; the most is {}", name, results.size(), kMostInstructions);
 
   ScratchVector<const Variable*> inputs(recording.inputs().size());
   std::ranges::transform(recording.inputs(), inputs.begin(), [](const Variable& x) { return &x; });
-  ScratchVector<Variable> values(results.size());
-  ScratchVector<Variable*> constants;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!recording.program().facts[results[i]].is_tracked) constants.push_back(&values[i]);
-  }
-  FusedOp op{name, std::move(recording.program()), std::move(results)};
+  const Ref plan = FusedPlan::of(std::move(recording.program()), std::move(results));
+  FusedOp op{name, plan};
+  ScratchVector<Variable> values(symbols.size());
   const auto forward = [&] {
     op.forward(inputs, values);
     return std::span<const Variable>(values);
@@ -182,8 +158,8 @@ ScratchVector<Variable> run_fused(const char* name, FunctionRef<void(Symbols& re
   } else {
     run_for_several(op, inputs, forward);
   }
-  for (Variable* value : constants) {
-    if (!value->stop_gradient()) *value = value->detach();
+  for (int i = 0; i < std::ssize(values); ++i) {
+    if (!plan->is_tracked(i) && !values[i].stop_gradient()) values[i] = values[i].detach();
   }
   return values;
 }

@@ -85,7 +85,7 @@ class BoxRunner {
   // A transposed array is gathered many runs at a time, as far as the second-level cache allows.
   int64_t longest_block() {
     const Shape shape(std::span(p_.grid.sizes).first(p_.grid.rank));
-    const int64_t usual = usual_block(p_);
+    const int64_t usual = usual_block(p_, kMapBlockBytes);
     int64_t length = usual;
     for (const GridArray& read : p_.reads) {
       const Layout layout(shape, read.strides);

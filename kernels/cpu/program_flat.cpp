@@ -17,7 +17,8 @@ bool is_flat_program(const ProgramProblem& p) {
 
 void run_flat_program(const ProgramProblem& p) {
   const int64_t count = p.grid.count;
-  const int64_t block = usual_block(p);
+  // Short ones let the arithmetic on one block overlap the wait for the next.
+  const int64_t block = usual_block(p, 2048);
   const int64_t grain = grain_for(block * std::ssize(p.schedule.steps) / 2);
   parallel_for(ceil_div(count, block), grain, [&](int64_t begin, int64_t end) {
     const ProgramSteps steps(p, std::min(block, count));

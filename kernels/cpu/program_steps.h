@@ -14,10 +14,10 @@ namespace reel::detail::cpu {
 extern const std::array<MapKernel, kOperationCount> kOperationKernels;
 
 /// How many elements it should take at a time.
-inline int64_t usual_block(const ProgramProblem& p) {
+inline int64_t usual_block(const ProgramProblem& p, size_t most_bytes) {
   constexpr size_t kCacheBytes = 32768;
   const size_t blocks = p.schedule.registers + p.writes.size();
-  const size_t bytes = std::clamp<size_t>(std::bit_floor(kCacheBytes / blocks), 512, 4096);
+  const size_t bytes = std::clamp<size_t>(std::bit_floor(kCacheBytes / blocks), 512, most_bytes);
   return static_cast<int64_t>(bytes / size_of(p.computed));
 }
 
@@ -27,23 +27,28 @@ class ProgramSteps {
       : steps_(problem.schedule.steps),
         computed_(problem.computed),
         bytes_(static_cast<int64_t>(cache_lines(longest_block * size_of(computed_)) * kAlignment)),
-        values_(problem.schedule.registers),
+        arrays_(problem.schedule.registers),
+        numbers_(problem.schedule.registers),
         memory_(problem.schedule.registers * bytes_) {}
 
   /// On one block. `read(array)` returns a Source, and `write(array, compute)` has
   /// `compute(memory)` fill memory that lasts for the block.
   void run(int64_t count, const auto& read, const auto& write) const {
-    Source* const values = values_.data();
+    const void** const arrays = arrays_.data();
+    double* const numbers = numbers_.data();
     for (const Instruction& step : steps_) {
       if (!step.has_operands()) {
-        values[step.result] =
+        const Source given =
             step.operation == Operation::read ? read(step.array()) : Source{nullptr, step.number()};
+        arrays[step.result] = given.array;
+        numbers[step.result] = given.number;
         continue;
       }
-      const auto [a, b, c, d] = step.operands;
-      const std::array operands{values[a], values[b], values[c], values[d]};
+      std::array<Source, 4> operands;
+      for (size_t i = 0; i < operands.size(); ++i)
+        operands[i] = {arrays[step.operands[i]], numbers[step.operands[i]]};
       const auto compute = [&](void* out) {
-        values[step.result] = {out, 0};
+        arrays[step.result] = out;
         kOperationKernels[static_cast<size_t>(step.operation)](computed_, out, operands.data(),
                                                                count);
       };
@@ -59,7 +64,9 @@ class ProgramSteps {
   std::span<const Instruction> steps_;
   DType computed_;
   int64_t bytes_;  // Of a register.
-  ScratchArray<Source> values_;
+  // What each register holds. They are apart since a load that spans two recent stores stalls.
+  ScratchArray<const void*> arrays_;
+  ScratchArray<double> numbers_;
   ScratchArray<std::byte> memory_;
 };
 

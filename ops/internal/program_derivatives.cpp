@@ -34,7 +34,7 @@ Variable as_ordinary_op(Operation operation, const Variable& a, const Variable& 
 }
 
 Variable piece_for(const RecordedProgram& program, const Reading& reading, const Variable& whole) {
-  if (reading.pieces == 1) return whole;
+  if (reading.is_whole()) return whole;
   const int64_t size = program.shape_at(reading.place)[reading.axis];
   return slice(whole, reading.axis, reading.begin, reading.begin + size);
 }

@@ -53,7 +53,7 @@ Symbol Recording::input(const Variable& x) {
          name_, x.dtype(), x.shape());
   }
   inputs_.push_back(x);
-  return add_reading({.input = static_cast<int>(inputs_.size()) - 1},
+  return add_reading({.input = static_cast<uint16_t>(inputs_.size() - 1)},
                      {x.dtype(), tracks_ && !x.stop_gradient(), index_of(x.shape())});
 }
 
@@ -62,10 +62,10 @@ Symbol Recording::placeholder(DType dtype) { return add_reading({}, {dtype, fals
 Symbols Recording::pieces(Symbol whole, int64_t count, int axis) {
   const Place place = place_of(whole);
   const auto found = std::ranges::find(program_.readings, place, &Reading::place);
-  if (found == program_.readings.end() || found->pieces != 1) {
+  if (found == program_.readings.end() || !found->is_whole()) {
     fail("chunk: inside a fused formula it takes a whole input; nothing that is computed or cut");
   }
-  const int input = found->input;
+  Reading reading = *found;
   ValueFacts facts = program_.facts[place];
   facts.is_tracked &= is_recording();
   Shape shape = program_.shape_at(place);
@@ -75,13 +75,16 @@ Symbols Recording::pieces(Symbol whole, int64_t count, int axis) {
   if (total > 0) count = (total - 1) / size + 1;
 
   count = std::min<int64_t>(count, kMostInstructions);  // That many are refused on the way.
+  reading.pieces = static_cast<uint8_t>(count);
+  reading.axis = static_cast<int16_t>(axis);
   Symbols symbols;
   symbols.reserve(count);
-  for (int64_t i = 0; i < count; ++i) {
-    shape[axis] = std::min(size, total - i * size);
-    facts.shape = index_of(shape);
-    symbols.push_back(
-        add_reading({input, 0, i == 0 ? static_cast<int>(count) : 0, axis, i * size}, facts));
+  for (int64_t i = 0; i < count; ++i, ++reading.piece, reading.begin += size) {
+    if (i == 0 || i + 1 == count) {
+      shape[axis] = std::min(size, total - reading.begin);
+      facts.shape = index_of(shape);
+    }
+    symbols.push_back(add_reading(reading, facts));
   }
   return symbols;
 }

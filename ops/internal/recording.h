@@ -20,11 +20,12 @@ struct Reading {
   int64_t offset_in(const Tensor& whole) const {
     return begin == 0 ? 0 : begin * whole.strides()[axis];
   }
+  bool is_whole() const { return axis < 0; }
 
-  int input;
-  Place place;
-  int pieces = 1;  ///< With those that follow it, which cover the input. It is 0 in those.
-  int axis = 0;
+  uint16_t input;
+  Place place = 0;
+  uint8_t piece = 0, pieces = 1;  ///< Those of one cut follow each other.
+  int16_t axis = -1;
   int64_t begin = 0;
 };
 

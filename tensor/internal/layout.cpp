@@ -14,9 +14,12 @@ template <class Body>
 void for_each_run(const Layout& layout, int64_t position, int64_t count, const Body& body) {
   const int last = layout.rank - 1;
   std::array<int64_t, kMaxRank> index{};
-  int64_t offset = layout.offset_of(position);
-  for (int axis = last; axis >= 0; position /= layout.sizes[axis--]) {
-    index[axis] = position % layout.sizes[axis];
+  int64_t offset = 0;
+  for (int axis = last; position > 0; --axis) {
+    const int64_t outer = axis == 0 ? 0 : position / layout.sizes[axis];
+    index[axis] = position - outer * layout.sizes[axis];
+    offset += index[axis] * layout.strides[axis];
+    position = outer;
   }
   for (int64_t done = 0; done < count;) {
     const int64_t length = std::min(count - done, layout.run_length() - index[last]);
@@ -81,7 +84,28 @@ void gather_transposed(const Matrix<T>& from, int64_t runs, int64_t length, T* t
   }
 }
 
-// The common views: transposes, and broadcasts or slices, whose runs may be short.
+// Those of broadcasts and slices may be short.
+template <class T>
+void copy_runs(const Matrix<T>& from, T* to, int64_t between, int64_t stride, int64_t runs,
+               int64_t length) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (stride == 1 && (from.column_stride == 0 || (from.column_stride == 1 && length < 256))) {
+      return simd::vectorize<T>([=]<class V>() {
+        for (int64_t i = 0; from.column_stride == 0 && i < runs; ++i) {
+          const V number = *from.at(i, 0);
+          simd::cover_with_vectors<V>(length, [&](auto at) { at.store(to + i * between, number); });
+        }
+        for (int64_t i = 0; from.column_stride == 1 && i < runs; ++i) {
+          simd::cover_with_vectors<V>(
+              length, [&](auto at) { at.store(to + i * between, at.load(from.at(i, 0))); });
+        }
+      });
+    }
+  }
+  for (int64_t i = 0; i < runs; ++i)
+    copy_run(from.at(i, 0), from.column_stride, to + i * between, stride, length);
+}
+
 template <class T>
 void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
   if (from.row_stride == 1 && from.column_stride > 1) {
@@ -95,22 +119,7 @@ void gather_runs(const Matrix<T>& from, int64_t runs, int64_t length, T* to) {
     }
     return;
   }
-  if constexpr (std::is_floating_point_v<T>) {
-    if (from.column_stride == 0 || (from.column_stride == 1 && length < 256)) {
-      return simd::vectorize<T>([=]<class V>() {
-        for (int64_t i = 0; from.column_stride == 0 && i < runs; ++i) {
-          const V number = *from.at(i, 0);
-          simd::cover_with_vectors<V>(length, [&](auto at) { at.store(to + i * length, number); });
-        }
-        for (int64_t i = 0; from.column_stride == 1 && i < runs; ++i) {
-          simd::cover_with_vectors<V>(
-              length, [&](auto at) { at.store(to + i * length, at.load(from.at(i, 0))); });
-        }
-      });
-    }
-  }
-  for (int64_t i = 0; i < runs; ++i)
-    copy_run(from.at(i, 0), from.column_stride, to + i * length, 1, length);
+  copy_runs(from, to, length, 1, runs, length);
 }
 
 template <class Sum, class T>
@@ -189,11 +198,9 @@ void scatter(DType dtype, void* view, const Layout& layout, int64_t position, in
   visit_movable(dtype, [&]<class T>() {
     for_each_run(layout, position, count,
                  [&](int64_t offset, int64_t done, int64_t runs, int64_t length) {
-                   for (int64_t i = 0; i < runs; ++i) {
-                     copy_run(static_cast<const T*>(packed) + done + i * length, 1,
-                              static_cast<T*>(view) + offset + i * between_runs(layout),
-                              layout.run_stride(), length);
-                   }
+                   copy_runs<T>({static_cast<const T*>(packed) + done, length, 1},
+                                static_cast<T*>(view) + offset, between_runs(layout),
+                                layout.run_stride(), runs, length);
                  });
   });
 }
