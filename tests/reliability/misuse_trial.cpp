@@ -187,6 +187,11 @@ const std::vector<Call>& calls() {
       CALL(dropout, a.x(), a.number(), a.flag()),
       CALL(multinomial, Tensor::ones(a.shape("ab")), a.integer(), a.flag()),
       CALL(randint, a.integer(), a.integer(), a.shape()),
+      {"fuse",
+       [](Arguments& a) {
+         const auto scaled = [&](auto x) { return exp(x) * a.number(); };
+         return results_of(fuse(scaled)(a.x()));
+       }},
       CALL(jacobian, squares, a.x("ab")),
       CALL(hessian, sum_of_squares, a.x("a")),
       CALL(vjp, squares, a.x(), a.x()),
@@ -242,9 +247,10 @@ TEST(Trials, MisuseCoversEveryOp) {
   EXPECT_GT(declared, 150);
 }
 
-// An operator goes by a word, such as "add". A shape that no tensor can have is its own fault.
+// An operator goes by a word, such as "add", and a formula by the op in it. A shape that no tensor
+// can have is its own fault.
 bool names_the_op(const std::string& message, const std::string& call) {
-  if (call.starts_with("operator")) return message.find(": ") < 20;
+  if (call.starts_with("operator") || call == "fuse") return message.find(": ") < 20;
   return message.starts_with(call.substr(call.rfind(':') + 1)) || message.starts_with("Shape: ");
 }
 

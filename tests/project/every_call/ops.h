@@ -19,6 +19,13 @@ using namespace reel;
   yields<Variable>(softmax(x, -1), log_softmax(x, -1));
 }
 
+[[gnu::used]] inline void formulas(const Variable& x, const Variable& y, const Tensor& t) {
+  const auto gate = fuse([](auto a, auto b) { return silu(a) * b; });
+  const auto cell = fuse([](auto f, auto c) { return std::tuple(f * c, tanh(c)); });
+  yields<Variable>(gate(x, y), gate(t, x), gate(x, 2));
+  yields<std::tuple<Variable, Variable>>(cell(x, y));
+}
+
 [[gnu::used]] inline void writes(const Variable& x, const Variable& y) {
   x += y;
   x += 2;
