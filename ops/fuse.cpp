@@ -138,11 +138,7 @@ ScratchVector<Variable> run_fused(const char* name, FunctionRef<void(Symbols& re
   Symbols symbols;
   symbols.reserve(4);
   formula(symbols);
-  if (recording.inputs().empty()) fail("{}: the formula has no Variable or Tensor as input", name);
-  if (symbols.size() > kMostInstructions)
-    fail("{}: the formula has {} results; the most is {}", name, symbols.size(), kMostInstructions);
-  ScratchVector<Place> results(symbols.size());
-  std::ranges::transform(symbols, results.begin(), [&](Symbol x) { return recording.place_of(x); });
+  ScratchVector<Place> results = recording.finish(symbols);
 
   ScratchVector<const Variable*> inputs(recording.inputs().size());
   std::ranges::transform(recording.inputs(), inputs.begin(), [](const Variable& x) { return &x; });

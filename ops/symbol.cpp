@@ -39,12 +39,20 @@ Symbol note_extreme(Symbol a, Symbol b) {
   return note_formula<Function>(a, b);
 }
 
+Operation rounding_to(DType dtype) {
+  if (dtype == DType::f32) return Operation::round_to_f32;
+  return dtype == DType::f16 ? Operation::round_to_f16 : Operation::round_to_bf16;
+}
+
+// It sees what single ops would have stored, so that `minimum(x, 0.1) <= 0.1` holds in halves too.
 Symbol note_comparison(const char* op, Operation operation, Symbol a, Symbol b) {
   Recording& recording = Recording::current();
   const DType dtype = recording.dtype_of_both(op, a, b);
   for (Symbol* each : {&a, &b}) {
     const std::optional<double> number = Recording::number_in(*each);
     if (number && is_compared_as(dtype, *number)) *each = rounded_to(dtype, *number);
+    if (!number && is_half(each->dtype()) && recording.is_computed(*each))
+      *each = recording.note(op, rounding_to(each->dtype()), each->dtype(), *each, *each);
   }
   return recording.note(op, operation, DType::boolean, a, b);
 }
@@ -102,7 +110,6 @@ Symbol clamp(Symbol x, Scalar min, Scalar max) {
 }
 
 Symbol abs(Symbol x) { return note_formula<formulas::Abs>(x); }
-Symbol sign(Symbol x) { return cast(0 < x, x.dtype()) - cast(x < 0, x.dtype()); }
 Symbol exp(Symbol x) { return note_formula<formulas::Exp>(x); }
 Symbol log(Symbol x) { return note_formula<formulas::Log>(x); }
 Symbol sqrt(Symbol x) { return note_formula<formulas::Sqrt>(x); }
@@ -162,10 +169,7 @@ Symbol cast(Symbol x, DType dtype) {
     fail("cast: the dtype is {}; inside a fused formula it must be a float or boolean", dtype);
   Recording& recording = Recording::current();
   if (holds(dtype, x.dtype())) return recording.note("cast", Operation::widen, dtype, x, x);
-  const Operation rounding = dtype == DType::f32   ? Operation::round_to_f32
-                             : dtype == DType::f16 ? Operation::round_to_f16
-                                                   : Operation::round_to_bf16;
-  return recording.note("cast", rounding, dtype, x, x);
+  return recording.note("cast", rounding_to(dtype), dtype, x, x);
 }
 
 Symbols chunk(Symbol x, int64_t count, int axis) {

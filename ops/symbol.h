@@ -51,7 +51,6 @@ class Symbol {
   friend Symbol maximum(Symbol a, Symbol b);
   friend Symbol clamp(Symbol x, Scalar min, Scalar max);
   friend Symbol abs(Symbol x);
-  friend Symbol sign(Symbol x);
   friend Symbol exp(Symbol x);
   friend Symbol log(Symbol x);
   friend Symbol sqrt(Symbol x);
@@ -87,10 +86,6 @@ class Symbol {
   friend Symbol operator|(Symbol a, Symbol b);
   friend Symbol operator^(Symbol a, Symbol b);
   friend Symbol operator~(Symbol x);
-  /// As an update rule may spell them.
-  friend Symbol operator&&(Symbol a, Symbol b) { return a & b; }
-  friend Symbol operator||(Symbol a, Symbol b) { return a | b; }
-  friend Symbol operator!(Symbol x) { return ~x; }
 
   friend Symbol where(Symbol mask, Symbol yes, Symbol no);
   friend Symbol masked_fill(Symbol x, Symbol mask, Scalar value);

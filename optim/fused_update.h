@@ -77,12 +77,12 @@ class FusedUpdater final : public Updater {
     if constexpr (kHasKernel) {
       Vectors::launch(pass, rule_);
     } else {
-      launch_recorded(pass, [&](const optim::Step& step, [[maybe_unused]] bool measures, Symbol& p,
-                                Symbol& g, Symbol* slots) {
+      launch_recorded(pass, [&](const optim::Step& step, [[maybe_unused]] bool measures,
+                                RuleNumber& p, RuleNumber& g, RuleNumber* slots) {
         const Constants constants = constants_for(rule_, step);
         if constexpr (kNeedsNorms) {
           if (measures) {
-            const std::array<Symbol, 2> terms = rule_.norm_terms(p, g, slots, constants);
+            const std::array<RuleNumber, 2> terms = rule_.norm_terms(p, g, slots, constants);
             p = terms[0];
             g = terms[1];
             return;

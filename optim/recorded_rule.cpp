@@ -9,15 +9,20 @@ namespace {
 
 Schedule schedule_for(const Update& update, bool measures, RecordedRule rule) {
   Recording recording(update.updater->facts().name, update.step.dtype);
-  std::array<Symbol, gpu::kRuleNumbers> numbers;
-  for (Symbol& number : numbers) number = recording.placeholder(update.step.dtype);
+  std::array<RuleNumber, gpu::kRuleNumbers> numbers;
+  for (RuleNumber& number : numbers) number = RuleNumber(recording.placeholder(update.step.dtype));
   rule(update.step, measures, numbers[0], numbers[1], &numbers[2]);
   std::array<Place, gpu::kRuleNumbers> results;
-  for (size_t i = 0; i < results.size(); ++i) results[i] = recording.place_of(numbers[i]);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = recording.place_of(numbers[i].symbol());
   return {recording.program().instructions, results};
 }
 
 }  // namespace
+
+Symbol recorded_constant(double number) {
+  Recording& recording = Recording::current();
+  return recording.symbol_at(recording.place_of(number));
+}
 
 void launch_recorded(const GpuPass& pass, RecordedRule rule) {
   for (size_t begin = 0, end = 0; begin < pass.updates.size(); begin = end) {

@@ -36,12 +36,13 @@ class ListArgument {
 // every such pack, up to `visits` times.
 struct GridWalk {
   GridWalk(const ProgramProblem& p, int lanes) : grid(p.grid) {
-    constexpr int64_t kEnoughThreads = 1 << 15, kMostTerms = 16;
+    constexpr int64_t kEnoughThreads = 1 << 15, kLeastTerms = 4, kMostTerms = 16;
     const int last = grid.rank - 1;
     const auto places = [&](int axis) {
       return ceil_div(grid.sizes[axis], axis == last ? lanes : 1);
     };
-    const int64_t terms = std::clamp<int64_t>(grid.count / lanes / kEnoughThreads, 1, kMostTerms);
+    const int64_t terms =
+        std::clamp<int64_t>(grid.count / lanes / kEnoughThreads, kLeastTerms, kMostTerms);
     visits.fill(1);
     for (const GridArray& write : p.writes) {
       int64_t missing = terms;

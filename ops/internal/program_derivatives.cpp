@@ -36,7 +36,8 @@ Variable as_ordinary_op(Operation operation, const Variable& a, const Variable& 
 Variable piece_for(const RecordedProgram& program, const Reading& reading, const Variable& whole) {
   if (reading.is_whole()) return whole;
   const int64_t size = program.shape_at(reading.place)[reading.axis];
-  return slice(whole, reading.axis, reading.begin, reading.begin + size);
+  return slice(program.facts[reading.place].is_tracked ? whole : whole.detach(), reading.axis,
+               reading.begin, reading.begin + size);
 }
 
 }  // namespace
@@ -69,7 +70,9 @@ void GradientProgram::propagate_from(Place value, Place grad) {
     if (is_tracked(c)) add_term(c, add({operation, {a, zero, grad, a}}));
     return;
   }
-  if (operation < Operation::first_formula) return add_term(a, grad);  // It is a cast.
+  if (operation == Operation::widen) return add_term(a, grad);
+  if (operation < Operation::first_formula)  // It rounds, and so its gradient is rounded too.
+    return add_term(a, add(Instruction::of(operation, grad, grad)));
 
   const Formula& formula = formula_with(operation);
   for (int side = 0; side < 2; ++side) {

@@ -36,6 +36,7 @@ Recording::Recording(const char* name, DType of_numbers)
   program_.shapes.reserve(4);
   program_.shapes.emplace_back();
   inputs_.reserve(kUsualInputs);
+  versions_.reserve(kUsualInputs);
 }
 
 Recording& Recording::current() {
@@ -53,6 +54,7 @@ Symbol Recording::input(const Variable& x) {
          name_, x.dtype(), x.shape());
   }
   inputs_.push_back(x);
+  versions_.push_back(x.value().version());
   return add_reading({.input = static_cast<uint16_t>(inputs_.size() - 1)},
                      {x.dtype(), tracks_ && !x.stop_gradient(), index_of(x.shape())});
 }
@@ -137,6 +139,48 @@ Symbol Recording::note_choice(const char* op, DType dtype, Symbol mask, Symbol y
     facts.shape = shape_of_both(op, facts.shape, program_.facts[place].shape);
   }
   return add_op({Operation::choose, places}, facts);
+}
+
+ScratchVector<Place> Recording::finish(std::span<const Symbol> results) {
+  if (inputs_.empty()) fail("{}: the formula has no Variable or Tensor as input", name_);
+  if (results.size() > kMostInstructions)
+    fail("{}: the formula has {} results; the most is {}", name_, results.size(),
+         kMostInstructions);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].value().version() == versions_[i]) continue;
+    fail("{}: the formula wrote to a variable of shape {} that it reads; write after the call",
+         name_, inputs_[i].shape());
+  }
+  ScratchVector<Place> places(results.size());
+  std::ranges::transform(results, places.begin(), [&](Symbol x) { return place_of(x); });
+  if (program_.computed == DType::f64) round_what_is_not_f64(places);
+  return places;
+}
+
+// A program has one float type. Where that is f64, its other ops still have f32's range and digits.
+void Recording::round_what_is_not_f64(std::span<Place> results) {
+  const Program given = std::exchange(program_.instructions, {});
+  const ScratchVector<ValueFacts> facts = std::exchange(program_.facts, {});
+  ScratchVector<Place> moved(given.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    Instruction instruction = given[i];
+    const bool is_rounded = is_floating(facts[i].dtype) && facts[i].dtype != DType::f64 &&
+                            (instruction.operation >= Operation::first_formula ||
+                             instruction.operation == Operation::floor_divide);
+    for (Place& operand :
+         std::span(instruction.operands).first(instruction.has_operands() ? 4 : 0)) {
+      const Instruction& source = given[operand];
+      const bool is_f32_number =
+          is_rounded && source.operation == Operation::number && !is_beyond_f32(source.number());
+      operand =
+          is_f32_number ? place_of_number(static_cast<float>(source.number())) : moved[operand];
+    }
+    moved[i] = add(instruction, facts[i]).place_;
+    if (is_rounded)
+      moved[i] = add(Instruction::of(Operation::round_to_f32, moved[i], moved[i]), facts[i]).place_;
+  }
+  for (Reading& reading : program_.readings) reading.place = moved[reading.place];
+  for (Place& result : results) result = moved[result];
 }
 
 // A formula may have a NoGrad scope of its own.

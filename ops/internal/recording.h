@@ -64,6 +64,8 @@ class Recording {
   }
   /// Throws for a symbol of another recording.
   Place place_of(Symbol x);
+  Symbol symbol_at(size_t place) const;
+  bool is_computed(Symbol x) { return program_.instructions[place_of(x)].has_operands(); }
   DType dtype_of(Symbol x) { return program_.facts[place_of(x)].dtype; }
   Shape shape_of(Symbol x) { return program_.shape_at(place_of(x)); }
   /// That of the result of an op on both, to which a plain number adapts. Throws if they do not
@@ -76,11 +78,14 @@ class Recording {
   Symbol note(const char* op, Operation operation, DType dtype, Symbol a, Symbol b);
   Symbol note_choice(const char* op, DType dtype, Symbol mask, Symbol yes, Symbol no);
 
+  /// Returns the places of a formula's results. Throws if an input has been written to.
+  ScratchVector<Place> finish(std::span<const Symbol> results);
+
  private:
   Symbol add(const Instruction& instruction, ValueFacts facts);
   Symbol add_op(const Instruction& instruction, ValueFacts facts);
   Symbol add_reading(Reading reading, ValueFacts facts);
-  Symbol symbol_at(size_t place) const;
+  void round_what_is_not_f64(std::span<Place> results);
   Place place_of_number(double number);
   uint16_t index_of(const Shape& shape);
   uint16_t shape_of_both(const char* op, uint16_t a, uint16_t b);
@@ -93,6 +98,7 @@ class Recording {
   bool tracks_;
   RecordedProgram program_;
   ScratchVector<Variable> inputs_;
+  ScratchVector<uint64_t> versions_;
   ScopedValue<Recording*> scope_{innermost_, this};
 };
 

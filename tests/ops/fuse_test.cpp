@@ -31,7 +31,7 @@ TEST(Fuse, GivesItsResultsAsTheFormulaDoes) {
 TEST(Fuse, PassesOtherArgumentsAsTheyAre) {
   const auto power = fuse([](auto x, int times) {
     auto y = x;
-    while (--times > 0) y *= x;
+    while (--times > 0) y = y * x;
     return y;
   });
   EXPECT_TRUE(near(power(tensor({2, 3}), 3), {8, 27}));
@@ -163,6 +163,39 @@ TEST(Fuse, RoundsHalvesOnlyAtACastOrAResult) {
   EXPECT_TRUE(same_bits(fuse(rounded)(tensor({257, 259})), tensor({0, 4}, DType::f64)));
 }
 
+TEST(Fuse, ComparesHalvesAsTheyWouldBeStored) {
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    const auto bounds = fuse([](auto a) { return (minimum(a, 0.1) <= 0.1) & (a * 0.1 == 0.1); });
+    EXPECT_TRUE(near(bounds(tensor({1}, dtype)), {1})) << dtype;
+  }
+}
+
+TEST(Fuse, KeepsF32BesideF64) {
+  const auto formula = [](auto narrow, auto wide) {
+    return std::array{narrow + 1e8 - 1e8, narrow * 0.1 * 0.3, where(isinf(exp(narrow)), 0, narrow),
+                      wide * 0.1};
+  };
+  const Variable narrow = param({1, 100, 0.7});
+  const Variable wide = param({3}, DType::f64);
+  const std::array actual = fuse(formula)(narrow, wide);
+  const std::array expected = formula(narrow, wide);
+  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(same_bits(actual[i], expected[i])) << i;
+  EXPECT_TRUE(near(grad(sum(actual[1] + actual[2]), narrow), {1.03, 0.03, 1.03}));
+}
+
+TEST(Fuse, GivesTheSameGradientsWhenTheyAreRecorded) {
+  const auto formula = fuse([](auto a) {
+    const auto constant = [&] {
+      const NoGrad no_grad;
+      return chunk(a, 1)[0];
+    }();
+    return a * constant + cast(cast(a, DType::bf16), DType::f32) * 257;
+  });
+  const Variable x = param({3});
+  for (const bool create_graph : {false, true})
+    EXPECT_TRUE(near(grad(sum(formula(x)), x, {.create_graph = create_graph}), {3 + 256}));
+}
+
 TEST(Fuse, TakesNumbersThatItsDtypeCannotHold) {
   const Tensor tiny = tensor({0, 0x1p-100});
   EXPECT_TRUE(near(fuse([](auto a) { return a * 0x1p130; })(tiny), {0, 0x1p30}));
@@ -193,6 +226,12 @@ TEST(Fuse, NoticesAWriteToAnInput) {
   const Variable y = fuse(kProductPlusOne)(x, x);
   x += 1;
   EXPECT_ERROR(sum(y).backward(), "fuse");
+  const auto writing = fuse([&](auto a) {
+    const auto product = a * x;
+    x += 1;
+    return product;
+  });
+  EXPECT_ERROR(writing(tensor({2})), "fuse", "wrote to");
 }
 
 template <class X>

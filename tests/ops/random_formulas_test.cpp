@@ -18,11 +18,12 @@ struct FormulaStep {
 constexpr size_t kStepKinds = 48;
 
 template <class X>
-X take_step(const FormulaStep& step, const std::vector<X>& values) {
+X take_step(const FormulaStep& step, const std::vector<X>& values, DType dtype) {
   const X& a = values[step.a];
   const X& b = values[step.b];
   const X& c = values[step.c];
   const double number = step.number;
+  const auto stored = [&](const X& x) { return cast(x, dtype); };
   switch (step.kind) {
     case 0: return a + b;
     case 1: return a - b;
@@ -63,14 +64,14 @@ X take_step(const FormulaStep& step, const std::vector<X>& values) {
     case 36: return softplus(a, 2, 3);
     case 37: return floor_divide(a, b) + c;
     case 38: return a.detach() * b;
-    case 39: return where(a < b, a, c);
-    case 40: return where((a >= number) & (b != c), number, c);
-    case 41: return where((a <= b) | (c > 0), b, number);
-    case 42: return where((a == b) ^ ~isfinite(c), a, b);
-    case 43: return where(isnan(a) | isinf(a), b, a);
-    case 44: return masked_fill(a, a > number, number);
-    case 45: return cast(a < number, b.dtype()) * b;
-    case 46: return where(cast(relu(a), DType::boolean), b, c);
+    case 39: return where(stored(a) < stored(b), a, c);
+    case 40: return where((stored(a) >= number) & (stored(b) != stored(c)), number, c);
+    case 41: return where((stored(a) <= stored(b)) | (stored(c) > 0), b, number);
+    case 42: return where((stored(a) == stored(b)) ^ ~isfinite(stored(c)), a, b);
+    case 43: return where(isnan(a) | isinf(stored(a)), b, a);
+    case 44: return masked_fill(a, stored(a) > number, number);
+    case 45: return cast(stored(a) < number, b.dtype()) * b;
+    case 46: return where(cast(stored(relu(a)), DType::boolean), b, c);
     default: return a * a;
   }
 }
@@ -97,7 +98,8 @@ class RandomFormula {
   template <class List>
   auto operator()(const List& given) const {
     std::vector<typename List::value_type> values(given.begin(), given.end());
-    for (const FormulaStep& step : steps_) values.push_back(take_step(step, values));
+    for (const FormulaStep& step : steps_)
+      values.push_back(take_step(step, values, inputs[0].dtype()));
     decltype(values) results;
     for (const size_t result : results_) results.push_back(values[result]);
     return results;
@@ -175,7 +177,7 @@ void expect_same_fused(const RandomFormula& formula) {
   const DType dtype = formula.inputs[0].dtype();
   const bool is_half = last_place_of(dtype) > 0;
   Variables inputs;
-  Variables widened;  // A fused formula rounds only its results to halves.
+  Variables widened;  // A fused formula rounds only its results to halves, and what it compares.
   for (const Tensor& input : formula.inputs) {
     inputs.push_back(leaf_on(input));
     widened.push_back(is_half ? cast(inputs.back(), DType::f32) : inputs.back());
