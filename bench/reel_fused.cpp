@@ -141,20 +141,38 @@ class FirstCall : public bench::Workload {
   Variable c_ = filled({1, 64}, 2);
 };
 
+// Its result is the most bytes that tensors hold during a step of the other, inputs included.
+class PeakOf : public bench::Workload {
+ public:
+  explicit PeakOf(bench::Library::Made other) : other_(std::move(other)) {}
+  void step() override { other_->step(); }
+  std::vector<double> results() override {
+    reset_peak_memory();
+    step();
+    return {static_cast<double>(memory_stats().peak_bytes)};
+  }
+
+ private:
+  bench::Library::Made other_;
+};
+
 }  // namespace
 
 std::vector<bench::Entry> fused_workloads() {
-  return {{"chain_large", [] { return large_chain(fuse(kChain)); }},
-          {"chain_large_unfused", [] { return large_chain(kChain); }},
-          {"own_cell", [] { return own_cell(fuse(kCell)); }},
-          {"own_cell_unfused", [] { return own_cell(kCell); }},
-          {"swiglu", [] { return swiglu(fuse(kSwiglu)); }},
-          {"swiglu_unfused", [] { return swiglu(kSwiglu); }},
-          {"swiglu_by_hand", [] { return swiglu(&by_hand::swiglu); }},
-          {"rope", [] { return rope_in(fuse(kRope)); }},
-          {"rope_unfused", [] { return rope_in(kRope); }},
-          {"rope_by_hand", rope_by_hand},
-          {"first_call", [] { return std::make_unique<FirstCall>(); }}};
+  return {
+      {"chain_large", [] { return large_chain(fuse(kChain)); }},
+      {"chain_large_unfused", [] { return large_chain(kChain); }},
+      {"chain_large_peak", [] { return std::make_unique<PeakOf>(large_chain(fuse(kChain))); }},
+      {"chain_large_unfused_peak", [] { return std::make_unique<PeakOf>(large_chain(kChain)); }},
+      {"own_cell", [] { return own_cell(fuse(kCell)); }},
+      {"own_cell_unfused", [] { return own_cell(kCell); }},
+      {"swiglu", [] { return swiglu(fuse(kSwiglu)); }},
+      {"swiglu_unfused", [] { return swiglu(kSwiglu); }},
+      {"swiglu_by_hand", [] { return swiglu(&by_hand::swiglu); }},
+      {"rope", [] { return rope_in(fuse(kRope)); }},
+      {"rope_unfused", [] { return rope_in(kRope); }},
+      {"rope_by_hand", rope_by_hand},
+      {"first_call", [] { return std::make_unique<FirstCall>(); }}};
 }
 
 }  // namespace in_reel
