@@ -141,15 +141,16 @@ class FirstCall : public bench::Workload {
   Variable c_ = filled({1, 64}, 2);
 };
 
-// Its result is the most bytes that tensors hold during a step of the other, inputs included.
+// Its result is the most bytes that a step of the other holds at once, beyond its inputs.
 class PeakOf : public bench::Workload {
  public:
   explicit PeakOf(bench::Library::Made other) : other_(std::move(other)) {}
   void step() override { other_->step(); }
   std::vector<double> results() override {
     reset_peak_memory();
+    const size_t before = memory_stats().in_use_bytes;
     step();
-    return {static_cast<double>(memory_stats().peak_bytes)};
+    return {static_cast<double>(memory_stats().peak_bytes - before)};
   }
 
  private:
