@@ -132,6 +132,17 @@ void Variable::fail_other_form() const {
   fail("Variable::value: {} is sparse; use selected_rows() or to_dense()", describe(*this));
 }
 
+Variable::operator Tensor() && {
+  if (!defined()) return {};
+  if (!stop_gradient()) {
+    fail(
+        "Variable: a result of shape {} that has a gradient is used as a Tensor, which has none; "
+        "keep it as a Variable, or call value() to drop the gradient",
+        shape());
+  }
+  return value();
+}
+
 void Variable::fail_undefined() {
   fail("Variable: it is undefined, like grad() where there is none; check defined() first");
 }

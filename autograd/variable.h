@@ -99,6 +99,9 @@ class Variable {
   /// A temporary gives a handle of its own, so that `const Tensor& t = (x / 2).value();` is safe.
   Tensor value() const&& { return value(); }
   SelectedRows selected_rows() const&& { return selected_rows(); }
+  /// An op's result is a Tensor where it needs no gradient, as in `Tensor y = t * 2;`. It throws
+  /// where one would be lost.
+  operator Tensor() &&;
   /// The tensor that it stands for, off the tape like `value`. The op is `to_dense(x)`.
   Tensor to_dense() const { return is_dense() ? value() : selected_rows().to_dense(); }
 

@@ -13,7 +13,9 @@ namespace {
 const std::vector<GoldenCase>& golden_ops() {
   static const std::vector<GoldenCase> all = [] {
     std::vector<GoldenCase> cases;
-    for (const char* file : {"ops.txt", "further_ops.txt", "layer_ops.txt"}) {
+    for (const char* file :
+         {"ops.txt", "further_ops.txt", "layer_ops.txt", "indexing_ops.txt", "shape_ops.txt",
+          "math_ops.txt", "linalg_ops.txt", "vision_ops.txt", "sequence_ops.txt"}) {
       for (GoldenCase& golden : read_golden(file)) cases.push_back(std::move(golden));
     }
     return cases;

@@ -6,7 +6,7 @@
 #include <regex>
 #include <set>
 
-#include "arguments.h"
+#include "misuse_calls.h"
 #include "trials.h"
 
 namespace reel::test {
@@ -15,33 +15,11 @@ namespace {
 Variable squares(const Variable& x) { return x * x; }
 Variable sum_of_squares(const Variable& x) { return sum(x * x); }
 
-Variables results_of(const Variable& result) { return {result}; }
-Variables results_of(const Variables& results) { return results; }
-Variables results_of(const Sorted& result) { return {result.values}; }
-Variables results_of(const LstmState& result) { return {result.h, result.c}; }
-
-template <class Function>
-Variables results_of_call(const Function& call) {
-  if constexpr (std::is_void_v<decltype(call())>) {
-    call();
-    return {};
-  } else {
-    return results_of(call());
-  }
-}
-
-struct Call {
-  std::string name;
-  Variables (*run)(Arguments& a);
-};
-
-#define CALL(name, ...) \
-  {#name, [](Arguments& a) { return results_of_call([&] { return reel::name(__VA_ARGS__); }); }}
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define BINARY(sign) CALL(operator sign, a.x(), a.x()), CALL(operator sign, a.x(), a.number())
 
-const std::vector<Call>& calls() {
-  static const std::vector<Call> list{
+std::vector<Call> basic_calls() {
+  return {
       CALL(abs, a.x()),
       CALL(exp, a.x()),
       CALL(log, a.x()),
@@ -224,18 +202,24 @@ const std::vector<Call>& calls() {
       CALL(operator~, a.mask()),
       CALL(operator-, a.x()),
   };
-  return list;
+}
+
+std::vector<Call> calls() {
+  std::vector<Call> all = basic_calls();
+  for (const auto& more : {indexing_calls(), shape_calls(), math_calls(), linalg_calls(),
+                           vision_calls(), sequence_calls()})
+    all.insert(all.end(), more.begin(), more.end());
+  return all;
 }
 
 TEST(Trials, MisuseCoversEveryOp) {
   std::set<std::string> tried;
   for (const Call& call : calls())
     tried.insert(std::regex_replace(call.name, std::regex("in_place::| "), ""));
-  const std::regex declaration(
-      R"(^(?:Variable|Tensor|void|Sorted|LstmState|std::vector\S+) ([^ (]+)\()");
+  const std::regex declaration(R"(^(?:Variable|Tensor|void|[A-Z]\w+|std::vector\S+) ([^ (]+)\()");
   int declared = 0;
   for (const auto& file : std::filesystem::directory_iterator(source_folder() + "/ops")) {
-    if (file.path().extension() != ".h") continue;
+    if (file.path().extension() != ".h" || file.path().stem() == "fuse") continue;
     std::ifstream lines(file.path());
     std::smatch match;
     for (std::string line; std::getline(lines, line);) {

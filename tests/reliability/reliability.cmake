@@ -13,7 +13,7 @@ if(REEL_SANITIZE MATCHES fuzzer)
 endif()
 
 # A program of their own, because one of them replaces the allocation functions.
-file(GLOB trial_sources CONFIGURE_DEPENDS reliability/*_trial.cpp)
+file(GLOB trial_sources CONFIGURE_DEPENDS reliability/*_trial.cpp reliability/*_calls.cpp)
 add_test_program(trials ${trial_sources})
 target_link_libraries(trials PRIVATE test_parsers)
 add_test(NAME Trials COMMAND trials --gtest_brief=1)

@@ -32,10 +32,17 @@ struct CommonShapes {
 std::vector<OpRow> basic_ops();
 std::vector<OpRow> further_ops();
 std::vector<OpRow> layer_ops();
+std::vector<OpRow> indexing_ops();
+std::vector<OpRow> shape_ops();
+std::vector<OpRow> math_ops();
+std::vector<OpRow> linalg_ops();
+std::vector<OpRow> vision_ops();
+std::vector<OpRow> sequence_ops();
 
 inline std::vector<OpRow> op_table() {
   std::vector<OpRow> rows = basic_ops();
-  for (const auto& more : {further_ops(), layer_ops()})
+  for (const auto& more : {further_ops(), layer_ops(), indexing_ops(), shape_ops(), math_ops(),
+                           linalg_ops(), vision_ops(), sequence_ops()})
     rows.insert(rows.end(), more.begin(), more.end());
   return rows;
 }

@@ -1,6 +1,6 @@
 """Builds the API reference in build/reference, and checks the names in it.
 
-Each must have a comment, and be used by its folder's file in tests/project/every_call/.
+Each must have a comment, and be used by one of its folder's files in tests/project/every_call/.
 """
 
 import os
@@ -109,7 +109,9 @@ def code_of(path: Path) -> str:
 
 
 def faults_of(names: set[Name]) -> Iterator[str]:
-    programs = {folder: code_of(ROOT / CALLS / f"{folder}.h") for folder in FOLDERS}
+    programs = {
+        folder: "".join(map(code_of, (ROOT / CALLS).glob(f"{folder}*.h"))) for folder in FOLDERS
+    }
     for name in names:
         folder = name.header.partition("/")[0]
         label = f"{name.header}: {name.scope}{'::' if name.scope else ''}{name.name}"
