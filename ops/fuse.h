@@ -30,7 +30,7 @@ template <class Ignored>
 using AsVariable = Variable;
 
 /// These are for their types alone: that of a formula's results, with a Variable for each.
-auto with_variables(Symbol result) -> Variable;
+Variable with_variables(Symbol result);
 template <class... Results>
 std::tuple<AsVariable<Results>...> with_variables(const std::tuple<Results...>& results);
 template <class First, class Second>

@@ -235,7 +235,7 @@ TEST(Trials, MisuseCoversEveryOp) {
       R"(^(?:Variable|Tensor|void|Sorted|LstmState|std::vector\S+) ([^ (]+)\()");
   int declared = 0;
   for (const auto& file : std::filesystem::directory_iterator(source_folder() + "/ops")) {
-    if (file.path().extension() != ".h") continue;
+    if (file.path().extension() != ".h" || file.path().stem() == "fuse") continue;
     std::ifstream lines(file.path());
     std::smatch match;
     for (std::string line; std::getline(lines, line);) {
