@@ -18,6 +18,8 @@ class Embedding : public WeightedLayer {
   Embedding(int64_t count, int64_t width, const EmbeddingLayerOptions& options = {});
 
   Variable forward(const Variable& ids) override;
+  /// As it was given.
+  std::optional<int64_t> padding_id() const { return options_.padding_id; }
 
  private:
   EmbeddingOptions options_;

@@ -3,9 +3,23 @@
 #include <reel/autograd/internal/hook_list.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
+#include <reel/nn/internal/call_hook.h>
 #include <reel/ops/conversions.h>
 
+namespace reel::detail {
+constinit thread_local const CallHook* call_hook = nullptr;
+}
+
 namespace reel::nn {
+namespace {
+
+Variable forward_in_sight(Layer& layer, const Variable& x) {
+  Variable output = layer.forward(x);
+  if (detail::call_hook != nullptr) (*detail::call_hook)(layer, x, output);
+  return output;
+}
+
+}  // namespace
 
 struct Layer::Hooks {
   detail::HookList<PreHook> before;
@@ -34,7 +48,8 @@ Variable Layer::operator()(const Variable& x) {
       is_floating(x.dtype()))
     return (*this)(reel::to(x, device()));
   Variable output;
-  run_as_part([&] { output = hooks_ == nullptr ? forward(x) : forward_between_hooks(x); });
+  run_as_part(
+      [&] { output = hooks_ == nullptr ? forward_in_sight(*this, x) : forward_between_hooks(x); });
   return output;
 }
 
@@ -44,7 +59,7 @@ Variable Layer::forward_between_hooks(Variable input) {
   };
   run_outside_any(
       [&] { hooks_->before.for_each([&](const PreHook& hook) { replace(input, hook(input)); }); });
-  Variable output = forward(input);
+  Variable output = forward_in_sight(*this, input);
   run_outside_any([&] {
     hooks_->after.for_each([&](const ForwardHook& hook) { replace(output, hook(input, output)); });
   });

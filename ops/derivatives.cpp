@@ -6,8 +6,10 @@
 #include <reel/autograd/op.h>
 #include <reel/base/internal/fail.h>
 #include <reel/ops/conversions.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/views.h>
+#include <reel/tensor/random.h>
 
 namespace reel {
 namespace {
@@ -42,16 +44,21 @@ class Evaluation {
   }
 
   Variables vjp(const Variables& outputs, const Variables& v) const {
-    if (v.size() != outputs.size()) {
-      fail("{}: got {} vectors for {} inputs; give one for each", op_, v.size(), outputs.size());
-    }
-    for (size_t i = 0; i < v.size(); ++i) {
-      if (!v[i].defined()) fail("{}: v is an undefined Variable", op_);
-      require_fitting_gradient(op_, "v", detail::Access::vertex(outputs[i]), v[i]);
-    }
+    require_fitting(outputs, v);
     Variables results = product(outputs, v, keeps_graph_);
     for (Variable& result : results) result = clone(result);  // It may be v itself.
     return results;
+  }
+
+  // The gradients for a seed u are linear in u, and their derivative by it is the Jacobian. Any u
+  // would do, except that ops treat a gradient of exactly 0 as a mask.
+  Variable jvp(const Variables& v) const {
+    require_fitting(inputs_, v);
+    if (!is_floating(output_.dtype()))
+      fail("{}: the function's output is {}; only floats have derivatives", op_, output_.dtype());
+    Variable u = Generator(0).rand(output_.shape(), output_.dtype(), output_.device()) + 0.5;
+    u.set_stop_gradient(false);
+    return clone(gradients_of(product({output_}, {u}, true), {u}, v, keeps_graph_)[0]);
   }
 
   Variables jacobian(const Variable& output) const {
@@ -68,8 +75,9 @@ class Evaluation {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       Shape shape = output.shape();
       for (const int64_t size : inputs_[i].shape()) shape.push_back(size);
-      blocks.push_back(count == 0 ? Tensor::zeros(shape, inputs_[i].dtype(), inputs_[i].device())
-                                  : detail::as_own_result(reshape(concat(rows[i], 0), shape)));
+      blocks.push_back(count == 0
+                           ? Variable(Tensor::zeros(shape, inputs_[i].dtype(), inputs_[i].device()))
+                           : detail::as_own_result(reshape(concat(rows[i], 0), shape)));
     }
     return blocks;
   }
@@ -87,7 +95,22 @@ class Evaluation {
     return leaf;
   }
 
+  void require_fitting(const Variables& values, const Variables& v) const {
+    if (v.size() != values.size()) {
+      fail("{}: got {} vectors for {} inputs; give one for each", op_, v.size(), values.size());
+    }
+    for (size_t i = 0; i < v.size(); ++i) {
+      if (!v[i].defined()) fail("{}: v is an undefined Variable", op_);
+      require_fitting_gradient(op_, "v", detail::Access::vertex(values[i]), v[i]);
+    }
+  }
+
   Variables product(const Variables& outputs, const Variables& v, bool create_graph) const {
+    return gradients_of(outputs, inputs_, v, create_graph);
+  }
+
+  static Variables gradients_of(const Variables& outputs, const Variables& inputs,
+                                const Variables& v, bool create_graph) {
     Variables roots;
     GradOptions options{.retain_graph = true, .create_graph = create_graph, .allow_unused = true};
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -95,11 +118,11 @@ class Evaluation {
       roots.push_back(outputs[i]);
       options.seeds.push_back(v[i]);
     }
-    Variables results = roots.empty() ? Variables(inputs_.size()) : grad(roots, inputs_, options);
+    Variables results = roots.empty() ? Variables(inputs.size()) : grad(roots, inputs, options);
     for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = results[i].defined()
-                       ? to_dense(results[i])
-                       : Tensor::zeros(inputs_[i].shape(), inputs_[i].dtype(), inputs_[i].device());
+      if (!results[i].defined())
+        results[i] = Tensor::zeros(inputs[i].shape(), inputs[i].dtype(), inputs[i].device());
+      results[i] = to_dense(results[i]);
     }
     return results;
   }
@@ -138,6 +161,11 @@ Variables vjp(const DifferentiableFunction& function, const Variables& inputs, c
   return at.vjp({at.output()}, {v});
 }
 
+Variable jvp(const DifferentiableFunction& function, const Variables& inputs, const Variables& v,
+             const DerivativeOptions& options) {
+  return Evaluation("jvp", function, inputs, options).jvp(v);
+}
+
 Variables hvp(const DifferentiableFunction& function, const Variables& inputs, const Variables& v,
               const DerivativeOptions& options) {
   const Evaluation at("hvp", function, inputs, options);
@@ -157,6 +185,11 @@ Variable hessian(const FunctionOfOne& function, const Variable& x,
 Variable vjp(const FunctionOfOne& function, const Variable& x, const Variable& v,
              const DerivativeOptions& options) {
   return vjp(of_a_list(function), Variables{x}, v, options)[0];
+}
+
+Variable jvp(const FunctionOfOne& function, const Variable& x, const Variable& v,
+             const DerivativeOptions& options) {
+  return jvp(of_a_list(function), Variables{x}, Variables{v}, options);
 }
 
 Variable hvp(const FunctionOfOne& function, const Variable& x, const Variable& v,

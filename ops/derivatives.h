@@ -43,6 +43,13 @@ std::vector<Variable> vjp(const DifferentiableFunction& function,
                           const std::vector<Variable>& inputs, const Variable& v,
                           const DerivativeOptions& options = {});
 
+/// The Jacobian times v, which is like the inputs; so the result is like the output. It takes two
+/// backward passes, so it needs ops whose gradients can be differentiated, as Reel's all can.
+Variable jvp(const FunctionOfOne& function, const Variable& x, const Variable& v,
+             const DerivativeOptions& options = {});
+Variable jvp(const DifferentiableFunction& function, const std::vector<Variable>& inputs,
+             const std::vector<Variable>& v, const DerivativeOptions& options = {});
+
 /// The Hessian times v, which is like the inputs, in two passes.
 Variable hvp(const FunctionOfOne& function, const Variable& x, const Variable& v,
              const DerivativeOptions& options = {});

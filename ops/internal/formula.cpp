@@ -166,7 +166,7 @@ struct Elementwise {
     const DType wide = widened(grad.dtype());
     const auto operand = [&](int input, Reads which) -> Variable {
       if ((derivative.reads & which) == 0) return {};
-      return input == kNumber ? Tensor::full({}, number, wide, grad.device())
+      return input == kNumber ? Variable(Tensor::full({}, number, wide, grad.device()))
                               : cast(pass.input(input), wide);
     };
     const Variable result =

@@ -74,5 +74,31 @@ TEST(Derivatives, RefuseWhatHasNone) {
   EXPECT_ERROR(hvp(product, {x, x}, {x}), "1 vectors for 2 inputs");
 }
 
+TEST(Jvp, IsTheJacobianTimesAVector) {
+  const Tensor x = tensor({1, 2});
+  const auto cubes = [](const Variable& a) { return a * a * a; };
+  EXPECT_TRUE(near(jvp(cubes, x, tensor({1, 10})), {3, 120}));
+  EXPECT_TRUE(near(jvp([&](const Variable&) { return x; }, x, x), {0, 0}));
+  EXPECT_ERROR(jvp(cubes, x, tensor({1})), "jvp", "[1]", "[2]");
+  EXPECT_ERROR(jvp([](const Variable& a) { return a > 0; }, x, x), "jvp", "bool");
+
+  const Variable w = param({1, 2});
+  sum(jvp(cubes, w, w, {.create_graph = true})).backward();
+  EXPECT_TRUE(near(w.grad(), {9, 36}));
+}
+
+TEST(ResultsAsTensors, ConvertUnlessAGradientWouldBeLost) {
+  const Tensor t = tensor({1, 2});
+  Tensor y = t * 2;
+  y = relu(y - 3);
+  EXPECT_TRUE(near(y, {0, 1}));
+  const Variable w = param({3});
+  EXPECT_ERROR(y = t * w, "has a gradient", "value()");
+  const NoGrad no_grad;
+  y = t * w;
+  EXPECT_TRUE(near(y, {3, 6}));
+  static_assert(!std::is_convertible_v<Variable&, Tensor>);
+}
+
 }  // namespace
 }  // namespace reel::test

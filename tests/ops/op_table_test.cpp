@@ -77,6 +77,31 @@ TEST_P(OpTable, GradientsOnBroadcastViews) {
         [](const Variable& x, const Shape& shape) { return expand(x, shape); });
 }
 
+TEST_P(OpTable, JvpIsTheFiniteDifference) {
+  constexpr double kStep = 1e-6;
+  const OpRow& row = GetParam();
+  Generator generator(3);
+  for (const Shapes& shapes : row.inputs) {
+    Variables at;
+    Variables v;
+    for (const Shape& shape : shapes) {
+      const Variable unit = generator.rand(shape, DType::f64);
+      at.push_back(leaf(row.domain == Domain::positive ? unit + 0.5 : 4 * unit - 2));
+      v.emplace_back(generator.randn(shape, DType::f64));
+    }
+    const auto moved_by = [&](double step) {
+      Variables moved = at;
+      for (size_t i = 0; i < at.size(); ++i) moved[i] = at[i] + step * v[i];
+      return to_dense(row.function(moved));
+    };
+    const Variable slope = (moved_by(kStep) - moved_by(-kStep)) / (2 * kStep);
+    // A mean of nothing has no finite differences.
+    if (shapes[0].numel() == 0 && !std::isfinite(sum(slope).item())) continue;
+    EXPECT_TRUE(near(jvp(row.function, at, v), values_of(slope), 1e-5, 1e-6))
+        << testing::PrintToString(shapes);
+  }
+}
+
 // At a target of 0 or an infinite logit, PyTorch's formulas for these multiply 0 by infinity. The
 // limit takes the place of that NaN.
 Values with_limits(const GoldenCase& golden, const Tensor& recorded) {

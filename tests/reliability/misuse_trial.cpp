@@ -173,6 +173,7 @@ std::vector<Call> basic_calls() {
       CALL(jacobian, squares, a.x("ab")),
       CALL(hessian, sum_of_squares, a.x("a")),
       CALL(vjp, squares, a.x(), a.x()),
+      CALL(jvp, squares, a.x(), a.x()),
       CALL(hvp, sum_of_squares, a.x(), a.x()),
       CALL(in_place::exp, a.x()),
       CALL(in_place::tanh, a.x()),

@@ -183,6 +183,18 @@ void call(const Variable& x, Layers... each) {
                    nn::MultiheadAttention(8, 2, of_heads)(x, x, x, masks));
 }
 
+[[gnu::used]] inline void single_samples(nn::Embedding& table, const Tensor& ids) {
+  nn::PerSampleGradients samples(table);
+  yields<Variable>(samples.compute([&] { return sum(table(ids), 1); }));
+  yields<Tensor>(samples.of(table.weight()), samples.norms());
+  Generator generator(1);
+  const nn::SampleClipOptions options{
+      .max_norm = 1, .noise_multiplier = 1.1, .batch_size = 64, .generator = &generator};
+  samples.backward_clipped();
+  samples.backward_clipped(options);
+  yields<std::optional<int64_t>>(table.padding_id());
+}
+
 [[gnu::used]] inline void initial_values(const Shape& shape) {
   using namespace nn::init;
   constexpr DType f64 = DType::f64;

@@ -186,6 +186,7 @@ using namespace reel;
   yields<Variable>(jacobian(relu, x), jacobian(f, x, options), hessian(f, x),
                    hessian(f, x, options));
   yields<Variable>(vjp(f, x, x), vjp(f, x, x, options), hvp(f, x, x), hvp(f, x, x, options));
+  yields<Variable>(jvp(f, x, x), jvp(f, x, x, options), jvp(g, xs, xs), jvp(g, xs, xs, options));
   yields<std::vector<Variable>>(jacobian(g, xs), jacobian(g, xs, options), vjp(g, xs, x),
                                 vjp(g, xs, x, options), hvp(g, xs, xs), hvp(g, xs, xs, options));
   yields<std::vector<std::vector<Variable>>>(hessian(g, xs), hessian(g, xs, options));
