@@ -21,6 +21,10 @@ add_executable(word2vec word2vec/main.cpp word2vec/corpus.cpp word2vec/sampler.c
 add_executable(lstm lstm.cpp)
 target_link_libraries(lstm PRIVATE example_common)
 
+add_executable(models_check models/check.cpp)
+target_compile_options(models_check PRIVATE -O0)  # Its speed is the library's.
+target_link_libraries(models_check PRIVATE reel::reel fmt::fmt)
+
 add_library(example_ranks STATIC common/ranks.cpp)
 target_link_libraries(example_ranks PUBLIC example_common)
 if(TARGET reel_dist)
