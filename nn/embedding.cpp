@@ -3,23 +3,75 @@
 #include <reel/autograd/op.h>
 #include <reel/base/internal/fail.h>
 #include <reel/nn/init.h>
+#include <reel/nn/internal/further_arguments.h>
+#include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/lookup.h>
 
 namespace reel::nn {
+namespace {
+
+Tensor initial_table(const char* layer, int64_t count, int64_t width, const auto& options) {
+  if (count < 0 || width < 0) {
+    detail::fail("{}: got {} rows of width {}; neither may be negative", layer, count, width);
+  }
+  const int64_t padding = detail::padding_row(layer, options.padding_id, count);
+  Tensor table = init::normal({count, width}, 0, 1, options.dtype);
+  if (padding != detail::kNoPadding) table.slice(0, padding, padding + 1).fill(0);
+  return table;
+}
+
+struct BagArguments {
+  Tensor offsets;
+  Variable weights;
+};
+
+Tensor without_last_offset(const Tensor& offsets, int64_t ids) {
+  if (offsets.rank() != 1 || offsets.numel() == 0) {
+    detail::fail(
+        "EmbeddingBag: the offsets are {}; with include_last_offset they must be [bags + 1]",
+        offsets.shape());
+  }
+  if (const double last = offsets.slice(0, -1, offsets.numel()).item();
+      last != static_cast<double>(ids)) {
+    detail::fail(
+        "EmbeddingBag: the last offset is {}; with include_last_offset it must be the number of "
+        "ids, {}",
+        last, ids);
+  }
+  return offsets.slice(0, 0, -1);
+}
+
+}  // namespace
 
 Embedding::Embedding(int64_t count, int64_t width, const EmbeddingLayerOptions& options)
     : options_{options.sparse, options.padding_id} {
-  if (count < 0 || width < 0) {
-    detail::fail("Embedding: got {} rows of width {}; neither may be negative", count, width);
-  }
-  const int64_t padding = detail::padding_row("Embedding", options.padding_id, count);
-  set_weight(init::normal({count, width}, 0, 1, options.dtype));
-  if (padding != detail::kNoPadding) weight().value().slice(0, padding, padding + 1).fill(0);
+  set_weight(initial_table("Embedding", count, width, options));
 }
 
 Variable Embedding::forward(const Variable& ids) {
   detail::require_dense("Embedding", ids);
   return embedding(weight(), ids.value(), options_);
+}
+
+EmbeddingBag::EmbeddingBag(int64_t count, int64_t width, const EmbeddingBagLayerOptions& options)
+    : options_(options) {
+  set_weight(initial_table("EmbeddingBag", count, width, options));
+}
+
+Variable EmbeddingBag::forward(const Variable& ids) {
+  detail::require_dense("EmbeddingBag", ids);
+  const auto [offsets, weights] = detail::FurtherArguments<BagArguments>::of(*this);
+  const EmbeddingBagOptions options{options_.mode, options_.sparse, options_.padding_id,
+                                    detail::taken_to(device(), weights)};
+  if (!offsets.defined()) return embedding_bag(weight(), ids.value(), options);
+  return embedding_bag(
+      weight(), ids.value(),
+      options_.include_last_offset ? without_last_offset(offsets, ids.numel()) : offsets, options);
+}
+
+Variable EmbeddingBag::operator()(const Variable& ids, const Tensor& offsets,
+                                  const Variable& weights) {
+  return detail::FurtherArguments<BagArguments>::call(*this, ids, {offsets, weights});
 }
 
 }  // namespace reel::nn

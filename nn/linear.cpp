@@ -1,7 +1,9 @@
 #include <reel/nn/linear.h>
 
 #include <reel/base/internal/fail.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/matmul.h>
+#include <reel/ops/sampling.h>
 
 namespace reel::nn {
 
@@ -20,6 +22,11 @@ Linear::Linear(const Variable& tied_weight) {
   }
 }
 
-Variable Linear::forward(const Variable& x) { return linear(x, weight(), bias()); }
+Variable Linear::forward(const Variable& x) {
+  Variable y = linear(x, weight(), bias());
+  if (adapter_.down == nullptr) return y;
+  const Variable narrow = (*adapter_.down)(dropout(x, adapter_.dropout, is_training()));
+  return y + (*adapter_.up)(narrow * adapter_.scale);
+}
 
 }  // namespace reel::nn

@@ -4,6 +4,10 @@
 
 #include <reel/nn/weighted_layer.h>
 
+namespace reel::detail {
+struct LoraSite;
+}
+
 namespace reel::nn {
 
 /// For a Linear with a weight of its own.
@@ -20,7 +24,17 @@ class Linear : public WeightedLayer {
   /// Shares another layer's weight, such as an embedding's, and has no bias.
   explicit Linear(const Variable& tied_weight);
 
+  /// With the output of its adapter added, if `add_lora` has given it one. `weight` lacks that.
   Variable forward(const Variable& x) override;
+
+ private:
+  friend detail::LoraSite;
+
+  struct Adapter {
+    Linear *down = nullptr, *up = nullptr;
+    double scale = 0, dropout = 0;
+  };
+  Adapter adapter_;
 };
 
 }  // namespace reel::nn

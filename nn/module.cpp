@@ -95,6 +95,19 @@ std::vector<Variable> Module::parameters() const { return values_of(named_parame
 
 std::vector<Variable> Module::buffers() const { return values_of(named_buffers()); }
 
+void Module::collect_modules(const std::string& own_path, std::vector<NamedModule>& found) {
+  require_whole();
+  found.push_back({own_path, *this});
+  for (const auto& [name, part] : parts_)
+    part->collect_modules(own_path.empty() ? name : fmt::format("{}.{}", own_path, name), found);
+}
+
+std::vector<NamedModule> Module::named_modules() {
+  std::vector<NamedModule> found;
+  collect_modules("", found);
+  return found;
+}
+
 std::vector<NamedParameter> Module::variables() const {
   std::vector<NamedParameter> all = distinct(&Module::parameters_);
   std::ranges::move(distinct(&Module::buffers_), std::back_inserter(all));

@@ -27,6 +27,14 @@ struct NamedParameter {
   Variable value;    ///< The module's own, and not a copy.
 };
 
+class Module;
+
+/// A module in a tree.
+struct NamedModule {
+  std::string name;  ///< Its path, which is empty for the top.
+  Module& module;    ///< Itself, and not a copy.
+};
+
 /// As `io::save_safetensors` takes and `io::load_safetensors` gives.
 using StateDict = std::map<std::string, Tensor>;
 
@@ -53,6 +61,9 @@ class Module : public detail::Holder {
   /// In the same order as `named_parameters`, and each once.
   std::vector<NamedParameter> named_buffers() const;
   std::vector<Variable> buffers() const;
+
+  /// Itself, and then each part followed by that one's parts, in the order added.
+  std::vector<NamedModule> named_modules();
 
   /// Makes the gradients of its own and its parts' parameters absent.
   void clear_grad();
@@ -133,8 +144,10 @@ class Module : public detail::Holder {
     }
     return part;
   }
-  /// Internal.
+  /// Internal: these three.
   void replace_part(const Module& old, std::unique_ptr<Module> part);
+  void remove_part(const Module& part);
+  void require_fresh_name(const char* op, const std::string& name) const;
   /// Internal: runs a call of this module. An Error from it gets the module's path.
   void run_as_part(detail::FunctionRef<void()> run) const;
   /// Internal: runs a hook, which may call any module.
@@ -164,7 +177,7 @@ class Module : public detail::Holder {
   std::vector<NamedParameter> variables() const;
   void find_filters(std::vector<Variable>& found) const;
   void note_device(Device device);
-  void require_fresh_name(const char* op, const std::string& name) const;
+  void collect_modules(const std::string& own_path, std::vector<NamedModule>& found);
   void collect(List list, const std::string& prefix, std::vector<NamedParameter>& found) const;
   std::vector<NamedParameter> distinct(List list) const;
   std::vector<NamedParameter> persistable() const;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/mutex.h>
 #include <reel/base/internal/text.h>
 #include <reel/nn/internal/root_of.h>
 
@@ -11,6 +12,11 @@ namespace reel::detail {
 
 struct ModuleAccess {
   static const nn::Module& root(const nn::Module& module) { return module.root(); }
+  static std::string describe(const nn::Module& module, const Variable& own) {
+    const std::string path = module.path();
+    return fmt::format("'{}{}{}' of a {}", path, path.empty() ? "" : ".", module.own_name_of(own),
+                       plain_name_of(typeid(root(module))));
+  }
 };
 
 }  // namespace reel::detail
@@ -23,6 +29,25 @@ using detail::plain_name_of;
 namespace {
 
 constexpr const char* kModuleKey = "reel.module";
+
+// The modules that have added a variable, in the order in which they did.
+using HoldingModules = std::vector<std::weak_ptr<const Module*>>;
+detail::Mutex holding_mutex;  // Several threads may tie layers to one parameter.
+
+HoldingModules modules_holding(const Variable& value) {
+  const std::scoped_lock lock(holding_mutex);
+  const auto* kept = value.property<HoldingModules>(kModuleKey);
+  return kept == nullptr ? HoldingModules() : *kept;
+}
+
+void note_holder(Variable& value, const std::shared_ptr<const Module*>& module) {
+  const std::scoped_lock lock(holding_mutex);
+  const auto* kept = value.property<HoldingModules>(kModuleKey);
+  HoldingModules all = kept == nullptr ? HoldingModules() : *kept;
+  std::erase_if(all, [](const auto& each) { return each.expired(); });
+  all.emplace_back(module);
+  value.set_property(kModuleKey, std::move(all));
+}
 
 constinit thread_local const Module* running_module = nullptr;
 
@@ -86,9 +111,7 @@ void Module::take_contents(Module& other) {
 
 Variable Module::hold(std::vector<NamedParameter>& list, const std::string& name, Variable value) {
   if (!self_) self_ = std::make_shared<const Module*>(this);
-  const auto* first = value.property<std::weak_ptr<const Module*>>(kModuleKey);
-  if (first == nullptr || first->expired())
-    value.set_property(kModuleKey, std::weak_ptr<const Module*>(self_));
+  note_holder(value, self_);
   detail::Access::impl(value).is_held = true;
   list.push_back({name, std::move(value)});
   Variable result = list.back().value;
@@ -112,6 +135,10 @@ void Module::replace_part(const Module& old, std::unique_ptr<Module> part) {
   place = std::move(part);
   place->parent_ = this;
   welcome(*place);
+}
+
+void Module::remove_part(const Module& part) {
+  std::erase_if(parts_, [&](const auto& each) { return each.second.get() == &part; });
 }
 
 void Module::welcome(const Module& part) const {
@@ -245,9 +272,18 @@ void Module::run_outside_any(detail::FunctionRef<void()> run) {
 namespace reel::detail {
 
 const nn::Module* root_of(const Variable& param) {
-  const auto* kept = param.property<std::weak_ptr<const nn::Module*>>(nn::kModuleKey);
-  const std::shared_ptr<const nn::Module*> module = kept == nullptr ? nullptr : kept->lock();
-  return module == nullptr ? nullptr : &ModuleAccess::root(**module);
+  for (const auto& each : nn::modules_holding(param)) {
+    if (const auto module = each.lock()) return &ModuleAccess::root(**module);
+  }
+  return nullptr;
+}
+
+std::optional<std::string> tie_of(const Variable& param, const nn::Module& holder) {
+  for (const auto& each : nn::modules_holding(param)) {
+    if (const auto module = each.lock(); module && *module != &holder)
+      return ModuleAccess::describe(**module, param);
+  }
+  return std::nullopt;
 }
 
 }  // namespace reel::detail

@@ -6,16 +6,19 @@
 #include <reel/autograd/internal/annex.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
-#include <reel/nn/module.h>
+#include <reel/nn/internal/named_values.h>
 #include <reel/ops/logic.h>
 #include <reel/ops/reduce.h>
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/layout.h>
 
-namespace reel::nn {
+namespace reel::detail {
 namespace {
 
-const void* identity_of(const Variable& x) { return &detail::Access::impl(x); }
+using nn::NamedParameter;
+using nn::StateDict;
+
+const void* identity_of(const Variable& x) { return &Access::impl(x); }
 
 bool has_any(const Tensor& mask) { return any(mask).item() != 0; }
 
@@ -53,61 +56,50 @@ std::optional<std::string> prefix_of(const std::string& name, const StateDict& v
   for (const auto& [given, value] : values) {
     if (given == name) return "";
     if (given.ends_with('.' + name))
-      return detail::shortened(given.substr(0, given.size() - name.size() - 1));
+      return shortened(given.substr(0, given.size() - name.size() - 1));
   }
   return {};
 }
 
-[[noreturn]] void fail_to_fit(const StateDict& values, const std::string& first_name,
-                              bool has_any_match, const LoadReport& report) {
+[[noreturn]] void fail_to_fit(const char* op, const StateDict& values,
+                              const std::string& first_name, bool has_any_match,
+                              const LoadReport& report) {
   const std::optional<std::string> prefix = prefix_of(first_name, values);
   if (values.contains("reel.random")) {
-    detail::fail(
-        "load_state_dict: the values are a whole checkpoint's; load the module from that file by "
+    fail(
+        "{}: the values are a whole checkpoint's; load the module from that file by "
         "io::Checkpoint().add(\"{}\", module).load(path, {{.strict = false}})",
-        prefix.value_or("model"));
+        op, prefix.value_or("model"));
   }
   if (!has_any_match && prefix) {
-    detail::fail(
-        "load_state_dict: the values have '{0}.{1}' where the module has '{1}'; take '{0}.' off "
+    fail(
+        "{0}: the values have '{1}.{2}' where the module has '{2}'; take '{1}.' off "
         "their names",
-        *prefix, first_name);
+        op, *prefix, first_name);
   }
-  detail::fail("load_state_dict: {}, so nothing was loaded\n{}",
-               has_any_match ? "the values do not fit the module"
-                             : "none of the values has a name of the module's",
-               report);
+  fail("{}: {}, so nothing was loaded\n{}", op,
+       has_any_match ? "the values do not fit the module"
+                     : "none of the values has a name of the module's",
+       report);
 }
 
 }  // namespace
 
-std::vector<NamedParameter> Module::persistable() const {
-  std::vector<NamedParameter> found;
-  collect(&Module::parameters_, "", found);
-  collect(&Module::buffers_, "", found);
-  std::erase_if(found,
-                [](const NamedParameter& each) { return !each.value.attributes().persistable; });
-  for (const NamedParameter& each : found)
-    detail::require_local("state_dict", each.value, "use a Checkpoint");
-  return found;
-}
-
-StateDict Module::state_dict() const {
-  look_after();
+StateDict copies_of(const std::vector<NamedParameter>& own) {
   StateDict values;
   std::map<const void*, Tensor> copies;
-  for (const auto& [name, value] : persistable()) {
+  for (const auto& [name, value] : own) {
     Tensor& copy = copies[identity_of(value)];
     if (!copy.defined()) copy = value.value().clone();
     // A write to it would be meant for the module.
-    detail::TensorAccess::freeze(copy);
+    TensorAccess::freeze(copy);
     values.emplace(name, copy);
   }
   return values;
 }
 
-LoadReport Module::load_state_dict(const StateDict& values, const StateDictOptions& options) {
-  const std::vector<NamedParameter> own = persistable();
+LoadReport load_into(const char* op, const std::vector<NamedParameter>& own,
+                     const StateDict& values, const nn::StateDictOptions& options) {
   struct Copy {
     std::string_view name;
     Tensor target, source;
@@ -120,13 +112,13 @@ LoadReport Module::load_state_dict(const StateDict& values, const StateDictOptio
   for (const auto& [name, value] : own) {
     names.insert(name);
     const Tensor& target = value.value();
-    storages.insert(detail::TensorAccess::owner(target).raw_data());
+    storages.insert(TensorAccess::owner(target).raw_data());
     const auto found = values.find(name);
     if (found == values.end()) continue;
     given.insert(identity_of(value));
     std::string reason = misfit_of(found->second, target);
     if (reason.empty()) {
-      detail::require_writable(target, "load_state_dict");
+      require_writable(target, op);
       const auto [first, is_first] =
           copies.emplace(identity_of(value), Copy{name, target, found->second});
       if (is_first || are_equal_in(target, first->second.source, found->second)) continue;
@@ -142,14 +134,38 @@ LoadReport Module::load_state_dict(const StateDict& values, const StateDictOptio
     if (!names.contains(entry.first)) report.extra.push_back(entry.first);
   }
   if (!report.empty() && (options.strict || (given.empty() && !own.empty() && !values.empty())))
-    fail_to_fit(values, own.empty() ? "" : own[0].name, !given.empty(), report);
+    fail_to_fit(op, values, own.empty() ? "" : own[0].name, !given.empty(), report);
   // The values may be this module's own, under other names.
   for (auto& [identity, copy] : copies) {
-    if (storages.contains(detail::TensorAccess::owner(copy.source).raw_data()))
+    if (storages.contains(TensorAccess::owner(copy.source).raw_data()))
       copy.source = copy.source.clone();
   }
   for (const auto& [identity, copy] : copies) copy.target.copy_from(copy.source);
   return report;
+}
+
+}  // namespace reel::detail
+
+namespace reel::nn {
+
+std::vector<NamedParameter> Module::persistable() const {
+  std::vector<NamedParameter> found;
+  collect(&Module::parameters_, "", found);
+  collect(&Module::buffers_, "", found);
+  std::erase_if(found,
+                [](const NamedParameter& each) { return !each.value.attributes().persistable; });
+  for (const NamedParameter& each : found)
+    detail::require_local("state_dict", each.value, "use a Checkpoint");
+  return found;
+}
+
+StateDict Module::state_dict() const {
+  look_after();
+  return detail::copies_of(persistable());
+}
+
+LoadReport Module::load_state_dict(const StateDict& values, const StateDictOptions& options) {
+  return detail::load_into("load_state_dict", persistable(), values, options);
 }
 
 }  // namespace reel::nn

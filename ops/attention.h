@@ -26,6 +26,9 @@ struct AttentionOptions {
 /// whose leading axes broadcast. Its memory is linear in the lengths, except for a second
 /// derivative or the gradient of a mask. A hidden key or value may hold anything, even NaN, and so
 /// may a query whose result gets no gradient.
+///
+/// The third axis from the end is the heads. k and v may have fewer than q, if their count divides
+/// its: each then serves that many of q's heads in a row, as with PyTorch's `enable_gqa`.
 Variable attention(const Variable& q, const Variable& k, const Variable& v,
                    const AttentionOptions& options = {});
 
