@@ -14,8 +14,9 @@ struct ModuleAccess {
   static const nn::Module& root(const nn::Module& module) { return module.root(); }
   static std::string describe(const nn::Module& module, const Variable& own) {
     const std::string path = module.path();
+    const nn::Module& top = module.root();
     return fmt::format("'{}{}{}' of a {}", path, path.empty() ? "" : ".", module.own_name_of(own),
-                       plain_name_of(typeid(root(module))));
+                       plain_name_of(typeid(top)));
   }
 };
 

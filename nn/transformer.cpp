@@ -8,8 +8,8 @@
 namespace reel::nn {
 namespace {
 
-const TransformerOptions& checked_for(const char* layer, int64_t width, int64_t heads,
-                                      const TransformerOptions& options) {
+TransformerOptions checked_transformer_options(const char* layer, int64_t width, int64_t heads,
+                                               const TransformerOptions& options) {
   if (width < 1 || heads < 1 || width % heads != 0) {
     detail::fail(
         "{}: got a width of {} and {} heads; both must be positive, and the heads divide the width",
@@ -67,7 +67,7 @@ struct ResidualStream {
 
 TransformerEncoderLayer::TransformerEncoderLayer(int64_t width, int64_t heads,
                                                  const TransformerOptions& options)
-    : options_(checked_for("TransformerEncoderLayer", width, heads, options)) {
+    : options_(checked_transformer_options("TransformerEncoderLayer", width, heads, options)) {
   const TransformerParts make{width, options};
   self_attention_ = &add_module("self_attn", make.attention(heads));
   widen_ = &add_module("linear1", make.widen());
@@ -90,7 +90,7 @@ Variable TransformerEncoderLayer::operator()(const Variable& x, const AttentionM
 
 TransformerDecoderLayer::TransformerDecoderLayer(int64_t width, int64_t heads,
                                                  const TransformerOptions& options)
-    : options_(checked_for("TransformerDecoderLayer", width, heads, options)) {
+    : options_(checked_transformer_options("TransformerDecoderLayer", width, heads, options)) {
   const TransformerParts make{width, options};
   self_attention_ = &add_module("self_attn", make.attention(heads));
   cross_attention_ = &add_module("multihead_attn", make.attention(heads));
