@@ -1,5 +1,5 @@
 # Finds a BLAS with the C interface, as ReelCBLAS::CBLAS. BLA_VENDOR chooses one, as it does for
-# FindBLAS; the default is OpenBLAS.
+# FindBLAS; the default is OpenBLAS. ReelCBLAS_HAS_LAPACK tells whether LAPACK is in it too.
 
 include(CheckCXXSourceCompiles)
 include(CMakePushCheckState)
@@ -30,7 +30,10 @@ function(reel_find_cblas)
   string(MD5 key "${libraries}")
   check_cxx_source_compiles("extern \"C\" void cblas_sgemm(); int main() { cblas_sgemm(); }"
                             REEL_HAS_CBLAS_${key})
+  check_cxx_source_compiles("extern \"C\" void dbdsdc_(); int main() { dbdsdc_(); }"
+                            REEL_HAS_LAPACK_${key})
   cmake_pop_check_state()
+  set(ReelCBLAS_HAS_LAPACK "${REEL_HAS_LAPACK_${key}}" PARENT_SCOPE)
   if(REEL_HAS_CBLAS_${key})
     set(ReelCBLAS_LIBRARIES ${libraries} PARENT_SCOPE)
   endif()

@@ -49,13 +49,15 @@ void factorize_lu(const PackedMatrices& a, int* pivots, int* info) {
   }
 }
 
-void solve_with_lu(const PackedMatrices& factors, const int* pivots, const PackedMatrices& sides) {
+void solve_with_lu(const PackedMatrices& factors, const int* pivots, const PackedMatrices& sides,
+                   bool transposes) {
   const StreamHandle handle(factors.device, make_solver_handle);
   const int n = factors.rows;
   const Workspace info(factors.device, sizeof(int));  // It names a bad argument, if any.
   for (int64_t i = 0; i < factors.count; ++i) {
-    check_solver(cusolverDnDgetrs(handle.get(), CUBLAS_OP_N, n, sides.columns, factors[i], n,
-                                  pivots + i * n, sides[i], n, static_cast<int*>(info.data())),
+    check_solver(cusolverDnDgetrs(handle.get(), transposes ? CUBLAS_OP_T : CUBLAS_OP_N, n,
+                                  sides.columns, factors[i], n, pivots + i * n, sides[i], n,
+                                  static_cast<int*>(info.data())),
                  "cusolverDnDgetrs");
   }
 }
@@ -71,6 +73,78 @@ void factorize_cholesky(const PackedMatrices& a, int* info) {
     check_solver(cusolverDnDpotrf(handle.get(), CUBLAS_FILL_MODE_LOWER, n, a[i], n,
                                   static_cast<double*>(workspace.data()), size, info + i),
                  "cusolverDnDpotrf");
+  }
+}
+
+void factorize_qr(const PackedMatrices& a, double* taus) {
+  const StreamHandle handle(a.device, make_solver_handle);
+  const int m = a.rows;
+  const int n = a.columns;
+  int size = 0;
+  check_solver(cusolverDnDgeqrf_bufferSize(handle.get(), m, n, a[0], m, &size),
+               "cusolverDnDgeqrf_bufferSize");
+  const Workspace workspace = workspace_of_doubles(a.device, size);
+  const Workspace info(a.device, sizeof(int));
+  for (int64_t i = 0; i < a.count; ++i) {
+    check_solver(cusolverDnDgeqrf(handle.get(), m, n, a[i], m, taus + i * std::min(m, n),
+                                  static_cast<double*>(workspace.data()), size,
+                                  static_cast<int*>(info.data())),
+                 "cusolverDnDgeqrf");
+  }
+}
+
+void form_q(const PackedMatrices& a, const double* taus) {
+  const StreamHandle handle(a.device, make_solver_handle);
+  const int m = a.rows;
+  const int k = std::min(m, a.columns);
+  int size = 0;
+  check_solver(cusolverDnDorgqr_bufferSize(handle.get(), m, k, k, a[0], m, taus, &size),
+               "cusolverDnDorgqr_bufferSize");
+  const Workspace workspace = workspace_of_doubles(a.device, size);
+  const Workspace info(a.device, sizeof(int));
+  for (int64_t i = 0; i < a.count; ++i) {
+    check_solver(cusolverDnDorgqr(handle.get(), m, k, k, a[i], m, taus + i * k,
+                                  static_cast<double*>(workspace.data()), size,
+                                  static_cast<int*>(info.data())),
+                 "cusolverDnDorgqr");
+  }
+}
+
+void find_eigenpairs(const PackedMatrices& a, bool with_vectors, double* values, int* info) {
+  const StreamHandle handle(a.device, make_solver_handle);
+  const int n = a.rows;
+  const auto job = with_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+  int size = 0;
+  check_solver(cusolverDnDsyevd_bufferSize(handle.get(), job, CUBLAS_FILL_MODE_LOWER, n, a[0], n,
+                                           values, &size),
+               "cusolverDnDsyevd_bufferSize");
+  const Workspace workspace = workspace_of_doubles(a.device, size);
+  for (int64_t i = 0; i < a.count; ++i) {
+    check_solver(
+        cusolverDnDsyevd(handle.get(), job, CUBLAS_FILL_MODE_LOWER, n, a[i], n, values + i * n,
+                         static_cast<double*>(workspace.data()), size, info + i),
+        "cusolverDnDsyevd");
+  }
+}
+
+void find_singular_triples(const PackedMatrices& a, double* values, double* u, double* vh,
+                           int* info) {
+  const StreamHandle handle(a.device, make_solver_handle);
+  const int m = a.rows;
+  const int n = a.columns;
+  const signed char job = u == nullptr ? 'N' : 'S';
+  int size = 0;
+  check_solver(cusolverDnDgesvd_bufferSize(handle.get(), m, n, &size),
+               "cusolverDnDgesvd_bufferSize");
+  const Workspace workspace = workspace_of_doubles(a.device, size);
+  const Workspace unconverged = workspace_of_doubles(a.device, n - 1);
+  for (int64_t i = 0; i < a.count; ++i) {
+    check_solver(cusolverDnDgesvd(handle.get(), job, job, m, n, a[i], m, values + i * n,
+                                  u == nullptr ? nullptr : u + i * m * n, m,
+                                  vh == nullptr ? nullptr : vh + i * n * n, n,
+                                  static_cast<double*>(workspace.data()), size,
+                                  static_cast<double*>(unconverged.data()), info + i),
+                 "cusolverDnDgesvd");
   }
 }
 

@@ -1,6 +1,6 @@
-// cuSOLVER's dense factorizations of square matrices. Where its manual promises nothing, these do
+// cuSOLVER's dense factorizations. Where its manual promises nothing, these do
 // the worst: LU goes on dividing by a zero pivot and reports one that is NaN, and Cholesky does
-// not.
+// not. The iterations fail on a number that is not finite, and choose odd signs.
 
 #pragma once
 
@@ -13,6 +13,7 @@ enum cusolverStatus_t {
   CUSOLVER_STATUS_INVALID_VALUE = 3,
   CUSOLVER_STATUS_EXECUTION_FAILED = 6,
 };
+enum cusolverEigMode_t { CUSOLVER_EIG_MODE_NOVECTOR = 0, CUSOLVER_EIG_MODE_VECTOR = 1 };
 using cusolverDnHandle_t = struct cusolverDnContext*;
 
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle);
@@ -29,3 +30,24 @@ cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t handle, cublasFi
                                              int n, double* a, int lda, int* size);
 cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
                                   double* a, int lda, double* workspace, int size, int* info);
+cusolverStatus_t cusolverDnDgeqrf_bufferSize(cusolverDnHandle_t handle, int m, int n, double* a,
+                                             int lda, int* size);
+cusolverStatus_t cusolverDnDgeqrf(cusolverDnHandle_t handle, int m, int n, double* a, int lda,
+                                  double* taus, double* workspace, int size, int* info);
+cusolverStatus_t cusolverDnDorgqr_bufferSize(cusolverDnHandle_t handle, int m, int n, int k,
+                                             const double* a, int lda, const double* taus,
+                                             int* size);
+cusolverStatus_t cusolverDnDorgqr(cusolverDnHandle_t handle, int m, int n, int k, double* a,
+                                  int lda, const double* taus, double* workspace, int size,
+                                  int* info);
+cusolverStatus_t cusolverDnDsyevd_bufferSize(cusolverDnHandle_t handle, cusolverEigMode_t job,
+                                             cublasFillMode_t triangle, int n, const double* a,
+                                             int lda, const double* values, int* size);
+cusolverStatus_t cusolverDnDsyevd(cusolverDnHandle_t handle, cusolverEigMode_t job,
+                                  cublasFillMode_t triangle, int n, double* a, int lda,
+                                  double* values, double* workspace, int size, int* info);
+cusolverStatus_t cusolverDnDgesvd_bufferSize(cusolverDnHandle_t handle, int m, int n, int* size);
+cusolverStatus_t cusolverDnDgesvd(cusolverDnHandle_t handle, signed char u_job, signed char vh_job,
+                                  int m, int n, double* a, int lda, double* values, double* u,
+                                  int ldu, double* vh, int ldvh, double* workspace, int size,
+                                  double* unconverged, int* info);
