@@ -65,6 +65,14 @@ TEST(Decompositions, RebuildRandomMatrices) {
   });
 }
 
+TEST(Decompositions, RebuildAMatrixThatThreadsShare) {
+  SKIP_ON_A_GPU();
+  const Variable x = random_matrices({190, 190});
+  expect_qr_and_svd(x);
+  expect_eigenpairs(x);
+  expect_same_on_any_thread_count([&] { return Variables{svd(x).vh, eigh(x).eigenvectors}; });
+}
+
 TEST(Decompositions, RebuildMatricesOfLowRankAndAnyScale) {
   const int64_t n = order_for_blocks(30);
   const Variable thin = random_matrices({n, 2});
@@ -197,10 +205,8 @@ TEST(Decompositions, HaveTheSameBitsOnAnyThreadCount) {
   const Variable x = random_matrices({n, n});
   const Variable square = matmul(x, matrix_transpose(x));
   const Variable batch = random_matrices({order_for_blocks(40), 9, 8});
-  expect_same_on_any_thread_count([&] {
-    return Variables{inverse(x), cholesky(square), qr(x).q, eigh(square).eigenvectors,
-                     svd(batch).u};
-  });
+  expect_same_on_any_thread_count(
+      [&] { return Variables{inverse(x), cholesky(square), qr(x).q, svd(batch).u}; });
 }
 
 }  // namespace
