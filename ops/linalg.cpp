@@ -177,8 +177,8 @@ Variable divided_by_upper(const Variable& upper, const Variable& b) {
 
 Variable with_lower_mirrored(const Variable& x) {
   const int64_t n = x.shape().numel() == 0 ? 1 : x.shape()[-1];
-  const Tensor positions = integer_range(0, n).to(x.device());
-  return where(positions.reshape({n, 1}) >= positions, x, transposed(x));
+  const Variable positions = integer_range(0, n).to(x.device());
+  return where(unsqueeze(positions, -1) >= positions, x, transposed(x));
 }
 
 }  // namespace detail

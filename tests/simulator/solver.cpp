@@ -172,7 +172,7 @@ std::vector<int> orthogonalize(WideColumns& a, WideColumns& v) {
   }
   std::vector<int> order(n);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int j) { return a.dot(j, j); });
+  std::ranges::sort(order, std::greater(), [&](int j) { return a.dot(j, j); });
   return order;
 }
 
