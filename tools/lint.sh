@@ -24,8 +24,8 @@ shellcheck "${shell[@]}"
 "$venv/bin/mypy" "${python[@]}"
 python3 -B tools/reference/build.py # Each public name has a comment, and a use in the tests.
 
-# Nothing is built; this only lists the compile commands. Without BLAS they include Eigen's file,
-# and clang-tidy gives the CBLAS one its neighbours' flags. It reads the kernels as the simulator does.
+# Nothing is built; this only lists the compile commands. Without BLAS they include Eigen's files,
+# and clang-tidy gives the others their neighbours' flags. It reads the kernels as the simulator does.
 cmake -S . -B build/lint -G Ninja -DREEL_BUILD_TESTS=ON -DREEL_BUILD_BENCHMARKS=ON -DREEL_BLAS=OFF \
   -DREEL_CUDA=SIMULATED -DREEL_LIBTORCH_DIR="${LIBTORCH:-}" > /dev/null
 skipped=(':!backend/cuda/cudnn.cpp')
@@ -37,7 +37,7 @@ fi
 # Most of the time goes to reading the same headers, so CI reads the files of a folder together.
 together() {
   awk -v is_wanted="${CI:-}" -v root="$PWD" '
-    !is_wanted || /^(bench|examples)\/|no_cuda|no_nccl|gemm_cblas/ ||
+    !is_wanted || /^(bench|examples)\/|no_cuda|no_nccl|gemm_cblas|factorize_lapack/ ||
       (/^tests\// && !/_test\.cpp$/) { print; next }
     { folder = $0; sub(/[^\/]*\./, "", folder) }
     folder in lines { lines[folder] = lines[folder] " \"--extra-arg=-include" root "/" $0 "\""; next }

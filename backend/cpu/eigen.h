@@ -5,6 +5,4 @@
 // would keep one copy for both.
 #define EIGEN_DONT_PARALLELIZE
 #define Eigen ReelEigen
-#include <Eigen/Cholesky>
 #include <Eigen/Core>
-#include <Eigen/LU>
