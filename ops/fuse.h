@@ -23,7 +23,7 @@ inline Symbol as_argument(const Tensor& x) { return x; }
 inline Symbols as_argument(const std::vector<Variable>& list) { return {list.begin(), list.end()}; }
 template <class Other>
 const Other& as_argument(const Other& x) {
-  return x;
+  return x;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the caller's argument.
 }
 
 template <class Ignored>

@@ -8,7 +8,7 @@
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>
 
-namespace reel::detail {
+namespace reel::detail::symbolic {
 namespace {
 
 Symbol note_on_floats(const char* op, Operation operation, Symbol a, Symbol b) {
@@ -176,4 +176,4 @@ Symbols chunk(Symbol x, int64_t count, int axis) {
   return Recording::current().pieces(x, count, axis);
 }
 
-}  // namespace reel::detail
+}  // namespace reel::detail::symbolic

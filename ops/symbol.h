@@ -11,6 +11,10 @@
 namespace reel::detail {
 
 class Recording;
+
+// It is apart so that no other code in `detail` finds these functions for tensors or numbers.
+namespace symbolic {
+
 class Symbol;
 using Symbols = ScratchVector<Symbol>;
 
@@ -102,5 +106,10 @@ class Symbol {
   uint32_t recording_ = 0;  // Its serial number, or 0 for a plain number.
   uint16_t place_ = 0;
 };
+
+}  // namespace symbolic
+
+using symbolic::Symbol;
+using symbolic::Symbols;
 
 }  // namespace reel::detail
