@@ -4,6 +4,7 @@
 
 #include <reel/base/internal/option_checks.h>
 #include <reel/ops/internal/batch_norm.h>
+#include <reel/ops/internal/sliding.h>
 #include <reel/ops/normalize.h>
 
 namespace reel::nn {
@@ -64,6 +65,29 @@ Variable BatchNorm::forward(const Variable& x) {
   return detail::counted_batch_norm(
       x, mean_, variance_, weight(), bias(),
       {is_training() || !mean_.defined(), options_.momentum.value_or(0), options_.eps}, batches);
+}
+
+InstanceNorm::InstanceNorm(const char* layer, int rank, int64_t channels,
+                           const InstanceNormLayerOptions& options)
+    : Normalization(layer, {channels}, {options.eps, options.affine, options.bias, options.dtype}),
+      layer_(layer),
+      rank_(rank),
+      channels_(channels),
+      options_(options) {
+  detail::require_chance(layer, "the momentum", options.momentum);
+  if (!options.track_running_stats) return;
+  mean_ = add_buffer("running_mean", Tensor::zeros({channels}, options.dtype));
+  variance_ = add_buffer("running_var", Tensor::ones({channels}, options.dtype));
+  add_buffer("num_batches_tracked", Tensor::zeros({}, DType::i64));
+}
+
+Variable InstanceNorm::forward(const Variable& x) {
+  return detail::as_batch(layer_, x, rank_, [&](const Variable& batch) {
+    if (batch.shape()[1] != channels_)
+      detail::fail("{}: the input is {}; it must have {} channels", layer_, x.shape(), channels_);
+    return instance_norm(batch, mean_, variance_, weight(), bias(),
+                         {is_training() || !mean_.defined(), options_.momentum, options_.eps});
+  });
 }
 
 }  // namespace reel::nn

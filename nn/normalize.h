@@ -107,4 +107,57 @@ using BatchNorm1d = BatchNorm;
 using BatchNorm2d = BatchNorm;
 using BatchNorm3d = BatchNorm;
 
+/// `eps` and `bias` are as in NormOptions.
+struct InstanceNormLayerOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;             ///< A batch's share in the running statistics.
+  bool affine = false;               ///< True adds a weight and a bias.
+  bool track_running_stats = false;  ///< True keeps running statistics, and uses them in eval mode.
+  bool bias = true;
+  DType dtype = DType::f32;  ///< Of the parameters and the running statistics.
+};
+
+/// The base of the three layers below. With `track_running_stats` they have BatchNorm's buffers, of
+/// which num_batches_tracked stays 0, as in PyTorch.
+class InstanceNorm : public Normalization {
+ public:
+  Variable forward(const Variable& x) override;
+
+  /// The buffers themselves, [C]. They are undefined without `track_running_stats`.
+  Variable running_mean() const { return mean_; }
+  Variable running_var() const { return variance_; }
+
+ protected:  // Internal.
+  InstanceNorm(const char* layer, int rank, int64_t channels,
+               const InstanceNormLayerOptions& options);
+
+ private:
+  const char* layer_;
+  int rank_;
+  int64_t channels_;
+  InstanceNormLayerOptions options_;
+  Variable mean_, variance_;
+};
+
+/// `instance_norm` of [N, channels, L] or [channels, L].
+class InstanceNorm1d : public InstanceNorm {
+ public:
+  explicit InstanceNorm1d(int64_t channels, const InstanceNormLayerOptions& options = {})
+      : InstanceNorm("InstanceNorm1d", 1, channels, options) {}
+};
+
+/// `instance_norm` of [N, channels, H, W] or [channels, H, W].
+class InstanceNorm2d : public InstanceNorm {
+ public:
+  explicit InstanceNorm2d(int64_t channels, const InstanceNormLayerOptions& options = {})
+      : InstanceNorm("InstanceNorm2d", 2, channels, options) {}
+};
+
+/// `instance_norm` of [N, channels, D, H, W] or [channels, D, H, W].
+class InstanceNorm3d : public InstanceNorm {
+ public:
+  explicit InstanceNorm3d(int64_t channels, const InstanceNormLayerOptions& options = {})
+      : InstanceNorm("InstanceNorm3d", 3, channels, options) {}
+};
+
 }  // namespace reel::nn

@@ -70,7 +70,7 @@ struct Normalize {
     const Axes axes = layout.kind == Kind::channels ? Axes{0, 2, 3} : Axes{2, 3};
     const Variable x = keeps_x ? pass.input(0) : pass.grad();
     const Variable weight = pass.input(1);
-    const auto column = [&](const Tensor& pairs, int i) {
+    const auto column = [&](const Tensor& pairs, int i) -> Variable {
       return column_by_set(norm, x.value(), weight.value(), pairs, i).reshape({-1, groups, 1, 1});
     };
     const auto centered = [&](const Variable& y) {
@@ -144,8 +144,6 @@ NormLayout by_channels(const char* op, Kind kind, const Variable& x) {
   return {kind, shape[0], shape[1], shape.part(2, shape.rank()).numel()};
 }
 
-constexpr const char* kBatchNorm = "batch_norm";
-
 // A copy, so that training may move the running statistics before this call's backward.
 Tensor as_moments(const Tensor& mean, const Tensor& variance) {
   Tensor moments = Tensor::empty({mean.numel(), 2}, DType::f64, mean.device());
@@ -155,6 +153,63 @@ Tensor as_moments(const Tensor& mean, const Tensor& variance) {
     moments.slice(1, i, i + 1).reshape(mean.shape()).copy_from(column);
   }
   return moments;
+}
+
+// The average over the samples of each channel's moments, out of their frames.
+NormStatistics averaged_over_samples(const NormLayout& layout, const NormStatistics& each) {
+  const auto column = [&](const Tensor& pairs, int i) -> Variable {
+    return pairs.slice(1, i, i + 1).reshape({layout.samples, layout.channels});
+  };
+  Variable center = column(each.moments, 0);
+  Variable variance = column(each.moments, 1);
+  if (each.frames.defined()) {
+    const Variable unit = column(each.frames, 0);
+    center = (center + column(each.frames, 1)) / unit;
+    variance = variance / unit / unit;
+  }
+  return {as_moments(mean(center, 0).value(), mean(variance, 0).value()), {}};
+}
+
+// Batch norm, whose sets are channels, and instance norm, whose sets are groups of one.
+Variable normalize_channels(const char* op, Kind kind, const Variable& x,
+                            const Variable& running_mean, const Variable& running_var,
+                            const Variable& weight, const Variable& bias,
+                            const BatchNormOptions& options, const BatchCount& batches) {
+  NormLayout layout = by_channels(op, kind, x);
+  require_chance(op, "the momentum", options.momentum);
+  require_non_negative(op, "eps", options.eps);
+  const auto checked = [&](const char* what, const Variable& given, double neutral) {
+    return parameter_for(op, x, what, given, {layout.channels}, neutral);
+  };
+  const bool is_tracking = running_mean.defined() && running_var.defined();
+  if (!is_tracking && (!options.training || running_mean.defined() || running_var.defined())) {
+    fail("{}: a running mean or variance is undefined; give both, or {} neither", op,
+         kind == Kind::channels ? "in training" : "with use_input_stats");
+  }
+  const Tensor center = checked("running mean", running_mean, 0).value();
+  const Tensor variance = checked("running variance", running_var, 1).value();
+  if (!options.training) {
+    layout.kind = Kind::channels;
+    return run({op, {layout, options.eps, true}, {as_moments(center, variance), {}}}, x,
+               {layout.channels}, weight, bias);
+  }
+  require_writable(center, op);
+  require_writable(variance, op);
+  const int64_t values = layout.runs_per_set() * layout.length;
+  if (values == 1) {
+    fail("{}: the input is {}; training needs more than one value for each channel{}", op,
+         x.shape(), kind == Kind::channels ? "" : " of a sample");
+  }
+  NormStatistics statistics;
+  Variable y =
+      run({op, {layout, options.eps}, {}, &statistics}, x, {layout.channels}, weight, bias);
+  // `recompute` runs a function twice for one batch.
+  if (is_tracking && statistics.moments.defined() && tracer.replay == nullptr) {
+    if (kind == Kind::groups) statistics = averaged_over_samples(layout, statistics);
+    const auto momentum = batches.is_cumulative ? std::nullopt : std::optional(options.momentum);
+    track({center, variance, batches.count, momentum}, statistics, values);
+  }
+  return y;
 }
 
 }  // namespace
@@ -202,38 +257,15 @@ Variable detail::counted_batch_norm(const Variable& x, const Variable& running_m
                                     const Variable& running_var, const Variable& weight,
                                     const Variable& bias, const BatchNormOptions& options,
                                     const BatchCount& batches) {
-  const NormLayout layout = by_channels(kBatchNorm, Kind::channels, x);
-  require_chance(kBatchNorm, "the momentum", options.momentum);
-  require_non_negative(kBatchNorm, "eps", options.eps);
-  const auto checked = [&](const char* what, const Variable& given, double neutral) {
-    return parameter_for(kBatchNorm, x, what, given, {layout.channels}, neutral);
-  };
-  const bool is_tracking = running_mean.defined() && running_var.defined();
-  if (!is_tracking && (!options.training || running_mean.defined() || running_var.defined())) {
-    fail("batch_norm: a running mean or variance is undefined; give both, or in training neither");
-  }
-  const Tensor center = checked("running mean", running_mean, 0).value();
-  const Tensor variance = checked("running variance", running_var, 1).value();
-  if (!options.training) {
-    return run({kBatchNorm, {layout, options.eps, true}, {as_moments(center, variance), {}}}, x,
-               {layout.channels}, weight, bias);
-  }
-  require_writable(center, kBatchNorm);
-  require_writable(variance, kBatchNorm);
-  const int64_t values = layout.samples * layout.length;
-  if (values == 1) {
-    fail("batch_norm: the input is {}; training needs more than one value for each channel",
-         x.shape());
-  }
-  NormStatistics statistics;
-  Variable y =
-      run({kBatchNorm, {layout, options.eps}, {}, &statistics}, x, {layout.channels}, weight, bias);
-  // `recompute` runs a function twice for one batch.
-  if (is_tracking && statistics.moments.defined() && tracer.replay == nullptr) {
-    const auto momentum = batches.is_cumulative ? std::nullopt : std::optional(options.momentum);
-    track({center, variance, batches.count, momentum}, statistics, values);
-  }
-  return y;
+  return normalize_channels("batch_norm", Kind::channels, x, running_mean, running_var, weight,
+                            bias, options, batches);
+}
+
+Variable instance_norm(const Variable& x, const Variable& running_mean, const Variable& running_var,
+                       const Variable& weight, const Variable& bias,
+                       const InstanceNormOptions& options) {
+  return normalize_channels("instance_norm", Kind::groups, x, running_mean, running_var, weight,
+                            bias, {options.use_input_stats, options.momentum, options.eps}, {});
 }
 
 }  // namespace reel

@@ -42,4 +42,19 @@ Variable batch_norm(const Variable& x, const Variable& running_mean, const Varia
                     const Variable& weight = {}, const Variable& bias = {},
                     const BatchNormOptions& options = {});
 
+/// By default, `instance_norm` uses each sample's own statistics.
+struct InstanceNormOptions {
+  /// Any running statistics then move towards the batch's average of those, as in `batch_norm`.
+  /// False uses the running ones instead.
+  bool use_input_stats = true;
+  double momentum = 0.1;  ///< The batch's share in that.
+  double eps = 1e-5;      ///< Added to the variance.
+};
+
+/// Of x [N, C, ...], over each channel of each sample, which has more than one value. The other
+/// four are [C].
+Variable instance_norm(const Variable& x, const Variable& running_mean = {},
+                       const Variable& running_var = {}, const Variable& weight = {},
+                       const Variable& bias = {}, const InstanceNormOptions& options = {});
+
 }  // namespace reel

@@ -17,7 +17,7 @@ namespace detail {
 namespace {
 
 struct Dropout {
-  static constexpr const char* name = "dropout";
+  const char* name;
   double scale;
 
   Tensor forward(const Tensor& x, const Tensor& is_kept) const {
@@ -30,6 +30,16 @@ struct Dropout {
     pass.send(0, run_op(*this, pass.grad(), pass.input(1)));
   }
 };
+
+// The mask has this shape, which broadcasts to x's.
+Variable dropped_out(const char* op, const Variable& x, const Shape& shape, double p, bool training,
+                     Generator* generator) {
+  require_chance(op, "p", p);
+  if (!training || p == 0) return x;
+  const Variable is_kept = draw_apart(
+      generator, [&](Generator& source) { return source.bernoulli(shape, 1 - p, x.device()); });
+  return run_op(Dropout{op, p == 1 ? 0 : 1 / (1 - p)}, x, is_kept);
+}
 
 Tensor uniform(const Shape& shape, Device device, Generator* generator) {
   return draw_from(generator,
@@ -55,12 +65,17 @@ Variable checked_up_to(double most, const char* op, const Variable& x, const cha
 }  // namespace detail
 
 Variable dropout(const Variable& x, double p, bool training, Generator* generator) {
-  detail::require_chance(detail::Dropout::name, "p", p);
-  detail::require_floats(detail::Dropout::name, Precision::same, x);
-  if (!training || p == 0) return x;
-  const Variable is_kept = detail::draw_apart(
-      generator, [&](Generator& source) { return source.bernoulli(x.shape(), 1 - p, x.device()); });
-  return run_op(detail::Dropout{p == 1 ? 0 : 1 / (1 - p)}, x, is_kept);
+  detail::require_floats("dropout", Precision::same, x);
+  return detail::dropped_out("dropout", x, x.shape(), p, training, generator);
+}
+
+Variable dropout2d(const Variable& x, double p, bool training, Generator* generator) {
+  detail::require_floats("dropout2d", Precision::same, x);
+  if (x.rank() < 3)
+    detail::fail("dropout2d: the input is {}; it must be [N, C] and more axes", x.shape());
+  Shape of_channels = x.shape().part(0, 2);
+  while (of_channels.rank() < x.rank()) of_channels.push_back(1);
+  return detail::dropped_out("dropout2d", x, of_channels, p, training, generator);
 }
 
 Tensor bernoulli(const Variable& chances, Generator* generator) {

@@ -11,6 +11,10 @@ namespace reel {
 Variable dropout(const Variable& x, double p = 0.5, bool training = true,
                  Generator* generator = nullptr);
 
+/// Likewise for each whole channel of each sample of x [N, C, ...], which has three axes or more.
+Variable dropout2d(const Variable& x, double p = 0.5, bool training = true,
+                   Generator* generator = nullptr);
+
 /// 1 with each element's chance, and else 0, in the same float dtype.
 Tensor bernoulli(const Variable& chances, Generator* generator = nullptr);
 
