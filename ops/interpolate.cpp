@@ -46,7 +46,8 @@ struct Resizing {
     return static_cast<int64_t>(std::clamp<double>(pixel, 0, sources - 1));
   }
 
-  // In f32, whose rounding decides between two pixels as it does for PyTorch.
+  // In f32, whose rounding decides between two pixels as it does for PyTorch, unless the axis is so
+  // long that f32 would skip pixels.
   int64_t nearest_pixel(int64_t result, Interpolation mode) const {
     const double place = result + (mode == Interpolation::nearest_exact ? 0.5 : 0);
     if (std::max(sources, results) > 1 << 22) return clamped(place * scale);
@@ -156,7 +157,7 @@ Variable averaged_to(const Variable& x, const Shape& shape) {
   return adaptive_avg_pool3d(x, {shape[2], shape[3], shape[4]});
 }
 
-// Integers and masks, which a weight of 1 would have to round.
+// The nearest modes, for integers and masks.
 struct PickPixels {
   static constexpr const char* name = "interpolate";
   std::span<const Taps> axes;

@@ -14,21 +14,6 @@ constexpr int64_t kGridBlock = 64;
 template <class T>
 using GridColumn = std::array<T, kGridBlock>;
 
-template <class T>
-void locate_column(const GridSampler& sampler, int axis, const GridColumn<T>& coordinates,
-                   Neighbours<GridColumn<T>>& found) {
-  simd::vectorize<T>([&, sampler]<class V>() {
-    for (int64_t i = 0; i < kGridBlock; i += V::kLanes) {
-      const Neighbours<V> of = sampler.locate<T>(axis, V::load(&coordinates[i]));
-      of.first.store(&found.first[i]);
-      for (const int side : {0, 1}) {
-        of.weights[side].store(&found.weights[side][i]);
-        of.slopes[side].store(&found.slopes[side][i]);
-      }
-    }
-  });
-}
-
 // Images or samples, in a format.
 template <class T>
 struct GridPlanes {
@@ -58,33 +43,72 @@ struct GridCells {
         start(block * kGridBlock),
         count(std::min(kGridBlock, p.points() - start)) {
     const T* grid = p.grid.data<T>() + (image * p.points() + start) * Rank;
-    for (int axis = Rank - 1; axis >= 0; --axis) {
-      GridColumn<T> coordinates{};
-      for (int64_t i = 0; i < count; ++i) coordinates[i] = grid[i * Rank + axis];
-      locate_column(p.sampler, axis, coordinates, axes[axis]);
-    }
-    const auto [width, height, depth] = p.sampler.sizes;
-    for (int64_t i = 0; i < count; ++i) {
-      const auto along = [&](int axis) { return static_cast<int64_t>(axes[axis].first[i]); };
-      offsets[i] = Rank == 2 ? along(1) : along(Rank - 1) * height + along(1);
-      offsets[i] = (offsets[i] * width + along(0)) * step;
-    }
+    simd::vectorize<T>([=, this, sampler = p.sampler]<class V>() {
+      std::array<GridColumn<T>, Rank> coordinates;
+      for (int64_t i = 0; i < count; ++i)
+        simd::unroll<Rank>([&](int axis) { coordinates[axis][i] = grid[i * Rank + axis]; });
+      for (int axis = 0; axis < Rank; ++axis) {
+        std::fill(coordinates[axis].begin() + count, coordinates[axis].end(), 0);
+        locate<V>(sampler, axis, coordinates[axis]);
+      }
+      for (int64_t i = 0; i < kGridBlock; ++i) {
+        const auto along = [&](int axis) { return static_cast<int32_t>(axes[axis].first[i]); };
+        const int64_t row = (Rank == 2 ? 0 : along(Rank - 1) * sampler.sizes[1]) + along(1);
+        offsets[i] = (row * sampler.sizes[0] + along(0)) * step;
+      }
+    });
     for (int corner = 0; corner < kCorners; ++corner)
       distances[corner] = p.sampler.distance_of(corner) * step;
   }
 
+  template <class V>
+  void locate(const GridSampler& sampler, int axis, const GridColumn<T>& coordinates) {
+    for (int64_t i = 0; i < kGridBlock; i += V::kLanes) {
+      const Neighbours<V> of = sampler.locate<T>(axis, V::load(&coordinates[i]));
+      of.first.store(&axes[axis].first[i]);
+      simd::unroll<2>([&](int side) {
+        of.weights[side].store(&axes[axis].weights[side][i]);
+        of.slopes[side].store(&axes[axis].slopes[side][i]);
+      });
+    }
+  }
+
+  // Of a corner, for the points from i on.
+  template <class V>
+  V weight(int corner, int derived, int64_t i) const {
+    V product = 1;
+    simd::unroll<Rank>([&](int axis) {
+      const auto& sides = (derived >> axis & 1) != 0 ? axes[axis].slopes : axes[axis].weights;
+      product = product * V::load(&sides[corner >> axis & 1][i]);
+    });
+    return product;
+  }
+
   Corners weights(int derived) const {
     Corners all;
-    for (int corner = 0; corner < kCorners; ++corner) {
-      const auto factor = [&](int axis) {
-        const auto& sides = (derived >> axis & 1) != 0 ? axes[axis].slopes : axes[axis].weights;
-        return sides[corner >> axis & 1].data();
-      };
-      const std::array factors{factor(0), factor(1), factor(Rank - 1)};
-      for (int64_t i = 0; i < kGridBlock; ++i)
-        all[corner][i] = factors[0][i] * factors[1][i] * (Rank == 2 ? 1 : factors[2][i]);
-    }
+    simd::vectorize<T>([&]<class V>() {
+      for (int corner = 0; corner < kCorners; ++corner) {
+        for (int64_t i = 0; i < kGridBlock; i += V::kLanes)
+          weight<V>(corner, derived, i).store(&all[corner][i]);
+      }
+    });
     return all;
+  }
+
+  // Each point's sum of `terms` times the weights.
+  GridColumn<T> weighted_sums(const Corners& terms, int derived) const {
+    GridColumn<T> sums;
+    simd::vectorize<T>([&]<class V>() {
+      for (int64_t i = 0; i < kGridBlock; i += V::kLanes) {
+        V total = 0;
+        simd::unroll<kCorners>([&](int corner) {
+          const V factor = weight<V>(corner, derived, i);
+          total = mul_add(factor, zero_where(factor == 0, V::load(&terms[corner][i])), total);
+        });
+        total.store(&sums[i]);
+      }
+    });
+    return sums;
   }
 
   // Calls `body(corner, its offset in a plane)` for point i.
@@ -119,9 +143,14 @@ void sample_blocks(const GridProblem& p) {
       T* out = samples.at(cells.image, channel, cells.start);
       for (int64_t i = 0; i < cells.count; ++i) {
         T total = 0;
-        cells.for_each_corner(i, [&](int corner, int64_t offset) {
-          if (weights[corner][i] != 0) total += weights[corner][i] * plane[offset];
-        });
+        cells.for_each_corner(
+            i, [&](int corner, int64_t offset) { total += weights[corner][i] * plane[offset]; });
+        if (std::isnan(total)) [[unlikely]] {  // Perhaps from a pixel whose weight is 0.
+          total = 0;
+          cells.for_each_corner(i, [&](int corner, int64_t offset) {
+            if (weights[corner][i] != 0) total += weights[corner][i] * plane[offset];
+          });
+        }
         out[i * samples.step] = total;
       }
     }
@@ -145,14 +174,9 @@ void differentiate_blocks(const GridProblem& p, T* slopes) {
     }
     T* out = slopes + (cells.image * samples.size + cells.start) * Rank;
     for (int axis = 0; axis < Rank; ++axis) {
-      GridColumn<T> totals{};
-      const auto weights = cells.weights(p.derived | 1 << axis);
-      for (int corner = 0; corner < 1 << Rank && (p.derived >> axis & 1) == 0; ++corner) {
-        for (int64_t i = 0; i < kGridBlock; ++i) {
-          const T dot = dots[corner][i];
-          totals[i] += weights[corner][i] * (weights[corner][i] == 0 ? 0 : dot);
-        }
-      }
+      const bool is_flat = (p.derived >> axis & 1) != 0;
+      const auto totals =
+          is_flat ? GridColumn<T>{} : cells.weighted_sums(dots, p.derived | 1 << axis);
       for (int64_t i = 0; i < cells.count; ++i) out[i * Rank + axis] = totals[i];
     }
   });
@@ -172,8 +196,9 @@ void spread_blocks(const GridProblem& p) {
       const T* given = samples.at(cells.image, channel, cells.start);
       for (int64_t i = 0; i < cells.count; ++i) {
         const T sample = given[i * samples.step];
+        const bool is_finite = std::isfinite(sample);
         cells.for_each_corner(i, [&](int corner, int64_t offset) {
-          if (weights[corner][i] != 0) plane[offset] += weights[corner][i] * sample;
+          if (is_finite || weights[corner][i] != 0) plane[offset] += weights[corner][i] * sample;
         });
       }
     }

@@ -22,11 +22,24 @@ void mix_lines(const Taps& taps, const T* sources, int64_t width, int64_t first,
     for (int64_t result = first; result < last; ++result) {
       const Tap* begin = list + starts[result];
       const Tap* end = list + starts[result + 1];
-      simd::for_each_vector<V>(width, [&](auto at) {
-        V total = -0.0;  // Unlike 0, it leaves -0 as it is.
-        for (const Tap* tap = begin; tap != end; ++tap)
-          total = mul_add(V(tap->weight), at.load(sources + tap->source * width), total);
-        at.store(results + (result - first) * width, total);
+      const auto mix = [&]<int Count>(auto at) {
+        std::array<V, Count> totals;
+        totals.fill(-0.0);  // Unlike 0, it leaves -0 as it is.
+        for (const Tap* tap = begin; tap != end; ++tap) {
+          const T* line = sources + tap->source * width;
+          simd::unroll<Count>([&](int i) {
+            totals[i] = mul_add(V(tap->weight), at.load(line + i * V::kLanes), totals[i]);
+          });
+        }
+        T* line = results + (result - first) * width;
+        simd::unroll<Count>([&](int i) { at.store(line + i * V::kLanes, totals[i]); });
+      };
+      int64_t done = 0;
+      for (; done + 4 * V::kLanes <= width; done += 4 * V::kLanes)
+        mix.template operator()<4>(simd::Whole<V>{done});
+      simd::for_each_vector<V>(width - done, [&](auto at) {
+        at.offset += done;
+        mix.template operator()<1>(at);
       });
     }
   });

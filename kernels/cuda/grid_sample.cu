@@ -92,8 +92,8 @@ void differentiate_elements(const GridProblem& p, T* slopes) {
     Planes::Spot spot{i / Rank / points, 0, i / Rank % points};
     T total = 0;
     for (; spot.channel < channels && (derived & bit) == 0; ++spot.channel) {
-      total += samples.load<T>(samples.offset_of(spot, spot.place)) *
-               from.sample(spot, cell, derived | bit);
+      const T slope = from.sample(spot, cell, derived | bit);
+      if (slope != 0) total += slope * samples.load<T>(samples.offset_of(spot, spot.place));
     }
     slopes[i] = total;
   });

@@ -125,6 +125,16 @@ TEST(GridSample, TakesPointsThatAreFarOrNaN) {
   }
 }
 
+TEST(GridSample, APixelWithoutWeightCountsForNothing) {
+  const Variable x = parameter(tensor({1, kNaN}, {1, 1, 1, 2}));
+  const Variable grid = parameter(tensor({-0.5, 0, 9, 0}, {1, 1, 2, 2}));
+  const Variable y = grid_sample(x, grid);
+  EXPECT_TRUE(near(y, {1, 0}));
+  const Variables of = grad({y}, {x, grid}, {.seeds = {tensor({kInf, kInf}, y.shape())}});
+  EXPECT_TRUE(near(of[0], {kInf, 0}));
+  EXPECT_TRUE(near(select(of[1], 2, 1), {0, 0}));
+}
+
 TEST(GridSample, HasThirdDerivatives) {
   const Variables inputs{parameter(Generator(1).randn({1, 1, 2, 2}, DType::f64)),
                          parameter(tensor({0.1, -0.3}, {1, 1, 1, 2}, DType::f64))};
