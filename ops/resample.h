@@ -23,7 +23,7 @@ enum class Interpolation {
 /// Give either `size` or `scale_factor`, with one number or one for each spatial axis.
 struct InterpolateOptions {
   std::vector<int64_t> size = {};
-  Interpolation mode = Interpolation::nearest;
+  Interpolation mode = Interpolation::nearest;  ///< It must suit the number of axes.
   /// The centers of the corner pixels stay in place, and not the image's edges. It and `antialias`
   /// are for the linear and cubic modes.
   bool align_corners = false;
@@ -43,7 +43,7 @@ enum class GridPadding { zeros, border, reflection };
 struct GridSampleOptions {
   /// `bilinear`, which is linear along each axis of a volume too, or `nearest`.
   Interpolation mode = Interpolation::bilinear;
-  GridPadding padding_mode = GridPadding::zeros;
+  GridPadding padding_mode = GridPadding::zeros;  ///< For pixels outside the image.
   /// -1 and 1 are the centers of the corner pixels, and not the image's edges.
   bool align_corners = false;
 };

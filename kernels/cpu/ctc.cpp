@@ -89,8 +89,8 @@ class CtcLattice {
   void step(const double* from, int side, const double* skips, double* to) const {
     simd::vectorize<double>([=, count = states_]<class V>() {
       simd::for_each_vector<V>(count, [&](auto at) {
-        at.store(to, log_of_sum(at.load(from), at.load(from + side),
-                                at.load(from + side + side) + at.load(skips)));
+        at.store(to, log_of_total(at.load(from), at.load(from + side),
+                                  at.load(from + side + side) + at.load(skips)));
       });
     });
   }

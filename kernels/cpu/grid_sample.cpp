@@ -64,7 +64,7 @@ struct GridCells {
   template <class V>
   void locate(const GridSampler& sampler, int axis, const GridColumn<T>& coordinates) {
     for (int64_t i = 0; i < kGridBlock; i += V::kLanes) {
-      const Neighbours<V> of = sampler.locate<T>(axis, V::load(&coordinates[i]));
+      const PixelPair<V> of = sampler.locate<T>(axis, V::load(&coordinates[i]));
       of.first.store(&axes[axis].first[i]);
       simd::unroll<2>([&](int side) {
         of.weights[side].store(&axes[axis].weights[side][i]);
@@ -117,7 +117,7 @@ struct GridCells {
   }
 
   int64_t image, start, count;
-  std::array<Neighbours<GridColumn<T>>, Rank> axes;
+  std::array<PixelPair<GridColumn<T>>, Rank> axes;
   GridColumn<int64_t> offsets;
   std::array<int64_t, kCorners> distances;
 };
@@ -133,7 +133,7 @@ void for_each_grid_block(const GridProblem& p, int64_t step,
 }
 
 template <class T, int Rank>
-void sample_blocks(const GridProblem& p) {
+void sample_grid_blocks(const GridProblem& p) {
   const GridPlanes images(p.images, p.images.data<T>());
   const GridPlanes samples(p.samples, p.samples.output_data<T>());
   for_each_grid_block<T, Rank>(p, images.step, [&](const GridCells<T, Rank>& cells) {
@@ -158,7 +158,7 @@ void sample_blocks(const GridProblem& p) {
 }
 
 template <class T, int Rank>
-void differentiate_blocks(const GridProblem& p, T* slopes) {
+void differentiate_grid_blocks(const GridProblem& p, T* slopes) {
   const GridPlanes images(p.images, p.images.data<T>());
   const GridPlanes samples(p.samples, p.samples.data<T>());
   for_each_grid_block<T, Rank>(p, images.step, [&](const GridCells<T, Rank>& cells) {
@@ -184,7 +184,7 @@ void differentiate_blocks(const GridProblem& p, T* slopes) {
 
 // Threads share out the images and groups of their channels, so a pixel's sum keeps its order.
 template <class T, int Rank>
-void spread_blocks(const GridProblem& p) {
+void spread_grid_blocks(const GridProblem& p) {
   constexpr int64_t kGroup = 16;
   p.images.fill(0);
   const GridPlanes images(p.images, p.images.output_data<T>());
@@ -213,22 +213,27 @@ void spread_blocks(const GridProblem& p) {
   });
 }
 
-void sample_by_blocks(const GridProblem& p) {
-  visit_grid(p, [&]<class T, int Rank>() { sample_blocks<T, Rank>(p); });
+void sample_grid_by_blocks(const GridProblem& p) {
+  visit_grid(p, [&]<class T, int Rank>() { sample_grid_blocks<T, Rank>(p); });
 }
 
-void spread_by_blocks(const GridProblem& p) {
-  visit_grid(p, [&]<class T, int Rank>() { spread_blocks<T, Rank>(p); });
+void spread_grid_by_blocks(const GridProblem& p) {
+  visit_grid(p, [&]<class T, int Rank>() { spread_grid_blocks<T, Rank>(p); });
 }
 
-void differentiate_by_blocks(const GridProblem& p, const Tensor& slopes) {
-  visit_grid(
-      p, [&]<class T, int Rank>() { differentiate_blocks<T, Rank>(p, slopes.output_data<T>()); });
+void differentiate_grid_by_blocks(const GridProblem& p, const Tensor& slopes) {
+  visit_grid(p, [&]<class T, int Rank>() {
+    differentiate_grid_blocks<T, Rank>(p, slopes.output_data<T>());
+  });
 }
 
 }  // namespace
 
-extern const GridMethod kGridByBlocks{"blocks",         nullptr,          true,
-                                      sample_by_blocks, spread_by_blocks, differentiate_by_blocks};
+extern const GridMethod kGridByBlocks{"blocks",
+                                      nullptr,
+                                      true,
+                                      sample_grid_by_blocks,
+                                      spread_grid_by_blocks,
+                                      differentiate_grid_by_blocks};
 
 }  // namespace reel::detail::cpu

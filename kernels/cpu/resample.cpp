@@ -81,14 +81,14 @@ void resample_transposed(const ResampleProblem& p) {
     const ScratchArray<T> results(most);
     for (int64_t block = begin; block < end; ++block) {
       const int64_t row = block * kResampledRows;
-      const int64_t rows = std::min(kResampledRows, p.extents.outer - row);
-      pack_transposed<T>({x.read(row * given, rows * given, results.data()), given, 1}, rows, given,
-                         sources.data(), rows);
-      mix_lines<T>(p.taps, sources.data(), p.extents.inner * rows, 0, p.taps.results(),
+      const int64_t count = std::min(kResampledRows, p.extents.outer - row);
+      pack_transposed<T>({x.read(row * given, count * given, results.data()), given, 1}, count,
+                         given, sources.data(), count);
+      mix_lines<T>(p.taps, sources.data(), p.extents.inner * count, 0, p.taps.results(),
                    results.data());
-      pack_transposed<T>({results.data(), rows, 1}, made, rows, y.start(row * made, sources.data()),
-                         made);
-      y.finish(row * made, rows * made, sources.data());
+      pack_transposed<T>({results.data(), count, 1}, made, count,
+                         y.start(row * made, sources.data()), made);
+      y.finish(row * made, count * made, sources.data());
     }
   });
 }

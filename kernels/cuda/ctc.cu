@@ -44,9 +44,9 @@ struct CtcPaths {
     const auto is_within = [&](int64_t s) { return s >= 0 && s < sample.states; };
     const int64_t far = state + 2 * side;
     const bool skips = is_within(far) && may_skip_to(labels + sample.first, side < 0 ? state : far);
-    return log_of_sum<Number<double>>(from[state],
-                                      is_within(state + side) ? from[state + side] : -INFINITY,
-                                      skips ? from[far] : -INFINITY)
+    return log_of_total<Number<double>>(from[state],
+                                        is_within(state + side) ? from[state + side] : -INFINITY,
+                                        skips ? from[far] : -INFINITY)
         .value;
   }
 

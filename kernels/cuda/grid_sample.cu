@@ -25,7 +25,7 @@ struct GridCell {
     return product.value;
   }
 
-  std::array<Neighbours<Number<T>>, Rank> axes;
+  std::array<PixelPair<Number<T>>, Rank> axes;
   int64_t first = 0;
 };
 
@@ -68,7 +68,7 @@ struct GridImages {
 };
 
 template <class T, int Rank>
-void sample_elements(const GridProblem& p) {
+void sample_grid_elements(const GridProblem& p) {
   const GridImages<T, Rank> from(p);
   const Planes samples(p.samples);
   const int64_t points = p.points();
@@ -80,7 +80,7 @@ void sample_elements(const GridProblem& p) {
 }
 
 template <class T, int Rank>
-void differentiate_elements(const GridProblem& p, T* slopes) {
+void differentiate_grid_elements(const GridProblem& p, T* slopes) {
   const GridImages<T, Rank> from(p);
   const Planes samples(p.samples);
   const int64_t points = p.points();
@@ -112,7 +112,7 @@ Tensor starts_of_keys(const Tensor& sorted, int64_t count) {
 }
 
 template <class T, int Rank>
-void spread_elements(const GridProblem& p) {
+void spread_grid_elements(const GridProblem& p) {
   const Device device = p.grid.device();
   const GridImages<T, Rank> to(p);
   const int64_t points = p.points();
@@ -147,22 +147,26 @@ void spread_elements(const GridProblem& p) {
   });
 }
 
-void sample_by_elements(const GridProblem& p) {
-  visit_grid(p, [&]<class T, int Rank>() { sample_elements<T, Rank>(p); });
+void sample_grid_by_elements(const GridProblem& p) {
+  visit_grid(p, [&]<class T, int Rank>() { sample_grid_elements<T, Rank>(p); });
 }
 
-void spread_by_elements(const GridProblem& p) {
-  visit_grid(p, [&]<class T, int Rank>() { spread_elements<T, Rank>(p); });
+void spread_grid_by_elements(const GridProblem& p) {
+  visit_grid(p, [&]<class T, int Rank>() { spread_grid_elements<T, Rank>(p); });
 }
 
-void differentiate_by_elements(const GridProblem& p, const Tensor& slopes) {
-  visit_grid(p,
-             [&]<class T, int Rank>() { differentiate_elements<T, Rank>(p, output<T>(slopes)); });
+void differentiate_grid_by_elements(const GridProblem& p, const Tensor& slopes) {
+  visit_grid(
+      p, [&]<class T, int Rank>() { differentiate_grid_elements<T, Rank>(p, output<T>(slopes)); });
 }
 
 }  // namespace
 
-extern const GridMethod kGridByElements{
-    "elements", nullptr, false, sample_by_elements, spread_by_elements, differentiate_by_elements};
+extern const GridMethod kGridByElements{"elements",
+                                        nullptr,
+                                        false,
+                                        sample_grid_by_elements,
+                                        spread_grid_by_elements,
+                                        differentiate_grid_by_elements};
 
 }  // namespace reel::detail::gpu

@@ -13,7 +13,7 @@ namespace reel::detail {
 /// A point along one axis: two pixels side by side, which are within the image even if the point is
 /// not. On an axis of one pixel, the second has a weight and a slope of 0.
 template <class V>
-struct Neighbours {
+struct PixelPair {
   V first;
   std::array<V, 2> weights;
   std::array<V, 2> slopes;  ///< Of the weights, by the grid's coordinate.
@@ -22,7 +22,7 @@ struct Neighbours {
 /// A point's coordinates count from the image's last axis backwards, and so do the axes here.
 struct GridSampler {
   template <class T, class V>
-  REEL_HOST_DEVICE Neighbours<V> locate(int axis, const V& coordinate) const {
+  REEL_HOST_DEVICE PixelPair<V> locate(int axis, const V& coordinate) const {
     const auto last = static_cast<T>(sizes[axis] - 1);
     const T margin = aligns_corners ? 0 : T{0.5};
     const T span = last + 2 * margin;

@@ -12,7 +12,7 @@ GridSampleOptions any_sampling(Arguments& a) {
 
 // With that many coordinates, where the drawn variable allows it.
 Variable any_grid(Arguments& a, std::string_view axes, int coordinates) {
-  const Variable one = a.x(axes);
+  Variable one = a.x(axes);
   if (!one.is_dense() || one.rank() == kMaxRank) return one;
   return stack(Variables(coordinates, one), -1);
 }
