@@ -1,17 +1,12 @@
 #include <reel/ops/indexing.h>
 
-#include <algorithm>
-
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/op.h>
 #include <reel/kernels/indexing.h>
-#include <reel/ops/elementwise.h>
-#include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/lookup.h>
 #include <reel/ops/internal/picks.h>
-#include <reel/ops/internal/range.h>
 #include <reel/ops/internal/reduction.h>
-#include <reel/ops/logic.h>
+#include <reel/ops/internal/spots.h>
 #include <reel/ops/reduce.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
@@ -44,28 +39,6 @@ struct Flip {
   void backward(BackwardContext& pass) const { pass.send(0, run_op(*this, pass.grad())); }
 };
 
-// Checks that the indices are no larger than x, except along `free_axis`, and cuts x down to them.
-Variable cut_to(const char* op, const Shape& indices, Variable x, const char* what, int free_axis) {
-  const Shape whole = x.shape();
-  for (int axis = 0; axis < std::max(indices.rank(), whole.rank()); ++axis) {
-    if (indices.rank() != whole.rank() || (axis != free_axis && indices[axis] > whole[axis])) {
-      detail::fail(
-          "{}: the indices {} do not fit {} {}; they must have as many axes, and be no larger{}",
-          op, indices, what, whole, free_axis < 0 ? "" : " along the other ones");
-    }
-    if (axis != free_axis && indices[axis] < whole[axis]) x = slice(x, axis, 0, indices[axis]);
-  }
-  return x;
-}
-
-Tensor positions_along(const char* op, const Variable& x, int axis, const Tensor& indices) {
-  detail::require_defined(op, indices, "the tensor of indices");
-  detail::note_read(indices);
-  return detail::brought_to(
-      op, x.value(),
-      detail::checked_indices(op, indices.clone(), "index", x.shape()[axis], "positions"));
-}
-
 }  // namespace
 
 Variable index_select(const Variable& x, int axis, const Tensor& indices) {
@@ -83,27 +56,15 @@ Variable gather(const Variable& x, int axis, const Tensor& indices) {
   constexpr const char* kOp = "gather";
   detail::require_dense(kOp, x);
   axis = x.shape().index_of(axis, kOp);
-  const Tensor positions = positions_along(kOp, x, axis, indices);
+  const Tensor positions = detail::positions_along(kOp, x, axis, indices);
   return run_op(detail::Pick{kOp, axis, positions},
-                cut_to(kOp, indices.shape(), x, "the input", axis));
+                detail::cut_to(kOp, indices.shape(), x, "the input", axis));
 }
 
-Variable scatter_add(const Variable& x, int axis, const Tensor& indices, const Variable& source) {
-  constexpr const char* kOp = "scatter_add";
-  detail::require_dense(kOp, x);
-  detail::require_dense(kOp, source, 1);
-  detail::mixed_dtype(kOp, x.value(), source.value());
-  axis = x.shape().index_of(axis, kOp);
-  const Tensor positions = positions_along(kOp, x, axis, indices);
-  const Shape reached = cut_to(kOp, indices.shape(), x.detach(), "the input", axis).shape();
-  Variable sums = detail::add_at(cut_to(kOp, indices.shape(), source, "the source", -1), axis,
-                                 positions, reached);
-  for (int other = 0; other < reached.rank(); ++other) {
-    if (reached[other] == x.shape()[other]) continue;
-    sums = detail::unslice(sums, {other, 0, reached[other]},
-                           detail::resized(sums.shape(), other, x.shape()[other]));
-  }
-  return x.dtype() == DType::boolean ? x | sums : x + sums;
+Variable masked_select(const Variable& x, const Variable& mask) {
+  constexpr const char* kOp = "masked_select";
+  const auto [whole, spots] = detail::under_mask(kOp, x, mask);
+  return detail::take_at(kOp, whole, spots);
 }
 
 Variable flip(const Variable& x, const Axes& axes) {

@@ -8,6 +8,8 @@
 
 #include <reel/autograd/variable.h>
 #include <reel/ops/axes.h>
+#include <reel/ops/scatter.h>
+#include <reel/ops/subscript.h>
 
 namespace reel {
 
@@ -22,9 +24,10 @@ Variable index_select(const Variable& x, int axis, const Tensor& indices);
 /// For axis 1, result[i][j] = x[i][indices[i][j]]. The indices have x's number of axes, and along
 /// the other axes are no larger than x.
 Variable gather(const Variable& x, int axis, const Tensor& indices);
-/// A copy of x with, for axis 1, source[i][j] added to [i][indices[i][j]], in order. The indices
-/// are as for `gather`, and no larger than the source.
-Variable scatter_add(const Variable& x, int axis, const Tensor& indices, const Variable& source);
+
+/// A vector of the elements where the boolean mask holds, in row-major order. The two broadcast. It
+/// waits for a mask on a GPU.
+Variable masked_select(const Variable& x, const Variable& mask);
 
 /// Reverses each of the axes.
 Variable flip(const Variable& x, const Axes& axes);
@@ -51,10 +54,6 @@ Variable index_select(const Variable& x, int axis, const std::same_as<Variable> 
 }
 Variable gather(const Variable& x, int axis, const std::same_as<Variable> auto& indices) {
   return gather(x, axis, indices.value());
-}
-Variable scatter_add(const Variable& x, int axis, const std::same_as<Variable> auto& indices,
-                     const Variable& source) {
-  return scatter_add(x, axis, indices.value(), source);
 }
 Tensor one_hot(const std::same_as<Variable> auto& labels, std::optional<int64_t> classes = {}) {
   return one_hot(labels.value(), classes);

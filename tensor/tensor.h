@@ -19,6 +19,7 @@ class Tensor;
 
 namespace detail {
 struct TensorAccess;
+class Subscripts;
 /// Throws for a tensor that `op` may not write to.
 [[noreturn]] void fail_read_only(const char* op);
 /// Throws for two that should be on one device.
@@ -154,6 +155,12 @@ class Tensor {
   Tensor slice(int axis, int64_t begin, int64_t end, int64_t step = 1) const;
   /// A view broadcast to `shape`, in which -1 keeps the size of an existing axis.
   Tensor expand(const Shape& shape) const;
+
+  /// NumPy's `x[...]` and `x[...] = values`, as for a Variable. They need ops/subscript.h.
+  Tensor index(const detail::Subscripts& subscripts) const;
+  void index_put(const detail::Subscripts& subscripts, const Tensor& values,
+                 bool accumulate = false) const;
+  void index_put(const detail::Subscripts& subscripts, Scalar value, bool accumulate = false) const;
 
   /// A contiguous copy.
   Tensor clone() const;
