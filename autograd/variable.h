@@ -121,13 +121,14 @@ class Variable {
 
   /// NumPy's `x[...]`, as in `x.index({Slice{2, 5}, 0, ids})`; ops/subscript.h has the rules. It
   /// is a view, unless there is a tensor or a negative step among the subscripts.
-  Variable index(const detail::Subscripts& subscripts) const;
+  Variable index(const detail::SubscriptList& subscripts) const;
   /// NumPy's `x[...] = values`, as an in-place op. The values have this dtype, and broadcast to the
   /// shape that `index` gives. Of several for one element the last wins, and alone gets a gradient;
   /// with `accumulate`, all are added to it, in order. A number must fit, as in `where`.
-  void index_put(const detail::Subscripts& subscripts, const Variable& values,
+  void index_put(const detail::SubscriptList& subscripts, const Variable& values,
                  bool accumulate = false) const;
-  void index_put(const detail::Subscripts& subscripts, Scalar value, bool accumulate = false) const;
+  void index_put(const detail::SubscriptList& subscripts, Scalar value,
+                 bool accumulate = false) const;
 
   /// Whether it is not the result of a recorded op.
   bool is_leaf() const { return !impl().vertex().is_node; }

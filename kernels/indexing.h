@@ -51,8 +51,8 @@ struct Spots {
 
 Tensor pick_at(const Tensor& whole, const Spots& spots);
 /// Writes each value into its element, in their order. They have the shape that `pick_at` gives and
-/// the whole's dtype, except that halves may be added to f32. Sums of halves are rounded once.
-/// Products and extremes take f32, f64 and i64.
+/// the whole's dtype, except that halves may be added to f32. Adding to halves needs a vector of
+/// positions, and rounds each sum once. Products and extremes take f32, f64 and i64.
 void combine_at(const Tensor& whole, const Spots& spots, const Tensor& values, Combine how);
 /// The transpose of assigning. It picks, leaves zeros behind, and goes from the last to the first.
 Tensor take_out_at(const Tensor& whole, const Spots& spots);

@@ -5,6 +5,7 @@
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/spots.h>
 #include <reel/ops/logic.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/order.h>
 #include <reel/tensor/internal/shapes.h>
 
@@ -20,8 +21,19 @@ Variable own_with_shape(const Variable& result, const Shape& shape) {
   return result.shape() == shape ? result : as_own_result(reshape(result, shape));
 }
 
+// Whether all lines of x along the axis have the same indices, as after `expand`.
+bool are_alike_in_all_lines(const Tensor& indices, const Shape& x, int axis) {
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != axis &&
+        (indices.shape()[other] != x[other] || (x[other] > 1 && indices.strides()[other] != 0)))
+      return false;
+  }
+  return indices.numel() > 0;
+}
+
 // A call's checked arguments, in one dtype and with at least one axis each.
 struct Scattering {
+  // The positions are still as they were given.
   Scattering(const char* op, const Variable& target, int axis, const Variable& indices,
              const Variable& source) {
     require_dense(op, target);
@@ -31,17 +43,20 @@ struct Scattering {
     const DType dtype = mixed_dtype(op, target.value(), source.value());
     x = with_an_axis(cast(target, dtype));
     values = with_an_axis(cast(source, dtype));
-    spots.axis = axis_of(target.shape(), axis, op);
-    spots.positions = positions_along(op, x, spots.axis, with_an_axis(indices).value());
+    spots = {axis_of(target.shape(), axis, op), with_an_axis(indices).value()};
   }
 
   // For the ops that have an index for each value.
   static Scattering by_element(const char* op, const Variable& target, int axis,
                                const Variable& indices, const Variable& source) {
     Scattering call(op, target, axis, indices, source);
-    const Shape& shape = call.spots.positions.shape();
-    cut_to(op, shape, call.x.detach(), "the input", call.spots.axis);
-    call.values = cut_to(op, shape, call.values, "the source", -1);
+    axis = call.spots.axis;
+    Tensor given = call.spots.positions;
+    cut_to(op, given.shape(), call.x.detach(), "the input", axis);
+    call.values = cut_to(op, given.shape(), call.values, "the source", -1);
+    if (are_alike_in_all_lines(given, call.x.shape(), axis))
+      given = TensorAccess::view(given, {given.shape()[axis]}, {given.strides()[axis]});
+    call.spots.positions = positions_along(op, call.x, axis, given);
     return call;
   }
 
@@ -206,7 +221,7 @@ Variable scatter_reduce(const Variable& x, int axis, const Variable& indices,
 
 Variable index_add(const Variable& x, int axis, const Variable& indices, const Variable& source) {
   constexpr const char* kOp = "index_add";
-  const detail::Scattering call(kOp, x, axis, indices, source);
+  detail::Scattering call(kOp, x, axis, indices, source);
   if (indices.rank() > 1)
     detail::fail("index_add: the indices are {}; they must be a vector", indices.shape());
   const Shape wanted = detail::resized(call.x.shape(), call.spots.axis, indices.numel());
@@ -214,6 +229,8 @@ Variable index_add(const Variable& x, int axis, const Variable& indices, const V
     detail::fail("index_add: the source is {}; for {} indices along axis {} of {} it must be {}",
                  source.shape(), indices.numel(), axis, x.shape(), wanted);
   }
+  call.spots.positions =
+      detail::positions_along(kOp, call.x, call.spots.axis, call.spots.positions);
   return detail::own_with_shape(call.written(kOp, detail::Combine::add), x.shape());
 }
 

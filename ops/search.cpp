@@ -36,14 +36,13 @@ Tensor occurrences_of(const Tensor& labels, int64_t size) {
   return counts;
 }
 
-// Integers that lie close together need no sort.
-Unique unique_by_counting(const Tensor& flat, int64_t least, int64_t size) {
-  const Tensor labels = least == 0 ? flat.to(DType::i64) : Tensor(flat.to(DType::i64) - least);
-  const Tensor counts = occurrences_of(labels, size);
-  const Tensor occurs = counts.to(DType::boolean);
-  const Tensor found = true_positions(occurs);
-  return {cast(found + least, flat.dtype()), pick_along(cumsum(occurs, 0) - 1, 0, labels),
-          pick_along(counts, 0, found)};
+// Integers can be the ids of rows, which merge by a radix sort.
+Unique unique_by_merging(const Tensor& flat, int64_t least, int64_t height) {
+  const Tensor labels = flat.to(DType::i64) - least;
+  const SelectedRows found =
+      SelectedRows(height, labels, Tensor::ones(flat.shape(), DType::f64, flat.device())).merged();
+  return {cast(found.rows() + least, flat.dtype()), ranks_among(found.rows(), labels, false),
+          found.values().to(DType::i64)};
 }
 
 Unique unique_by_sorting(const Tensor& flat) {
@@ -69,8 +68,8 @@ Unique unique_in_vector(const Tensor& flat) {
   if (!is_floating(flat.dtype())) {
     const auto least = min(flat).item<int64_t>();
     const uint64_t spread = static_cast<uint64_t>(max(flat).item<int64_t>()) - least;
-    if (spread / 4 < static_cast<uint64_t>(flat.numel()))
-      return unique_by_counting(flat, least, static_cast<int64_t>(spread) + 1);
+    if (spread < kMostTensorElements)
+      return unique_by_merging(flat, least, static_cast<int64_t>(spread) + 1);
   }
   return unique_by_sorting(flat);
 }

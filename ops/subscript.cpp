@@ -55,7 +55,7 @@ void put_selected(const detail::Selection& selection, const Variable& values, bo
 
 }  // namespace
 
-Variable Variable::index(const detail::Subscripts& subscripts) const {
+Variable Variable::index(const detail::SubscriptList& subscripts) const {
   constexpr const char* kOp = "index";
   const detail::Selection selection(kOp, *this, subscripts);
   if (!selection.has_tensors()) return selection.reversed(selection.view());
@@ -64,7 +64,7 @@ Variable Variable::index(const detail::Subscripts& subscripts) const {
   return shape == flat ? picked : detail::as_own_result(reshape(picked, shape));
 }
 
-void Variable::index_put(const detail::Subscripts& subscripts, const Variable& values,
+void Variable::index_put(const detail::SubscriptList& subscripts, const Variable& values,
                          bool accumulate) const {
   const std::array inputs{this, &values};
   detail::require_dense(kIndexPut, detail::Inputs<2>(inputs));
@@ -72,22 +72,23 @@ void Variable::index_put(const detail::Subscripts& subscripts, const Variable& v
   put_selected({kIndexPut, *this, subscripts}, cast(values, dtype()), accumulate);
 }
 
-void Variable::index_put(const detail::Subscripts& subscripts, Scalar value,
+void Variable::index_put(const detail::SubscriptList& subscripts, Scalar value,
                          bool accumulate) const {
   detail::require_dense(kIndexPut, *this);
   index_put(subscripts, detail::repeated_number(kIndexPut, value, {}, *this), accumulate);
 }
 
-Tensor Tensor::index(const detail::Subscripts& subscripts) const {
+Tensor Tensor::index(const detail::SubscriptList& subscripts) const {
   return Variable(*this).index(subscripts);
 }
 
-void Tensor::index_put(const detail::Subscripts& subscripts, const Tensor& values,
+void Tensor::index_put(const detail::SubscriptList& subscripts, const Tensor& values,
                        bool accumulate) const {
   Variable(*this).index_put(subscripts, values, accumulate);
 }
 
-void Tensor::index_put(const detail::Subscripts& subscripts, Scalar value, bool accumulate) const {
+void Tensor::index_put(const detail::SubscriptList& subscripts, Scalar value,
+                       bool accumulate) const {
   Variable(*this).index_put(subscripts, value, accumulate);
 }
 

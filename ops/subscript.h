@@ -81,10 +81,10 @@ class Subscript {
 namespace detail {
 
 /// Those of one call, which it does not outlive.
-class Subscripts : public std::span<const Subscript> {
+class SubscriptList : public std::span<const Subscript> {
  public:
-  Subscripts(std::initializer_list<Subscript> list) : span(list.begin(), list.size()) {}
-  Subscripts(const std::vector<Subscript>& list) : span(list) {}
+  SubscriptList(std::initializer_list<Subscript> list) : span(list.begin(), list.size()) {}
+  SubscriptList(const std::vector<Subscript>& list) : span(list) {}
 };
 
 }  // namespace detail

@@ -19,7 +19,7 @@ class Tensor;
 
 namespace detail {
 struct TensorAccess;
-class Subscripts;
+class SubscriptList;
 /// Throws for a tensor that `op` may not write to.
 [[noreturn]] void fail_read_only(const char* op);
 /// Throws for two that should be on one device.
@@ -157,10 +157,11 @@ class Tensor {
   Tensor expand(const Shape& shape) const;
 
   /// NumPy's `x[...]` and `x[...] = values`, as for a Variable. They need ops/subscript.h.
-  Tensor index(const detail::Subscripts& subscripts) const;
-  void index_put(const detail::Subscripts& subscripts, const Tensor& values,
+  Tensor index(const detail::SubscriptList& subscripts) const;
+  void index_put(const detail::SubscriptList& subscripts, const Tensor& values,
                  bool accumulate = false) const;
-  void index_put(const detail::Subscripts& subscripts, Scalar value, bool accumulate = false) const;
+  void index_put(const detail::SubscriptList& subscripts, Scalar value,
+                 bool accumulate = false) const;
 
   /// A contiguous copy.
   Tensor clone() const;

@@ -161,17 +161,11 @@ void add_to_picked(const PickProblem& p) {
 // the values, however large the whole is.
 void add_to_halves(const PickProblem& p) {
   const Spots spots{p.axis, p.positions};
-  const int axis = p.positions.rank() == 1 ? 0 : p.axis;
-  const Spots of_table{axis, p.positions};
-  const Shape& shape = p.positions.shape();
-  Shape column{shape[axis]};
-  while (column.rank() < shape.rank() - axis) column.push_back(1);
-  const Tensor table =
-      Tensor::empty(resized(shape, axis, p.whole.shape()[p.axis]), DType::i64, Device::cpu());
-  combine_at(table, of_table, integer_range(0, shape[axis]).reshape(column).expand(shape),
-             Combine::assign);
+  const Tensor last = Tensor::empty({p.whole.shape()[p.axis]}, DType::i64, Device::cpu());
+  combine_at(last, {0, p.positions}, integer_range(0, p.positions.numel()), Combine::assign);
   const Tensor sums = pick_at(p.whole, spots).to(DType::f32);
-  combine_at(sums, {p.axis, pick_at(table, of_table)}, p.picked.expand(sums.shape()), Combine::add);
+  combine_at(sums, {p.axis, pick_along(last, 0, p.positions)}, p.picked.expand(sums.shape()),
+             Combine::add);
   combine_at(p.whole, spots, sums.to(p.whole.dtype()), Combine::assign);
 }
 

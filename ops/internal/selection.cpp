@@ -25,7 +25,7 @@ int axes_under(const char* op, const Subscript& subscript) {
 }
 
 // How many axes an ellipsis stands for.
-int axes_left_over(const char* op, const Shape& shape, const Subscripts& subscripts) {
+int axes_left_over(const char* op, const Shape& shape, const SubscriptList& subscripts) {
   int used = 0;
   int ellipses = 0;
   for (const Subscript& subscript : subscripts) {
@@ -41,7 +41,7 @@ int axes_left_over(const char* op, const Shape& shape, const Subscripts& subscri
 
 }  // namespace
 
-Selection::Selection(const char* op, const Variable& x, const Subscripts& subscripts)
+Selection::Selection(const char* op, const Variable& x, const SubscriptList& subscripts)
     : op_(op), view_(x) {
   require_dense(op, x);
   whole_ = x.shape();

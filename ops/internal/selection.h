@@ -10,7 +10,7 @@ namespace reel::detail {
 class Selection {
  public:
   /// It checks all but the tensors' elements.
-  Selection(const char* op, const Variable& x, const Subscripts& subscripts);
+  Selection(const char* op, const Variable& x, const SubscriptList& subscripts);
 
   /// After integers, slices and new axes. It runs forwards where a step is negative.
   const Variable& view() const { return view_; }

@@ -255,7 +255,7 @@ TEST(Searches, BisectAsTheStandardLibraryDoes) {
 
 TEST(Searches, FindUniqueValues) {
   for (const auto& [dtype, largest] :
-       {std::pair(DType::f16, 9.0), {DType::i8, 9}, {DType::i64, 1e15}}) {
+       {std::pair(DType::f16, 9.0), {DType::i8, 9}, {DType::i64, 1e15}, {DType::i64, 1e18}}) {
     const auto [values, inverse, counts] =
         unique(strided_copy(tensor({3, -2, largest, 3, 0, 3}, {2, 3}, dtype)));
     EXPECT_EQ(values.dtype(), dtype);

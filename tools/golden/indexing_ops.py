@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from op_cases import Case, Op, draw, exact, write_cases
@@ -15,7 +14,9 @@ def striped(*shape: int) -> Tensor:
     return (torch.arange(math.prod(shape)) % 3 != 1).reshape(shape)
 
 
-def after_put(x: Tensor, subscripts: Any, values: Tensor) -> Tensor:
+def after_put(
+    x: Tensor, subscripts: Tensor | tuple[slice | int | list[int], ...], values: Tensor
+) -> Tensor:
     copy = x.clone()
     copy[subscripts] = values
     return copy
@@ -53,6 +54,11 @@ def scatter_cases() -> Iterator[Case]:
     yield (
         "index_add",
         lambda x, y: x.index_add(1, torch.tensor([2, 0, 2]), y),
+        [draw(2, 4, 2), draw(2, 3, 2)],
+    )
+    yield (
+        "scatter_reduce_rows",
+        lambda x, y: x.scatter_reduce(1, torch.tensor([[2], [0], [2]]).expand(y.shape), y, "amax"),
         [draw(2, 4, 2), draw(2, 3, 2)],
     )
     # PyTorch's bincount has no gradient.
