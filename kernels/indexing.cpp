@@ -39,7 +39,8 @@ Shape picked_shape(const Tensor& x, int axis, const Tensor& positions) {
 // Spots as positions along one axis of a view. Where joined axes are not evenly spaced, that axis
 // runs over all the memory that they span, and the positions are offsets.
 struct SpotsAlong {
-  SpotsAlong(const Tensor& whole, const Spots& spots) : view(whole), positions(spots.positions) {
+  SpotsAlong(Tensor whole, const Spots& spots)
+      : view(std::move(whole)), positions(spots.positions) {
     if (spots.joined.any()) join(spots);
     for (int axis = 0; positions.rank() > 1 && axis < view.rank(); ++axis) {
       if (axis != spots.axis && positions.shape()[axis] < view.shape()[axis])

@@ -36,13 +36,19 @@ Tensor occurrences_of(const Tensor& labels, int64_t size) {
   return counts;
 }
 
-// Integers can be the ids of rows, which merge by a radix sort.
-Unique unique_by_merging(const Tensor& flat, int64_t least, int64_t height) {
-  const Tensor labels = flat.to(DType::i64) - least;
-  const SelectedRows found =
-      SelectedRows(height, labels, Tensor::ones(flat.shape(), DType::f64, flat.device())).merged();
-  return {cast(found.rows() + least, flat.dtype()), ranks_among(found.rows(), labels, false),
-          found.values().to(DType::i64)};
+// Integers that lie close together need no sort.
+Unique unique_by_counting(const Tensor& labels, int64_t size) {
+  const Tensor counts = occurrences_of(labels, size);
+  const Tensor occurs = counts.to(DType::boolean);
+  const Tensor found = true_positions(occurs);
+  return {found, pick_along(cumsum(occurs, 0) - 1, 0, labels), pick_along(counts, 0, found)};
+}
+
+// Others can be the ids of rows, which merge by a radix sort.
+Unique unique_by_merging(const Tensor& labels, int64_t size) {
+  const Tensor ones = Tensor::ones(labels.shape(), DType::f64, labels.device());
+  const SelectedRows found = SelectedRows(size, labels, ones).merged();
+  return {found.rows(), ranks_among(found.rows(), labels, false), found.values().to(DType::i64)};
 }
 
 Unique unique_by_sorting(const Tensor& flat) {
@@ -65,13 +71,15 @@ Unique unique_in_vector(const Tensor& flat) {
     return {flat.clone(), Tensor::empty({0}, DType::i64, flat.device()),
             Tensor::empty({0}, DType::i64, flat.device())};
   }
-  if (!is_floating(flat.dtype())) {
-    const auto least = min(flat).item<int64_t>();
-    const uint64_t spread = static_cast<uint64_t>(max(flat).item<int64_t>()) - least;
-    if (spread < kMostTensorElements)
-      return unique_by_merging(flat, least, static_cast<int64_t>(spread) + 1);
-  }
-  return unique_by_sorting(flat);
+  if (is_floating(flat.dtype())) return unique_by_sorting(flat);
+  const auto least = min(flat).item<int64_t>();
+  const uint64_t spread = static_cast<uint64_t>(max(flat).item<int64_t>()) - least;
+  if (spread >= kMostTensorElements) return unique_by_sorting(flat);
+  const int64_t size = static_cast<int64_t>(spread) + 1;
+  const auto method = size / 4 < flat.numel() ? unique_by_counting : unique_by_merging;
+  Unique found = method(flat.to(DType::i64) - least, size);
+  found.values = cast(found.values + least, flat.dtype());
+  return found;
 }
 
 // Checks the labels.

@@ -68,6 +68,11 @@ class Subscript {
   template <std::same_as<bool> Flag>
   Subscript(std::initializer_list<Flag> mask) = delete;
 
+  /// Internal.
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(value_);
+  }
   /// Internal. Null if it is of another kind.
   template <class Kind>
   const Kind* get_if() const {

@@ -3,7 +3,9 @@
 #include <reel/kernels/places.h>
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
+#include <utility>
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/internal/visit.h>
@@ -26,7 +28,7 @@ void nest_by_blocks(const char* op, const Tensor& outer, const Tensor& indices, 
       largest = std::max(largest, index);
       out[i] = static_cast<int64_t>(index + (before == nullptr ? 0 : before[i] * size));
     }
-    if (largest >= static_cast<uint64_t>(size)) has_fault = true;
+    if (std::cmp_greater_equal(largest, size)) has_fault = true;
   });
   if (!has_fault) return;
   const auto* bad = std::find_if(given, given + indices.numel(),

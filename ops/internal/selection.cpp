@@ -15,7 +15,7 @@ namespace {
 
 int axes_under(const char* op, const Subscript& subscript) {
   const auto* indices = subscript.get_if<Tensor>();
-  if (indices == nullptr) return subscript.get_if<int64_t>() || subscript.get_if<Slice>() ? 1 : 0;
+  if (indices == nullptr) return subscript.is<int64_t>() || subscript.is<Slice>() ? 1 : 0;
   require_defined(op, *indices, "a tensor of indices");
   if (is_floating(indices->dtype())) {
     fail("{}: got {} indices of shape {}; they must be integers, or a boolean mask", op,
@@ -30,7 +30,7 @@ int axes_left_over(const char* op, const Shape& shape, const SubscriptList& subs
   int ellipses = 0;
   for (const Subscript& subscript : subscripts) {
     used += axes_under(op, subscript);
-    ellipses += subscript.get_if<Ellipsis>() ? 1 : 0;
+    ellipses += subscript.is<Ellipsis>() ? 1 : 0;
   }
   if (ellipses > 1) fail("{}: got {} ellipses; there may be only one", op, ellipses);
   if (used > shape.rank()) {
@@ -51,18 +51,17 @@ Selection::Selection(const char* op, const Variable& x, const SubscriptList& sub
   int groups = 0;  // Of neighbouring tensors and integers.
   bool is_in_group = false;
   for (const Subscript& subscript : subscripts) {
-    const auto* indices = subscript.get_if<Tensor>();
-    const auto* position = subscript.get_if<int64_t>();
-    const bool was_in_group = std::exchange(is_in_group, indices || position);
+    const bool was_in_group =
+        std::exchange(is_in_group, subscript.is<Tensor>() || subscript.is<int64_t>());
     if (is_in_group && !was_in_group) place_ = ++groups == 1 ? kept.rank() : 0;
-    if (indices) {
+    if (const auto* indices = subscript.get_if<Tensor>()) {
       add_tensor(*indices, axis, kept);
-    } else if (position) {
+    } else if (const auto* position = subscript.get_if<int64_t>()) {
       cut(axis, *position);
     } else if (const auto* bounds = subscript.get_if<Slice>()) {
       kept.push_back(cut(axis, *bounds));
       backwards_[kept.rank() - 1] = bounds->step < 0;
-    } else if (subscript.get_if<NewAxis>()) {
+    } else if (subscript.is<NewAxis>()) {
       kept.push_back(1);
     } else {
       for (int i = 0; i < left_over; ++i) kept.push_back(whole_[axis++]);

@@ -15,7 +15,7 @@ class DrawnSubscripts {
     for (int rank = between(0, 4); rank > 0; --rank)
       whole.push_back(between(0, 19) == 0 ? 0 : between(1, 4));
     for (int rank = between(0, 2); rank > 0; --rank) common_.push_back(between(1, 3));
-    const int ellipsis_at = between(0, 2 * whole.rank());
+    const int ellipsis_at = between(0, int64_t{2} * whole.rank());
     for (int item = 0; axis_ < whole.rank() || item <= ellipsis_at; ++item) {
       if (item == ellipsis_at) {
         add(ellipsis, false);
@@ -66,7 +66,7 @@ class DrawnSubscripts {
       const auto bound = [&] {
         return between(0, 1) == 0 ? std::optional<int64_t>(between(-6, 6)) : std::nullopt;
       };
-      const Slice bounds{bound(), bound(), between(1, 3) * (between(0, 2) == 0 ? -1 : 1)};
+      const Slice bounds{bound(), bound(), int64_t{between(1, 3)} * (between(0, 2) == 0 ? -1 : 1)};
       add(bounds, false);
       keep(bounds);
     } else if (kind <= 5) {
@@ -126,8 +126,8 @@ class DrawnSubscripts {
   }
 
   void add_tensor(const Tensor& tensor, Part part) {
-    const int form = between(0, 3);
-    add(form == 0 ? strided_copy(tensor) : form == 1 ? tensor.to(Device::cpu()) : tensor, true);
+    const Tensor placed = between(0, 3) == 0 ? tensor.to(Device::cpu()) : tensor;
+    add(between(0, 3) == 0 ? strided_copy(tensor) : placed, true);
     tensors_.push_back(std::move(part));
     is_view = false;
   }

@@ -2,28 +2,20 @@
 
 #include <reel/reel.h>
 
+#include "autograd_indexing.h"
+#include "tensor_indexing.h"
 #include "yields.h"
 
 namespace ops_indexing_calls {
 
 using namespace reel;
 
-[[gnu::used]] inline void subscripts(const Variable& x, const Tensor& t, const Tensor& ids,
-                                     const Tensor& mask) {
+[[gnu::used]] inline void subscripts(const Variable& x, const Tensor& ids, const Tensor& mask) {
   yields<Variable>(x.index({Slice{2, 5}, 0, newaxis, ellipsis, ids, mask}), x.index({}));
   yields<Variable>(x.index({0}), x.index({ids}), x.index({Slice{}}), x.index({ids + 1, x > 0}));
   yields<Variable>(x.index({Slice{2}, Slice{{}, 5}, Slice{0, std::nullopt, 2}, size_t{1}}));
   yields<Variable>(x.index({Slice{.start = 4, .stop = 0, .step = -1}}), x.index({{0, 2}, -1}));
   yields<Variable>(x.index(std::vector<Subscript>{NewAxis{}, Ellipsis{}, std::vector<int64_t>{1}}));
-  yields<Tensor>(t.index({Slice{2, 5}, 0, newaxis, ellipsis, ids, mask}), t.index({0, 0}));
-  x.index_put({Slice{}, ids}, x);
-  x.index_put({Slice{}, ids}, t, true);
-  x.index_put({mask}, 0);
-  x.index_put({0}, 1.5, true);
-  t.index_put({Slice{}, ids}, t);
-  t.index_put({Slice{}, ids}, t * 2, true);
-  t.index_put({mask}, 0);
-  t.index_put({0}, true);
 }
 
 [[gnu::used]] inline void scatters(const Variable& x, const Tensor& ids, const Tensor& mask) {
