@@ -19,14 +19,55 @@ Methods<ScanMethod> methods_on(Device device) {
   return kMethodList<cpu::kScanLines>;
 }
 
-Tensor running_sums(const Tensor& x, int axis, bool is_backwards, DType dtype) {
-  Tensor sums = empty_as(x, dtype);
-  if (x.numel() == 0) return sums;
+namespace {
+
+// `run(method, scan, result)` fills a result that lies as the scanned tensor does.
+Tensor scanned(const Tensor& x, int axis, DType dtype, const auto& run) {
+  Tensor result = empty_as(x, dtype);
+  if (x.numel() == 0) return result;
   const AxisOrder order = AxisOrder::of(x);
-  const Tensor terms = laid_out_in(order, x);
-  const Scan scan{terms, {terms, AxisSet().set(axis), order}};
-  choose_method<ScanMethod>(x.device(), scan).cumsum(scan, is_backwards, sums);
-  return sums;
+  const Tensor gapless = laid_out_in(order, x);
+  const Scan scan{gapless, {gapless, AxisSet().set(axis), order}};
+  run(choose_method<ScanMethod>(x.device(), scan), scan, result);
+  return result;
+}
+
+Tensor with_integers_widened(const Tensor& x) {
+  return is_floating(x.dtype()) || x.dtype() == DType::i64 ? x : copy_in_order(x, DType::i64);
+}
+
+}  // namespace
+
+Tensor running_sums(const Tensor& x, int axis, bool is_backwards, DType dtype) {
+  return scanned(x, axis, dtype,
+                 [&](const ScanMethod& method, const Scan& scan, const Tensor& out) {
+                   method.cumsum(scan, is_backwards, out);
+                 });
+}
+
+Tensor running_products(const Tensor& x, int axis, DType dtype) {
+  return scanned(with_integers_widened(x), axis, dtype,
+                 [](const ScanMethod& method, const Scan& scan, const Tensor& out) {
+                   method.cumprod(scan, out);
+                 });
+}
+
+Tensor record_positions(const Tensor& x, int axis, bool seeks_minimum) {
+  return scanned(with_integers_widened(x), axis, DType::i64,
+                 [&](const ScanMethod& method, const Scan& scan, const Tensor& out) {
+                   method.find_records(scan, seeks_minimum, out);
+                 });
+}
+
+Tensor linear_recurrence(const Tensor& links, const Tensor& terms, int axis, bool is_backwards,
+                         const Tensor& scales) {
+  const auto alike = [order = AxisOrder::of(links)](const Tensor& x) {
+    return x.defined() ? laid_out_in(order, x) : x;
+  };
+  return scanned(links, axis, links.dtype(),
+                 [&](const ScanMethod& method, const Scan& scan, const Tensor& out) {
+                   method.recur(scan, alike(terms), alike(scales), is_backwards, out);
+                 });
 }
 
 Tensor line_products(const Tensor& x, AxisSet axes, const Shape& result) {
@@ -59,6 +100,15 @@ Tensor first_positions(const Tensor& x, int axis, int64_t k, bool descending) {
   const Scan scan{x, {x, axes, order}};
   choose_method<ScanMethod>(x.device(), scan)
       .sort(scan, descending, positions, {positions, axes, order});
+  return positions;
+}
+
+Tensor positions_of_rank(const Tensor& x, int axis, int64_t rank) {
+  const AxisOrder order = AxisOrder::of(x);
+  Tensor positions = empty_in(order, resized(x.shape(), axis, 1), DType::i64, x.device());
+  if (positions.numel() == 0) return positions;
+  const Scan scan{x, {x, AxisSet().set(axis), order}};
+  choose_method<ScanMethod>(x.device(), scan).find_rank(scan, rank, positions);
   return positions;
 }
 

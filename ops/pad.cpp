@@ -1,10 +1,11 @@
 #include <algorithm>
 
+#include <reel/autograd/op.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/integers.h>
+#include <reel/kernels/borders.h>
 #include <reel/ops/conversions.h>
 #include <reel/ops/indexing.h>
-#include <reel/ops/internal/picks.h>
 #include <reel/ops/internal/range.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/numbers.h>
@@ -14,43 +15,59 @@ namespace reel {
 namespace detail {
 namespace {
 
-// The position in an axis of this size that stands in for one that may be outside it.
-int64_t source_of(int64_t position, int64_t size, PadMode mode) {
-  if (mode == PadMode::replicate) return std::clamp<int64_t>(position, 0, size - 1);
-  if (mode == PadMode::circular) return (position + size) % size;
-  return position < size ? std::abs(position) : 2 * (size - 1) - position;
-}
+struct PadWithCopies {
+  static constexpr const char* name = "pad";
+  ScratchVector<AxisBorder> borders;
+  bool is_transposed = false;
 
-Variable pad_axis(Variable x, int axis, int64_t before, int64_t after, const PadOptions& options) {
-  int64_t size = x.shape()[axis];
-  const Shape given = x.shape();
-  if (std::max(before, after) > kMostTensorElements || std::min(before, after) < -size ||
-      std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) < -size) {
-    fail("pad: the widths {} and {} do not fit axis {} of {}; they may crop at most all of it",
-         before, after, axis, x.shape());
+  Tensor forward(const Tensor& x) const {
+    return is_transposed ? sums_of_copies(x, borders) : with_borders(x, borders);
   }
-  const int64_t length = before + size + after;
-  const bool crops_first = options.mode == PadMode::constant || options.mode == PadMode::circular;
-  if (crops_first) {
-    x = slice(x, axis, std::max<int64_t>(-before, 0), size + std::min<int64_t>(after, 0));
-    size = x.shape()[axis];
+  void backward(BackwardContext& pass) const {
+    pass.send(0, run_op(PadWithCopies{borders, !is_transposed}, pass.grad()));
   }
-  const int64_t start = crops_first ? std::max<int64_t>(before, 0) : before;
-  if (options.mode == PadMode::constant) {
-    return unslice(x, {axis, start, start + size}, resized(x.shape(), axis, length), options.value);
+};
+
+struct PadWidths {
+  int axis;
+  int64_t before, after;
+
+  void check(const Shape& shape) const {
+    const int64_t size = shape[axis];
+    if (std::max(before, after) > kMostTensorElements || std::min(before, after) < -size ||
+        std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) < -size) {
+      fail("pad: the widths {} and {} do not fit axis {} of {}; they may crop at most all of it",
+           before, after, axis, shape);
+    }
   }
-  const int64_t most = options.mode == PadMode::replicate && size > 0
-                           ? kMostTensorElements
-                           : size - static_cast<int64_t>(options.mode == PadMode::reflect);
-  if (std::max(before, after) > most) {
-    fail("pad: the widths for axis {} of {} are {} and {}; in this mode they may be at most {}",
-         axis, given, before, after, most);
+
+  // Crops x by those that are negative, which become 0.
+  Variable crop(const Variable& x) {
+    if (std::min(before, after) >= 0) return x;
+    const int64_t begin = before < 0 ? -std::exchange(before, 0) : 0;
+    const int64_t end = x.shape()[axis] + (after < 0 ? std::exchange(after, 0) : 0);
+    return slice(x, axis, begin, end);
   }
-  const Tensor positions = Tensor::empty({length}, DType::i64, Device::cpu());
-  auto* source = positions.output_data<int64_t>();
-  for (int64_t i = 0; i < length; ++i) source[i] = source_of(i - start, size, options.mode);
-  return run_op(Pick{"pad", axis, positions}, x);
-}
+
+  Variable filled(const Variable& x, Scalar value) const {
+    const int64_t end = before + x.shape()[axis];
+    return unslice(x, {axis, before, end}, resized(x.shape(), axis, end + after), value);
+  }
+
+  AxisBorder border(int64_t size, PadMode mode, const Shape& given) const {
+    const int64_t most = mode == PadMode::replicate && size > 0
+                             ? kMostTensorElements
+                             : size - static_cast<int64_t>(mode == PadMode::reflect);
+    if (std::max(before, after) > most) {
+      fail("pad: the widths for axis {} of {} are {} and {}; in this mode they may be at most {}",
+           axis, given, before, after, most);
+    }
+    Border::Kind kind = Border::Kind::replicate;
+    if (mode == PadMode::reflect) kind = Border::Kind::reflect;
+    if (mode == PadMode::circular) kind = Border::Kind::circular;
+    return {axis, {kind, size, before + size + after, before}};
+  }
+};
 
 }  // namespace
 }  // namespace detail
@@ -64,12 +81,22 @@ Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOpt
   if (options.mode == PadMode::constant) detail::require_fit("pad", x.dtype(), options.value);
   if (std::ranges::all_of(widths, [](int64_t width) { return width == 0; })) return clone(x);
   Variable padded = x;
+  detail::PadWithCopies copies;
   int axis = x.shape().rank() - 1;
   for (size_t i = 0; i < widths.size(); i += 2, --axis) {
     if (widths[i] == 0 && widths[i + 1] == 0) continue;
-    padded = detail::pad_axis(padded, axis, widths[i], widths[i + 1], options);
+    detail::PadWidths own{axis, widths[i], widths[i + 1]};
+    own.check(x.shape());
+    // In the other modes, what is cropped at one end can still be copied to the other.
+    if (options.mode == PadMode::constant || options.mode == PadMode::circular)
+      padded = own.crop(padded);
+    if (options.mode == PadMode::constant) {
+      padded = own.filled(padded, options.value);
+    } else {
+      copies.borders.push_back(own.border(padded.shape()[axis], options.mode, x.shape()));
+    }
   }
-  return padded;
+  return copies.borders.empty() ? padded : run_op(std::move(copies), padded);
 }
 
 }  // namespace reel

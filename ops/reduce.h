@@ -41,6 +41,8 @@ Variable vector_norm(const Variable& x, double order, const Axes& axes = {}, boo
 /// The running sum, kept in f64; once that overflows, the rest is infinite. Integers and booleans
 /// give i64.
 Variable cumsum(const Variable& x, int axis);
+/// Likewise the running product. Its gradient divides by nothing, so it is right at zeros too.
+Variable cumprod(const Variable& x, int axis);
 
 /// The i64 position of the first maximum or minimum, counted row-major over the reduced axes.
 Tensor argmax(const Variable& x, const Axes& axes = {}, bool keepdim = false);
