@@ -12,8 +12,8 @@ namespace reel {
 /// has twice takes a diagonal. Between operands, axes of size 1 broadcast. Without "->" the output
 /// is "..." and then the letters that occur once, in order, capitals first.
 ///
-/// Operands are multiplied two at a time by `matmul`: up to eight in the order that takes the
-/// fewest multiplications, and more of them cheapest pair first. `Autocast` treats it as a product.
+/// Operands are multiplied two at a time by `matmul`, and under `Autocast` in its dtype: up to
+/// eight in the order that takes the fewest multiplications, and more of them cheapest pair first.
 /// The result's axes may lie in any order, and it is a view of a single operand if nothing is
 /// summed.
 Variable einsum(std::string_view equation, const std::vector<Variable>& operands);

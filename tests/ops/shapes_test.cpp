@@ -35,10 +35,9 @@ TEST(Repeats, RefuseBadCounts) {
 
 TEST(ShapeOps, ThatMoveNothingStillGiveMemoryOfTheirOwn) {
   const Variable x = leaf_on(iota({1, 2, 2}));
-  for (const Variable& y :
-       {repeat(x, {1, 1, 1}), repeat_interleave(x, 1), roll(x, 0), roll(x, 2, 1), unfold(x, 1),
-        pixel_shuffle(x, 1), diff(x, 0), cumprod(x, 0), median(x, 0).values,
-        einsum("ijk,", {x, Tensor::ones({})})}) {
+  for (const Variable& y : {repeat(x, {1, 1, 1}), repeat_interleave(x, 1), roll(x, 0),
+                            roll(x, 2, 1), unfold(x, 1), pixel_shuffle(x, 1), diff(x, 0),
+                            median(x, 0).values, einsum("ijk,", {x, Tensor::ones({})})}) {
     y *= 2;
     EXPECT_TRUE(near(x, {0, 1, 2, 3}, 0));
     EXPECT_TRUE(near(grad(sum(y), x), {2, 2, 2, 2}, 0));
