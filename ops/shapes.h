@@ -50,9 +50,11 @@ std::vector<Variable> meshgrid(const std::vector<Variable>& vectors,
 /// windows, and a new last one goes through each. It is a view unless the windows overlap.
 Variable unfold(const Variable& x, int axis, int64_t size, int64_t step);
 
-/// As for `conv2d`. The padding is zeros.
+/// As for `conv2d`.
 struct UnfoldOptions {
-  Size2d stride = 1, padding = 0, dilation = 1;
+  Size2d stride = 1;    ///< From one patch to the next.
+  Size2d padding = 0;   ///< Zeros on both sides.
+  Size2d dilation = 1;  ///< From one element of a patch to the next.
 };
 
 /// The patches that `conv2d` would see in x [N, C, H, W], as the columns of [N, C * kernel height *
