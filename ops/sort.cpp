@@ -47,7 +47,7 @@ Sorted running_best(const char* op, const Variable& x, int axis, bool seeks_mini
 
 // With the axis kept. The first NaN of a line is where `argmax` points.
 Tensor median_positions(const Tensor& x, int axis) {
-  const Tensor middle = positions_of_rank(x, axis, (x.shape()[axis] - 1) / 2);
+  Tensor middle = positions_of_rank(x, axis, (x.shape()[axis] - 1) / 2);
   if (!is_floating(x.dtype())) return middle;
   const Tensor peak = argmax(x, axis, true);
   return where(isnan(pick_along(x, axis, peak)), peak, middle).value();

@@ -27,7 +27,7 @@ struct Subscripts {
         before_ellipsis = std::ssize(letters);
         i += 2;
       } else if (text[i] != ' ') {
-        fail("einsum: cannot read \"{}\" in \"{}\"; subscripts are letters and at most one \"...\"",
+        fail(R"(einsum: cannot read "{}" in "{}"; subscripts are letters and at most one "...")",
              text.substr(i), equation);
       }
     }
@@ -46,12 +46,12 @@ struct Subscripts {
   int64_t before_ellipsis = 0;
 };
 
-LabelList labels_of_operand(std::string_view equation, std::string_view text, const Shape& shape) {
-  const Subscripts subscripts(equation, text);
+LabelList labels_of_operand(std::string_view equation, std::string_view own, const Shape& shape) {
+  const Subscripts subscripts(equation, own);
   const int64_t spare = shape.rank() - std::ssize(subscripts.letters);
   if (spare < 0 || (spare > 0 && !subscripts.has_ellipsis)) {
-    fail("einsum: \"{}\" in \"{}\" does not fit the shape {}; it needs a letter for each axis",
-         text, equation, shape);
+    fail(R"(einsum: "{}" in "{}" does not fit the shape {}; it needs a letter for each axis)", own,
+         equation, shape);
   }
   return subscripts.labels(static_cast<int>(spare));
 }
