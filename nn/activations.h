@@ -1,13 +1,13 @@
 #pragma once
 
-#include <reel/nn/layer.h>
+#include <reel/nn/weighted_layer.h>
 #include <reel/ops/activations.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/sampling.h>
 #include <reel/ops/softmax.h>
 #include <reel/ops/views.h>
 
-// Layers without parameters, each for the op of the same name.
+// Layers for the ops of the same names. Only PReLU has a parameter.
 namespace reel::nn {
 
 /// A layer that calls any function of one variable: `Activation<erf>`.
@@ -24,6 +24,9 @@ class Tanh : public Activation<tanh> {};
 class GELU : public Activation<gelu> {};
 class GELUTanh : public Activation<gelu_tanh> {};
 class SiLU : public Activation<silu> {};
+class ReLU6 : public Activation<relu6> {};
+class Hardswish : public Activation<hardswish> {};
+class LogSigmoid : public Activation<logsigmoid> {};
 
 /// Returns its input itself, and not a copy.
 class Identity : public Layer {
@@ -39,6 +42,29 @@ class LeakyReLU : public Layer {
 
  private:
   double slope_;
+};
+
+/// For a PReLU.
+struct PReLUOptions {
+  double init = 0.25;        ///< What each slope starts as.
+  DType dtype = DType::f32;  ///< Of the slopes.
+};
+
+/// `prelu`, with a weight of that many slopes: one for all, or one for each channel.
+class PReLU : public WeightedLayer {
+ public:
+  explicit PReLU(int64_t num_parameters = 1, const PReLUOptions& options = {});
+  Variable forward(const Variable& x) override { return prelu(x, weight()); }
+};
+
+/// `elu` with this alpha.
+class ELU : public Layer {
+ public:
+  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+  Variable forward(const Variable& x) override { return elu(x, alpha_); }
+
+ private:
+  double alpha_;
 };
 
 /// `softplus` with these settings.
@@ -70,6 +96,12 @@ class Softmax : public AlongAxis<softmax> {
 /// `log_softmax`, made with its axis: `LogSoftmax(-1)`.
 class LogSoftmax : public AlongAxis<log_softmax> {
   using AlongAxis::AlongAxis;
+};
+
+/// `glu` along this axis.
+class GLU : public AlongAxis<glu> {
+ public:
+  explicit GLU(int axis = -1) : AlongAxis(axis) {}
 };
 
 /// `flatten` of the axes from `first` to `last`. By default it leaves the batch axis.

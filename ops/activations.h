@@ -13,6 +13,19 @@ Variable gelu_tanh(const Variable& x);
 Variable silu(const Variable& x);
 /// The gradient at 0 is the slope.
 Variable leaky_relu(const Variable& x, double negative_slope = 0.01);
+/// `leaky_relu` of a dense x [N, C, ...], with slopes that have a gradient: one for all, or [C].
+/// They may be f32 where x is f16 or bf16.
+Variable prelu(const Variable& x, const Variable& weight);
+/// x above 0, and else alpha (exp(x) - 1).
+Variable elu(const Variable& x, double alpha = 1);
+/// x within [0, 6]. The gradient at those bounds is 0.
+Variable relu6(const Variable& x);
+/// x relu6(x + 3) / 6.
+Variable hardswish(const Variable& x);
+/// log(sigmoid(x)), accurate however large x is.
+Variable logsigmoid(const Variable& x);
+/// The first half of a dense x along an axis of even size, times the sigmoid of the second.
+Variable glu(const Variable& x, int axis = -1);
 /// log(1 + exp(beta x)) / beta, and x itself where beta x is above the threshold.
 Variable softplus(const Variable& x, double beta = 1, double threshold = 20);
 

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <optional>
+
 #include <reel/autograd/variable.h>
 
 // Ops on each element of floats. +, - and * also take integers, which wrap around, and so do `abs`,
-// `relu`, `minimum`, `maximum`, `clamp` and `floor_divide`. Two variables have the same dtype and
-// broadcast as in NumPy. Beside floats a plain number may be outside their range, and beside
-// integers it is whole and keeps all its digits. Results at NaN, infinities and zero are IEEE's.
+// `relu`, `minimum`, `maximum`, `clamp`, `sign`, the roundings, `floor_divide` and `remainder`. Two
+// variables have the same dtype and broadcast as in NumPy. Beside floats a plain number may be
+// outside their range, and beside integers it is whole and keeps all its digits. Results at NaN,
+// infinities and zero are IEEE's.
 //
 // A sparse variable stays sparse through an op that keeps zero at zero, which includes multiplying
 // and dividing it by a one-element variable. Any other op needs `to_dense` first.
@@ -30,6 +33,29 @@ Variable operator-(const Variable& x);
 /// integer divisor of 0 is an Error, and looking for one in a variable waits for a GPU.
 Variable floor_divide(const Variable& a, const Variable& b);
 Variable floor_divide(const Variable& a, Scalar b);
+/// What that leaves, like Python's `%`: it has the divisor's sign. It has gradients. Beside
+/// integers, a plain number must fit their dtype, and a divisor of 0 is an Error as above.
+Variable remainder(const Variable& a, const Variable& b);
+Variable remainder(const Variable& a, Scalar b);
+Variable remainder(Scalar a, const Variable& b);
+
+/// The whole number below, above or nearest, in x's dtype; a tie goes to the even one. Their
+/// gradient is 0.
+Variable floor(const Variable& x);
+Variable ceil(const Variable& x);
+Variable round(const Variable& x);
+/// -1, 0 or 1, and 0 for NaN. Its gradient is 0.
+Variable sign(const Variable& x);
+
+/// start + weight (end - start), of dense variables. A weight of 1 gives exactly `end`.
+Variable lerp(const Variable& start, const Variable& end, const Variable& weight);
+Variable lerp(const Variable& start, const Variable& end, Scalar weight);
+
+/// A dense x with these numbers, which fit its dtype, in place of NaN and the infinities. By
+/// default, those become the dtype's greatest and least numbers. What is replaced has a gradient
+/// of 0, and integers are copied.
+Variable nan_to_num(const Variable& x, double nan = 0, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {});
 
 /// The base's gradient is 0 where the exponent is 0, and the exponent's is 0 where the base is 0
 /// and the exponent is not negative.
@@ -57,6 +83,11 @@ Variable expm1(const Variable& x);
 /// Of radians.
 Variable sin(const Variable& x);
 Variable cos(const Variable& x);
+/// The angle of the point (x, y), from -pi to pi. Its gradients at the origin are 0.
+Variable atan2(const Variable& y, const Variable& x);
+/// The log of the gamma function's absolute value, and the derivative of that.
+Variable lgamma(const Variable& x);
+Variable digamma(const Variable& x);
 /// The error function, from -1 to 1.
 Variable erf(const Variable& x);
 /// 1 - erf(x), accurate for large x.

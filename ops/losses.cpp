@@ -9,6 +9,7 @@
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/formula_table.h>
 #include <reel/ops/internal/loss.h>
+#include <reel/ops/internal/value_checks.h>
 #include <reel/tensor/internal/layout.h>
 
 namespace reel {
@@ -38,11 +39,22 @@ Variable widely(const Variable& x, const auto& y) {
   return apply_as(widened(x.dtype()), kFormula<Function>, x, y);
 }
 
-Variable checked_factor(const Variable& given, const Variable& logits) {
-  Variable factor = widen(taken_to(logits.device(), given));
-  require_floats(BinaryCrossEntropy::name, Precision::first, logits, factor);
-  broadcast_strides(factor.value(), logits.shape(), BinaryCrossEntropy::name);
+Variable checked_factor(const char* op, const Variable& given, const Variable& prediction) {
+  Variable factor = widen(taken_to(prediction.device(), given));
+  require_floats(op, Precision::first, prediction, factor);
+  broadcast_strides(factor.value(), prediction.shape(), op);
   return factor;
+}
+
+Variable with_weight(const char* op, const Variable& losses, const Variable& weight,
+                     const Variable& prediction) {
+  return weight.defined() ? weighted(losses, checked_factor(op, weight, prediction)) : losses;
+}
+
+// What is not finite may yet be masked, and else shows in the loss.
+void require_finite_ones_are_chances(const char* op, const char* item, const Variable& x) {
+  const Variable finite = finite_part(x.detach());
+  require_each(op, item, x, (finite >= 0) & (finite <= 1), "in [0, 1]");
 }
 
 }  // namespace
@@ -54,16 +66,28 @@ using formulas::Sub;
 
 Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
                                           const BinaryLossOptions& options) {
+  constexpr const char* kOp = BinaryCrossEntropy::name;
   const auto function = [&](const Variable& x, const Variable& y) {
     const auto against = [&](const auto& wanted) { return widely<BinaryCrossEntropy>(x, wanted); };
     const auto by_class = [&](const Variable& share) {
       return weighted(against(0), 1 - share) +
-             weighted(against(1), weighted(share, checked_factor(options.pos_weight, x)));
+             weighted(against(1), weighted(share, checked_factor(kOp, options.pos_weight, x)));
     };
     const Variable losses = options.pos_weight.defined() ? by_class(widen(y)) : against(y);
-    return options.weight.defined() ? weighted(losses, checked_factor(options.weight, x)) : losses;
+    return with_weight(kOp, losses, options.weight, x);
   };
-  return of_pairs(BinaryCrossEntropy::name, logits, target, options.reduction, function);
+  return of_pairs(kOp, logits, target, options.reduction, function);
+}
+
+Variable binary_cross_entropy(const Variable& probabilities, const Variable& target,
+                              const BinaryCrossEntropyOptions& options) {
+  using Function = formulas::BinaryCrossEntropyOfChances;
+  const auto function = [&](const Variable& x, const Variable& y) {
+    require_finite_ones_are_chances(Function::name, "probability", x);
+    require_finite_ones_are_chances(Function::name, "target", y);
+    return with_weight(Function::name, widely<Function>(x, y), options.weight, x);
+  };
+  return of_pairs(Function::name, probabilities, target, options.reduction, function);
 }
 
 Variable mse_loss(const Variable& prediction, const Variable& target, Reduction reduction) {

@@ -62,6 +62,18 @@ struct BinaryLossOptions {
 Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
                                           const BinaryLossOptions& options = {});
 
+/// For `binary_cross_entropy`. Both are as in BinaryLossOptions.
+struct BinaryCrossEntropyOptions {
+  Variable weight = {};
+  Reduction reduction = Reduction::mean;
+};
+
+/// Likewise of probabilities, where no log counts as less than -100. A finite probability or target
+/// outside [0, 1] is an Error, and looking for one waits for a GPU. After a sigmoid, the loss on
+/// logits is quicker and more accurate.
+Variable binary_cross_entropy(const Variable& probabilities, const Variable& target,
+                              const BinaryCrossEntropyOptions& options = {});
+
 /// The squared difference of each element.
 Variable mse_loss(const Variable& prediction, const Variable& target,
                   Reduction reduction = Reduction::mean);

@@ -4,6 +4,7 @@
 
 #include <reel/backend/internal/mixing.h>
 #include <reel/ops/internal/bounds.h>
+#include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/recording.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/layout.h>
@@ -37,6 +38,23 @@ Symbol note_extreme(Symbol a, Symbol b) {
       *each = (IsMaximum ? lower_bound_for : upper_bound_for)(Function::name, dtype, *bound);
   }
   return note_formula<Function>(a, b);
+}
+
+Symbol note_to_whole(const char* op, Symbol x, int direction) {
+  return note_on_floats(op, kValueOf<formulas::ToWhole>, x, direction);
+}
+
+// In which prelu's slopes broadcast to x.
+Shape shape_of_slopes(const Shape& x, const Shape& weight) {
+  const int64_t channels = x.rank() < 2 ? 1 : x[1];
+  if (weight.rank() > 1 || (weight.numel() != 1 && weight.numel() != channels)) {
+    fail("prelu: the input is {} and the weight {}; it must hold one slope, or be [{}]", x, weight,
+         channels);
+  }
+  if (weight.numel() == 1) return x.rank() == 0 ? Shape() : weight;
+  Shape shape = weight;
+  while (shape.rank() < x.rank() - 1) shape.push_back(1);
+  return shape;
 }
 
 Operation rounding_to(DType dtype) {
@@ -100,6 +118,30 @@ Symbol floor_divide(Symbol a, Symbol b) {
   return note_on_floats("floor_divide", Operation::floor_divide, a, b);
 }
 
+Symbol remainder(Symbol a, Symbol b) { return note_formula<formulas::Remainder>(a, b); }
+Symbol floor(Symbol x) { return note_to_whole("floor", x, formulas::ToWhole::kDown); }
+Symbol ceil(Symbol x) { return note_to_whole("ceil", x, formulas::ToWhole::kUp); }
+Symbol round(Symbol x) { return note_to_whole("round", x, formulas::ToWhole::kNearest); }
+Symbol sign(Symbol x) { return note_formula<formulas::Sign>(x); }
+
+// It goes from the nearer end, so both are exact.
+Symbol lerp(Symbol start, Symbol end, Symbol weight) {
+  const Symbol span = end - start;
+  if (const std::optional<double> number = Recording::number_in(weight))
+    return std::abs(*number) < 0.5 ? start + *number * span : end + (*number - 1) * span;
+  const Symbol is_early = abs(weight) < 0.5;
+  return where(is_early, start, end) + where(is_early, weight, weight - 1) * span;
+}
+
+Symbol nan_to_num(Symbol x, double nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  constexpr const char* kOp = "nan_to_num";
+  const auto [least, greatest] = range_of(x.dtype());
+  const Symbol capped = note_where(kOp, x == INFINITY, posinf.value_or(greatest.to_double()), x);
+  const Symbol finite = note_where(kOp, x == -INFINITY, neginf.value_or(least.to_double()), capped);
+  return note_where(kOp, isnan(x), nan, finite);
+}
+
 Symbol pow(Symbol base, Symbol exponent) { return note_formula<formulas::Pow>(base, exponent); }
 Symbol minimum(Symbol a, Symbol b) { return note_extreme<false>(a, b); }
 Symbol maximum(Symbol a, Symbol b) { return note_extreme<true>(a, b); }
@@ -118,6 +160,9 @@ Symbol log1p(Symbol x) { return note_formula<formulas::Log1p>(x); }
 Symbol expm1(Symbol x) { return note_formula<formulas::Expm1>(x); }
 Symbol sin(Symbol x) { return note_formula<formulas::Sin>(x); }
 Symbol cos(Symbol x) { return note_formula<formulas::Cos>(x); }
+Symbol atan2(Symbol y, Symbol x) { return note_formula<formulas::Atan2>(y, x); }
+Symbol lgamma(Symbol x) { return note_formula<formulas::Lgamma>(x); }
+Symbol digamma(Symbol x) { return note_formula<formulas::Polygamma>(x, /*b=*/0); }
 Symbol erf(Symbol x) { return note_formula<formulas::Erf>(x); }
 Symbol erfc(Symbol x) { return note_formula<formulas::Erfc>(x); }
 Symbol tanh(Symbol x) { return note_formula<formulas::Tanh>(x); }
@@ -126,6 +171,29 @@ Symbol relu(Symbol x) { return note_formula<formulas::Relu>(x); }
 Symbol gelu(Symbol x) { return note_formula<formulas::Gelu>(x); }
 Symbol gelu_tanh(Symbol x) { return note_formula<formulas::GeluTanh>(x); }
 Symbol silu(Symbol x) { return note_formula<formulas::Silu>(x); }
+Symbol elu(Symbol x, double alpha) { return note_formula<formulas::Elu>(x, alpha); }
+Symbol relu6(Symbol x) { return note_formula<formulas::Relu6>(x); }
+Symbol hardswish(Symbol x) { return note_formula<formulas::Hardswish>(x); }
+Symbol logsigmoid(Symbol x) { return note_formula<formulas::LogSigmoid>(x); }
+
+Symbol glu(Symbol x, int axis) {
+  const Shape shape = x.shape();
+  if (shape[shape.index_of(axis, "glu")] % 2 != 0)
+    fail("glu: the input is {}; axis {} must have an even size", shape, axis);
+  const Symbols halves = Recording::current().pieces("glu", x, 2, axis);
+  return halves[0] * sigmoid(halves[1]);
+}
+
+Symbol prelu(Symbol x, Symbol weight) {
+  constexpr const char* kOp = "prelu";
+  if (const std::optional<double> slope = Recording::number_in(weight))
+    return leaky_relu(x, *slope);
+  Recording& recording = Recording::current();
+  const DType dtype = require_floats(kOp, Precision::first, Variable(recording.stand_in(x)),
+                                     Variable(recording.stand_in(weight)));
+  const Symbol slopes = recording.reshaped(kOp, weight, shape_of_slopes(x.shape(), weight.shape()));
+  return recording.note(kOp, kValueOf<formulas::LeakyRelu>, dtype, x, slopes);
+}
 
 Symbol leaky_relu(Symbol x, double negative_slope) {
   return note_formula<formulas::LeakyRelu>(x, negative_slope);
@@ -173,7 +241,7 @@ Symbol cast(Symbol x, DType dtype) {
 }
 
 Symbols chunk(Symbol x, int64_t count, int axis) {
-  return Recording::current().pieces(x, count, axis);
+  return Recording::current().pieces("chunk", x, count, axis);
 }
 
 }  // namespace reel::detail

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 #include <reel/autograd/variable.h>
 #include <reel/backend/scratch.h>
@@ -46,6 +47,17 @@ class Symbol {
   Symbol& operator/=(Symbol other) { return *this = *this / other; }
 
   friend Symbol floor_divide(Symbol a, Symbol b);
+  friend Symbol remainder(Symbol a, Symbol b);
+  friend Symbol floor(Symbol x);
+  friend Symbol ceil(Symbol x);
+  friend Symbol round(Symbol x);
+  friend Symbol sign(Symbol x);
+  friend Symbol lerp(Symbol start, Symbol end, Symbol weight);
+  friend Symbol nan_to_num(Symbol x, double nan, std::optional<double> posinf,
+                           std::optional<double> neginf);
+  friend Symbol nan_to_num(Symbol x, double nan = 0, std::optional<double> posinf = {}) {
+    return nan_to_num(x, nan, posinf, {});
+  }
   friend Symbol pow(Symbol base, Symbol exponent);
   friend Symbol minimum(Symbol a, Symbol b);
   friend Symbol maximum(Symbol a, Symbol b);
@@ -59,6 +71,9 @@ class Symbol {
   friend Symbol expm1(Symbol x);
   friend Symbol sin(Symbol x);
   friend Symbol cos(Symbol x);
+  friend Symbol atan2(Symbol y, Symbol x);
+  friend Symbol lgamma(Symbol x);
+  friend Symbol digamma(Symbol x);
   friend Symbol erf(Symbol x);
   friend Symbol erfc(Symbol x);
   friend Symbol tanh(Symbol x);
@@ -69,6 +84,16 @@ class Symbol {
   friend Symbol silu(Symbol x);
   friend Symbol leaky_relu(Symbol x, double negative_slope);
   friend Symbol leaky_relu(Symbol x) { return leaky_relu(x, 0.01); }
+  /// Where x has more than two axes, slopes for each channel are an input.
+  friend Symbol prelu(Symbol x, Symbol weight);
+  friend Symbol elu(Symbol x, double alpha);
+  friend Symbol elu(Symbol x) { return elu(x, 1); }
+  friend Symbol relu6(Symbol x);
+  friend Symbol hardswish(Symbol x);
+  friend Symbol logsigmoid(Symbol x);
+  /// Of an input alone.
+  friend Symbol glu(Symbol x, int axis);
+  friend Symbol glu(Symbol x) { return glu(x, -1); }
   friend Symbol softplus(Symbol x, double beta, double threshold);
   friend Symbol softplus(Symbol x, double beta = 1) { return softplus(x, beta, 20); }
 

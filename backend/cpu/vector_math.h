@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include <reel/backend/cpu/simd.h>
-#include <reel/backend/internal/sigmoid.h>
+#include <reel/backend/internal/any_vector.h>
 
 // Functions that are made of a vector's own operations. They are in `detail`, where a formula finds
 // them beside the ops of the same names.
@@ -35,6 +35,38 @@ inline constexpr std::array kErfcOfDoubles{
     0.0030340620079733292,   -0.0012124166297047625,  -0.026827234624950198,
     0.11952776128738794,     -0.31046726190055268,    0.59022835710410038,
     -0.88339445316988374,    1.0740069070883398};
+
+/// Of atan(x) / x, as a polynomial in x^2.
+template <size_t Count>
+inline constexpr std::array<double, Count> kAtanSeries = [] {
+  std::array<double, Count> series{};
+  for (size_t n = 0; n < Count; ++n)
+    series[Count - 1 - n] = (n % 2 == 0 ? 1 : -1) / static_cast<double>(2 * n + 1);
+  return series;
+}();
+
+/// Of lgamma(2 + x) / x. That of x^(n - 1) is (-1)^n (zeta(n) - 1) / n.
+template <size_t Count>
+inline constexpr std::array<double, Count> kLgammaSeries = [] {
+  constexpr int kLast = 200;  // The Euler-Maclaurin formula gives zeta's terms from this one on.
+  std::array<double, Count> series{};
+  for (int base = kLast; base >= 2; --base) {
+    double power = -1.0 / base;
+    for (size_t i = 1; i < Count; ++i) {
+      const auto n = static_cast<double>(i + 1);
+      const double rest =
+          kLast / (n - 1) + 0.5 + n / (12 * kLast) * (1 - (n + 1) * (n + 2) / (60 * kLast * kLast));
+      power /= -base;
+      series[Count - 1 - i] += power / n * (base == kLast ? rest : 1);
+    }
+  }
+  series[Count - 1] = 1 - std::numbers::egamma;
+  return series;
+}();
+
+/// Of x times what Stirling's formula leaves of lgamma(x), as a polynomial in 1 / x^2.
+inline constexpr std::array kStirlingSeries{1. / 156,  -691. / 360360, 1. / 1188, -1. / 1680,
+                                            1. / 1260, -1. / 360,      1. / 12};
 
 }  // namespace reel::simd
 
@@ -78,6 +110,55 @@ V erf(const V& x) {
   const V far = 1 - erfc(abs(x));
   return where(abs(x) < 0.5, x * simd::polynomial<simd::kErfSeries<kTerms>>(x * x),
                where(x < 0, -far, far));
+}
+
+template <simd::CpuVector V>
+V atan2(const V& y, const V& x) {
+  using std::numbers::pi;
+  const auto has_minus = [](const V& v) { return v + 1 / v < 0; };  // As -0 has.
+  const auto is_steep = abs(x) < abs(y);
+  const V rise = where(is_steep, abs(x), abs(y));
+  const V run = where(is_steep, abs(y), abs(x));
+  const V slope = where(rise == run, zero_where(run == 0, V(1)), rise / run);
+  // Measured from the diagonal where that is nearer, no angle is above pi / 8.
+  const auto is_diagonal = std::numbers::sqrt2 - 1 < slope;
+  const V small = where(is_diagonal, (slope - 1) / (slope + 1), slope);
+  constexpr size_t kTerms = kHoldsF32<V> ? 9 : 20;
+  const V turn = small * simd::polynomial<simd::kAtanSeries<kTerms>>(small * small);
+  const V in_octant = where(is_diagonal, pi / 4 + turn, turn);
+  const V in_quadrant = where(is_steep, pi / 2 - in_octant, in_octant);
+  const V angle = where(has_minus(x), pi - in_quadrant, in_quadrant);
+  return where(has_minus(y), -angle, angle);
+}
+
+// From -1/2 on. Below 10 it steps to within 1/2 of 2, by gamma(x + 1) = x gamma(x), and so keeps
+// its digits around its roots, 1 and 2.
+template <simd::CpuVector V>
+V lgamma_right_of_poles(const V& x) {
+  constexpr int kLarge = 10;
+  constexpr double kLogOfRootOfTwoPi = 0.91893853320467274;
+  const V whole = round(x);
+  const V offset = x - whole;
+  V steps = where(whole == 0, abs(x) * (x + 1), where(whole == 1, x, V(1)));
+  for (int k = 2; k < kLarge; ++k) steps = where(k < whole, steps * (offset + k), steps);
+  const V logarithm = log(where(x < kLarge, steps, x));
+  constexpr size_t kTerms = kHoldsF32<V> ? 12 : 26;
+  const V near = offset * simd::polynomial<simd::kLgammaSeries<kTerms>>(offset) +
+                 where(whole < 2, -logarithm, logarithm);
+  const V inverse = 1 / x;
+  const V rest = inverse * simd::polynomial<simd::kStirlingSeries>(inverse * inverse);
+  return where(x < kLarge, near, (x - 0.5) * (logarithm - 1) + (kLogOfRootOfTwoPi - 0.5 + rest));
+}
+
+template <simd::CpuVector V>
+V lgamma(const V& x) {
+  using std::numbers::pi;
+  const auto is_reflected = x < -0.5;
+  const V right = lgamma_right_of_poles(where(is_reflected, -x, x));
+  if (!holds_in_any_lane<V>(is_reflected)) return right;
+  const V to_pole = abs(x - round(x));
+  const V left = log(pi / (-x * sin(pi * to_pole))) - right;
+  return where(is_reflected, where(0 < to_pole, left, V(INFINITY)), right);
 }
 
 }  // namespace reel::detail

@@ -22,6 +22,30 @@ struct BinaryCrossEntropy {
   }
 };
 
+// Of the probability and the target. The bounds are PyTorch's.
+struct BinaryCrossEntropyOfChances {
+  static constexpr const char* name = "binary_cross_entropy";
+  static constexpr Reads a_reads = kA | kB, b_reads = kA;
+  static constexpr double kLeastLog = -100, kLeastVariance = 1e-12;
+  REEL_HOST_DEVICE static auto bounded(const auto& x, double least) {
+    return where(x < least, least, x);
+  }
+  REEL_HOST_DEVICE static auto value(const auto& a, const auto& b) {
+    return (b - 1) * bounded(log1p(-a), kLeastLog) - b * bounded(log(a), kLeastLog);
+  }
+  REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
+    const auto chance = muted(at.a, grad);
+    return grad * (chance - muted(at.b, grad)) / bounded(chance * (1 - chance), kLeastVariance);
+  }
+  REEL_HOST_DEVICE static auto grad_b(const auto& grad, const auto& at) {
+    const auto bounded_log = [](const auto& x) {
+      return where(x == 0, kLeastLog, bounded(log(where(x == 0, 1, x)), kLeastLog));
+    };
+    const auto chance = muted(at.a, grad);
+    return grad * (bounded_log(1 - chance) - bounded_log(chance));
+  }
+};
+
 // Of the difference.
 struct SquaredError {
   static constexpr const char* name = "mse_loss";
@@ -83,4 +107,5 @@ struct DivergenceOfLogs {
 
 // Those that get kernels.
 #define REEL_LOSS_FORMULAS(X) \
-  X(BinaryCrossEntropy) X(SquaredError) X(Huber) X(Divergence) X(DivergenceOfLogs)
+  X(BinaryCrossEntropy)       \
+  X(BinaryCrossEntropyOfChances) X(SquaredError) X(Huber) X(Divergence) X(DivergenceOfLogs)

@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 
+#include <reel/kernels/formulas/lane_by_lane.h>
 #include <reel/kernels/formulas/list.h>
 #include <reel/tensor/internal/convert.h>
 
@@ -72,23 +73,6 @@ struct Chosen {
   template <class V>
   REEL_HOST_DEVICE V operator()(const V& mask, const V& yes, const V& no, const V& /*none*/) const {
     return where(mask == 0, no, yes);
-  }
-};
-
-/// Of a function of plain numbers.
-template <class Function>
-struct LaneByLane {
-  template <class V>
-  REEL_HOST_DEVICE V operator()(const V& a, const V& b) const {
-    if constexpr (simd::CpuVector<V>) {
-      std::array<std::array<typename V::Scalar, V::kLanes>, 2> lanes;
-      a.store(lanes[0].data());
-      b.store(lanes[1].data());
-      for (int i = 0; i < V::kLanes; ++i) lanes[0][i] = Function::value(lanes[0][i], lanes[1][i]);
-      return V::load(lanes[0].data());
-    } else {
-      return Function::value(a.value, b.value);
-    }
   }
 };
 

@@ -1,8 +1,15 @@
 #pragma once
 
+#include <cmath>
 #include <numbers>
 
 #include <reel/kernels/formulas/definition.h>
+
+namespace reel::detail {
+/// In vector_math.h.
+template <simd::CpuVector V>
+V atan2(const V& y, const V& x);
+}  // namespace reel::detail
 
 namespace reel::detail::formulas {
 
@@ -19,6 +26,29 @@ struct Cos {
   REEL_HOST_DEVICE static auto value(const auto& a) { return cos(a); }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return -grad * sin(at.a);
+  }
+};
+
+struct Atan2 {
+  static constexpr const char* name = "atan2";
+  static constexpr Reads a_reads = kA | kB, b_reads = kA | kB;
+  template <class V>
+  REEL_HOST_DEVICE static V value(const V& a, const V& b) {
+    if constexpr (simd::CpuVector<V>) {
+      return atan2(a, b);
+    } else {
+      return std::atan2(a.value, b.value);
+    }
+  }
+  REEL_HOST_DEVICE static auto over_squares(const auto& x, const auto& at) {
+    const auto squares = at.a * at.a + at.b * at.b;
+    return x / where(squares == 0, INFINITY, squares);
+  }
+  REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
+    return grad * over_squares(at.b, at);
+  }
+  REEL_HOST_DEVICE static auto grad_b(const auto& grad, const auto& at) {
+    return -grad * over_squares(at.a, at);
   }
 };
 
@@ -70,4 +100,4 @@ struct Rsqrt {
 }  // namespace reel::detail::formulas
 
 // Those that get kernels.
-#define REEL_SPECIAL_FORMULAS(X) X(Sin) X(Cos) X(Erf) X(Erfc) X(Log1p) X(Expm1) X(Rsqrt)
+#define REEL_SPECIAL_FORMULAS(X) X(Sin) X(Cos) X(Atan2) X(Erf) X(Erfc) X(Log1p) X(Expm1) X(Rsqrt)

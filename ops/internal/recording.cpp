@@ -61,17 +61,25 @@ Symbol Recording::input(const Variable& x) {
 
 Symbol Recording::placeholder(DType dtype) { return add_reading({}, {dtype, false, 0}); }
 
-Symbols Recording::pieces(Symbol whole, int64_t count, int axis) {
-  const Place place = place_of(whole);
-  const auto found = std::ranges::find(program_.readings, place, &Reading::place);
+Reading Recording::reading_of(const char* op, Symbol whole) {
+  const auto found = std::ranges::find(program_.readings, place_of(whole), &Reading::place);
   if (found == program_.readings.end() || !found->is_whole()) {
-    fail("chunk: inside a fused formula it takes a whole input; nothing that is computed or cut");
+    fail("{}: inside a fused formula it takes a whole input; nothing that is computed or cut", op);
   }
-  Reading reading = *found;
-  ValueFacts facts = program_.facts[place];
+  return *found;
+}
+
+Symbol Recording::reshaped(const char* op, Symbol whole, const Shape& shape) {
+  if (shape == shape_of(whole)) return whole;
+  return input(reshape(inputs_[reading_of(op, whole).input], shape));
+}
+
+Symbols Recording::pieces(const char* op, Symbol whole, int64_t count, int axis) {
+  Reading reading = reading_of(op, whole);
+  ValueFacts facts = program_.facts[reading.place];
   facts.is_tracked &= is_recording();
-  Shape shape = program_.shape_at(place);
-  axis = shape.index_of(axis, "chunk");
+  Shape shape = program_.shape_at(reading.place);
+  axis = shape.index_of(axis, op);
   const int64_t total = shape[axis];
   const int64_t size = chunk_size(total, count);
   if (total > 0) count = (total - 1) / size + 1;

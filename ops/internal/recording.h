@@ -56,7 +56,9 @@ class Recording {
   Symbol input(const Variable& x);
   /// The next array that the program reads, for one that has no variables.
   Symbol placeholder(DType dtype);
-  Symbols pieces(Symbol whole, int64_t count, int axis);
+  /// These two cut or rearrange an input, and throw for any other value.
+  Symbols pieces(const char* op, Symbol whole, int64_t count, int axis);
+  Symbol reshaped(const char* op, Symbol whole, const Shape& shape);
 
   /// Empty unless it is a plain number.
   static std::optional<double> number_in(Symbol x) {
@@ -82,6 +84,7 @@ class Recording {
   ScratchVector<Place> finish(std::span<const Symbol> results);
 
  private:
+  Reading reading_of(const char* op, Symbol whole);
   Symbol add(const Instruction& instruction, ValueFacts facts);
   Symbol add_op(const Instruction& instruction, ValueFacts facts);
   Symbol add_reading(Reading reading, ValueFacts facts);

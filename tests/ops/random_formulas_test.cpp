@@ -15,7 +15,7 @@ struct FormulaStep {
   size_t kind, a, b, c;
   double number;  // Halves hold it exactly.
 };
-constexpr size_t kStepKinds = 48;
+constexpr size_t kStepKinds = 64;
 
 template <class X>
 X take_step(const FormulaStep& step, const std::vector<X>& values, DType dtype) {
@@ -72,6 +72,22 @@ X take_step(const FormulaStep& step, const std::vector<X>& values, DType dtype) 
     case 44: return masked_fill(a, stored(a) > number, number);
     case 45: return cast(stored(a) < number, b.dtype()) * b;
     case 46: return where(cast(stored(relu(a)), DType::boolean), b, c);
+    case 47: return floor(a) * b;
+    case 48: return ceil(a) + round(b);
+    case 49: return sign(a) * b;
+    case 50: return remainder(a, b);
+    case 51: return remainder(a, number);
+    case 52: return atan2(a, b);
+    case 53: return lgamma(a);
+    case 54: return digamma(a);
+    case 55: return lerp(a, b, number / 4);
+    case 56: return lerp(a, b, values[0]);  // It compares the weight, so that is not computed.
+    case 57: return nan_to_num(log(a), number, 4, -4);
+    case 58: return elu(a, number);
+    case 59: return relu6(a * 4);
+    case 60: return hardswish(a * 2);
+    case 61: return logsigmoid(a);
+    case 62: return b.shape().rank() == 0 ? prelu(a, b) : elu(a);
     default: return a * a;
   }
 }
