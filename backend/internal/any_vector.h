@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cmath>
+
 #include <reel/backend/internal/sigmoid.h>
 
-// Written once, for a CPU's vectors and a GPU's numbers alike.
+// Functions of a CPU's vectors and a GPU's numbers alike.
 namespace reel::detail {
 
 template <simd::AnyVector V>
@@ -26,5 +28,21 @@ REEL_HOST_DEVICE V round(const V& x) {
   const V nearest = (size + all_whole) - all_whole;
   return where((0 < size) & (size < all_whole), where(x < 0, -nearest, nearest), x);
 }
+
+// A GPU has these in its C library, and a CPU in vector_math.h.
+
+template <simd::AnyVector V>
+REEL_HOST_DEVICE V atan2(const V& y, const V& x) {
+  return std::atan2(y.value, x.value);
+}
+template <simd::CpuVector V>
+V atan2(const V& y, const V& x);
+
+template <simd::AnyVector V>
+REEL_HOST_DEVICE V lgamma(const V& x) {
+  return std::lgamma(x.value);
+}
+template <simd::CpuVector V>
+V lgamma(const V& x);
 
 }  // namespace reel::detail

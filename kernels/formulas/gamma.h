@@ -9,15 +9,12 @@
 // The log of the gamma function, and its derivatives.
 namespace reel::detail {
 
-/// In vector_math.h.
-template <simd::CpuVector V>
-V lgamma(const V& x);
-
 /// The sum of 1 / (x + k)^(order + 1) over k from 0, for x from -1/2 on. That of order 0 is taken
 /// less the log of its length. After a few terms, the Euler-Maclaurin formula gives the rest.
 template <simd::AnyVector V>
 REEL_HOST_DEVICE V sum_of_inverse_powers(const V& x, int order) {
-  constexpr int kTerms = kHoldsF32<V> ? 6 : 10, kCorrections = kHoldsF32<V> ? 4 : 8;
+  constexpr int kTerms = kHoldsF32<V> ? 6 : 10;
+  constexpr int kCorrections = kHoldsF32<V> ? 4 : 8;
   // The Bernoulli numbers B(2 j) over (2 j)!.
   constexpr std::array kFactors{1. / 12,          -1. / 720,
                                 1. / 30240,       -1. / 1209600,
@@ -80,14 +77,7 @@ namespace formulas {
 struct Lgamma {
   static constexpr const char* name = "lgamma";
   static constexpr Reads a_reads = kA;
-  template <class V>
-  REEL_HOST_DEVICE static V value(const V& a) {
-    if constexpr (simd::CpuVector<V>) {
-      return lgamma(a);
-    } else {
-      return std::lgamma(a.value);
-    }
-  }
+  REEL_HOST_DEVICE static auto value(const auto& a) { return lgamma(a); }
   REEL_HOST_DEVICE static auto grad_a(const auto& grad, const auto& at) {
     return grad * digamma(at.a);
   }

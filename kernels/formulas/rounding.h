@@ -38,7 +38,8 @@ struct Sign : FlatBetweenJumps {
   REEL_HOST_DEVICE static auto value(const auto& a) { return sign(a); }
   template <class T>
   REEL_HOST_DEVICE static T of_integers(T a, T /*b*/) {
-    return static_cast<T>(a > 0 ? 1 : a == 0 ? 0 : -1);
+    if (a == 0) return 0;
+    return static_cast<T>(a > 0 ? 1 : -1);
   }
 };
 

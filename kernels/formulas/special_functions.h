@@ -3,13 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <reel/backend/internal/any_vector.h>
 #include <reel/kernels/formulas/definition.h>
-
-namespace reel::detail {
-/// In vector_math.h.
-template <simd::CpuVector V>
-V atan2(const V& y, const V& x);
-}  // namespace reel::detail
 
 namespace reel::detail::formulas {
 
@@ -32,14 +27,7 @@ struct Cos {
 struct Atan2 {
   static constexpr const char* name = "atan2";
   static constexpr Reads a_reads = kA | kB, b_reads = kA | kB;
-  template <class V>
-  REEL_HOST_DEVICE static V value(const V& a, const V& b) {
-    if constexpr (simd::CpuVector<V>) {
-      return atan2(a, b);
-    } else {
-      return std::atan2(a.value, b.value);
-    }
-  }
+  REEL_HOST_DEVICE static auto value(const auto& a, const auto& b) { return atan2(a, b); }
   REEL_HOST_DEVICE static auto over_squares(const auto& x, const auto& at) {
     const auto squares = at.a * at.a + at.b * at.b;
     return x / where(squares == 0, INFINITY, squares);

@@ -23,7 +23,7 @@ Variables drawn_divergence(Arguments& a) {
   const auto draw = [&] {
     const Shape shape = a.shape("ab");
     Variable x = Tensor::ones(shape.rank() == 0 || shape[-1] == 0 ? Shape{2} : shape,
-                                    a.pick({DType::f32, DType::f32, DType::f32, DType::bf16}));
+                              a.pick({DType::f32, DType::f32, DType::f32, DType::bf16}));
     x.set_stop_gradient(false);
     return x;
   };

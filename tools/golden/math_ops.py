@@ -29,8 +29,11 @@ def function_cases() -> Iterator[Case]:
         yield name, op, [torch.cat([edges_and_more(), more])]
     # PyTorch's derivative of digamma has only nine digits.
     yield "digamma", exact_digamma, [torch.cat([draw(19).abs() + 0.25, more])]
+    left, right = edge_pairs()
+    yield "atan2", torch.atan2, [left, right]
+    # By 0, a remainder is NaN. So is Reel's gradient of the divisor, and PyTorch's is infinite.
+    yield "remainder", torch.remainder, [left[right != 0], right[right != 0]]
     for name, op in ("remainder", torch.remainder), ("atan2", torch.atan2):
-        yield name, op, edge_pairs()
         yield name, op, [draw(2, 1, 5), draw(4, 1)]
     yield "remainder_of_number", lambda x: torch.remainder(exact([3]), x), [draw(19)]
     yield "lerp", torch.lerp, [draw(2, 1, 3), draw(4, 1), draw(4, 3) / 2]
@@ -56,9 +59,11 @@ def distance_cases() -> Iterator[Case]:
     for a, b in ((3, 5), (3, 5)), ((2, 4, 1), (4, 3)), ((2, 1), (2, 4)):
         yield "cosine_similarity", functional.cosine_similarity, [draw(*a), draw(*b)]
     exactly = "donot_use_mm_for_euclid_dist"
+    # No two coordinates tie for the largest difference, where PyTorch does not share the gradient.
+    shift = torch.arange(5) / 512
     for name, p in ("2", 2), ("1", 1), ("3", 3), ("inf", math.inf):
-        points = draw(3, 4)
-        for pair in [draw(2, 1, 3, 5), draw(2, 2, 5)], [points, points[1:]]:
+        points = exact([[1, 0.5, -2], [0, 0.25, 0], [-1.5, 2, 0.125]])
+        for pair in [draw(2, 1, 3, 5) + shift, draw(2, 2, 5)], [points, points[1:]]:
             yield f"cdist_{name}", lambda a, b, p=p: torch.cdist(a, b, p, exactly), pair
 
 
