@@ -33,8 +33,8 @@ Variable operator-(const Variable& x);
 /// integer divisor of 0 is an Error, and looking for one in a variable waits for a GPU.
 Variable floor_divide(const Variable& a, const Variable& b);
 Variable floor_divide(const Variable& a, Scalar b);
-/// What that leaves, like Python's `%`: it has the divisor's sign. It has gradients. Beside
-/// integers, a plain number must fit their dtype, and a divisor of 0 is an Error as above.
+/// What that leaves, with the divisor's sign like Python's `%`. It takes and refuses the same
+/// variables, and has gradients. Beside integers, a plain number must fit their dtype.
 Variable remainder(const Variable& a, const Variable& b);
 Variable remainder(const Variable& a, Scalar b);
 Variable remainder(Scalar a, const Variable& b);

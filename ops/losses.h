@@ -62,7 +62,7 @@ struct BinaryLossOptions {
 Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
                                           const BinaryLossOptions& options = {});
 
-/// For `binary_cross_entropy`. Both are as in BinaryLossOptions.
+/// For `binary_cross_entropy`. `weight` and `reduction` are as in BinaryLossOptions.
 struct BinaryCrossEntropyOptions {
   Variable weight = {};
   Reduction reduction = Reduction::mean;

@@ -29,7 +29,8 @@ constinit thread_local Recording* Recording::innermost_ = nullptr;
 
 Recording::Recording(const char* name, DType of_numbers)
     : name_(name), of_numbers_(of_numbers), serial_(next_serial()), tracks_(is_recording()) {
-  constexpr size_t kUsualInstructions = 32, kUsualInputs = 8;
+  constexpr size_t kUsualInstructions = 32;
+  constexpr size_t kUsualInputs = 8;
   program_.instructions.reserve(kUsualInstructions);
   program_.facts.reserve(kUsualInstructions);
   program_.readings.reserve(kUsualInputs);

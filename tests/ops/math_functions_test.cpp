@@ -106,7 +106,8 @@ TEST(Lgamma, IsTheCLibrarys) {
 // The values at 1 and 1/2 are zeta's, and the recurrence leads from there to -3/2.
 TEST(Lgamma, HasDerivativesOfEachOrder) {
   using std::numbers::egamma;
-  constexpr double kZeta2 = 1.6449340668482264, kZeta3 = 1.2020569031595943;
+  constexpr double kZeta2 = 1.6449340668482264;
+  constexpr double kZeta3 = 1.2020569031595943;
   constexpr double kAtHalf = -egamma - 2 * std::numbers::ln2;
   for_each_width([&](DType dtype, double epsilon) {
     const Variable x = param({1, 0.5, -1.5}, dtype);
@@ -152,7 +153,7 @@ TEST(FurtherActivations, StayFiniteFarOut) {
 TEST(FurtherActivations, WorkInsideAFormula) {
   const Variable x = Tensor::randn({2, 3, 4});
   const Variable slopes = param({0.5, -1, 2});
-  const auto formula = [](auto a, auto b) { return prelu(glu(a), b); };
+  const auto formula = [](const auto& a, const auto& b) { return prelu(glu(a), b); };
   const Variable fused = fuse(formula)(x, slopes);
   EXPECT_TRUE(same_bits(fused, formula(x, slopes)));
   EXPECT_TRUE(near(grad(sum(fused), slopes), values_of(sum(minimum(glu(x), 0), {0, 2})), 1e-5));

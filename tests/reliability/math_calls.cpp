@@ -73,7 +73,7 @@ std::vector<Call> math_calls() {
        [](Arguments& a) -> Variables {
          const auto family = drawn_family<Categorical>(a);
          return {family.log_prob(family.sample(a.shape("a"))), family.entropy(),
-                 family.log_prob(a.flag() ? a.indices("c") : a.x())};
+                 family.log_prob(a.flag() ? Variable(a.indices("c")) : a.x())};
        }},
       {"Bernoulli",
        [](Arguments& a) -> Variables {
