@@ -1,17 +1,24 @@
 // Holds each method of a device against the general one of its list, at a size of real use.
 
 #include <reel/kernels/attention.h>
+#include <reel/kernels/borders.h>
 #include <reel/kernels/convolution.h>
+#include <reel/kernels/ctc.h>
+#include <reel/kernels/distances.h>
 #include <reel/kernels/embedding.h>
 #include <reel/kernels/factorize.h>
 #include <reel/kernels/folds.h>
 #include <reel/kernels/gates.h>
+#include <reel/kernels/grid_sample.h>
 #include <reel/kernels/indexing.h>
 #include <reel/kernels/maps.h>
 #include <reel/kernels/norms.h>
+#include <reel/kernels/places.h>
 #include <reel/kernels/pools.h>
 #include <reel/kernels/products.h>
 #include <reel/kernels/programs.h>
+#include <reel/kernels/resample.h>
+#include <reel/kernels/rotations.h>
 #include <reel/kernels/scans.h>
 #include <reel/kernels/softmax.h>
 
@@ -92,9 +99,11 @@ void compare_families(const Case& given, const Outputs& op) {
 
 void compare_methods(const Case& given) {
   using namespace detail;
-  compare_families<AttentionMethod, BagMethod, ConvMethod, FactorizeMethod, FoldMethod, GateMethod,
-                   IndexingMethod, MapMethod, NormMethod, PoolMethod, ProductMethod, ProgramMethod,
-                   ScanMethod, SearchMethod, SoftmaxMethod, TrackMethod>(given, make_op(given));
+  compare_families<AttentionMethod, BagMethod, BorderMethod, ConvMethod, CtcMethod, DistanceMethod,
+                   FactorizeMethod, FoldMethod, GateMethod, GridMethod, IndexingMethod, MapMethod,
+                   NormMethod, PlacesMethod, PoolMethod, ProductMethod, ProgramMethod,
+                   ResampleMethod, RotationMethod, ScanMethod, SearchMethod, SoftmaxMethod,
+                   TrackMethod>(given, make_op(given));
 }
 
 }  // namespace bench

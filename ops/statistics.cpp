@@ -108,8 +108,8 @@ struct SumOfSquares {
     if (is_root) grad = where(is_zero, 0, grad);
     if (is_centered) grad = grad / (is_root ? std::sqrt(divisor) : divisor / 2);
     if (!is_recording()) {
-      const Variable factor =
-          is_root ? where(is_zero, 0, rsqrt(squares)) : unscaled(Tensor::ones_like(squares));
+      const Variable factor = is_root ? where(is_zero, 0, rsqrt(squares))
+                                      : Variable(unscaled(Tensor::ones_like(squares)));
       return pass.send(0, fold_gradient(Fold::squares, x.value(), reduction.axes, baseline,
                                         factor.value(), grad.value()));
     }

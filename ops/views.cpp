@@ -73,7 +73,7 @@ struct Unslice {
   }
 };
 
-struct Slice {
+struct SliceAlong {
   static constexpr const char* name = "slice";
   static constexpr bool is_view = true;
   Range range;
@@ -144,11 +144,11 @@ Variable transpose(const Variable& x, int axis0, int axis1) {
 Variable permute(const Variable& x, const Axes& axes) { return run_op(Permute{axes}, x); }
 
 Variable slice(const Variable& x, int axis, int64_t begin, int64_t end, int64_t step) {
-  return run_op(Slice{{axis, begin, end, step}}, x);
+  return run_op(SliceAlong{{axis, begin, end, step}}, x);
 }
 
 Variable detail::slice_rows(const Variable& x, int64_t begin, int64_t end) {
-  return run_op(Slice{{0, begin, end}, true}, x);
+  return run_op(SliceAlong{{0, begin, end}, true}, x);
 }
 
 Variable detail::unslice(const Variable& x, const Range& range, const Shape& shape,
