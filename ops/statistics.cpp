@@ -78,7 +78,7 @@ struct SumOfSquares {
       baseline.scale = scales_for(squares);
       add_squares(x);
     }
-    const Variable mean_square = is_centered ? squares / divisor : squares;
+    const Variable mean_square = is_centered ? squares / divisor : Variable(squares);
     const Variable result = unscaled(is_root ? sqrt(mean_square) : unscaled(mean_square));
     return rounded_to(dtype, result.value()).reshape(reduction.result_shape(x.shape()));
   }
@@ -108,8 +108,8 @@ struct SumOfSquares {
     if (is_root) grad = where(is_zero, 0, grad);
     if (is_centered) grad = grad / (is_root ? std::sqrt(divisor) : divisor / 2);
     if (!is_recording()) {
-      const Variable factor = is_root ? where(is_zero, 0, rsqrt(squares))
-                                      : Variable(unscaled(Tensor::ones_like(squares)));
+      const Variable factor =
+          is_root ? where(is_zero, 0, rsqrt(squares)) : unscaled(Tensor::ones_like(squares));
       return pass.send(0, fold_gradient(Fold::squares, x.value(), reduction.axes, baseline,
                                         factor.value(), grad.value()));
     }

@@ -102,7 +102,8 @@ Variable converted(const Variable& x, DType dtype) {
 }
 
 Variable converted_in_order(const Variable& x, DType dtype) {
-  return x.is_dense() ? copy_in_order(x.value(), dtype) : converted(x, dtype);
+  if (x.is_dense()) return copy_in_order(x.value(), dtype);
+  return converted(x, dtype);
 }
 
 Variable in_dtype(Variable x, DType dtype) {

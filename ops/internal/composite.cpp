@@ -19,7 +19,8 @@ void backward_through_several(
   std::vector<Variable> wanted;
   for (int i = 0; i < pass.input_count(); ++i) {
     // A stand-in for each, since one input may be another or be computed from it.
-    Variable input = creates_graph ? with_flat_inputs(pass.input(i), {}) : pass.input_value(i);
+    Variable input =
+        creates_graph ? with_flat_inputs(pass.input(i), {}) : Variable(pass.input_value(i));
     if (pass.needs_grad(i)) {
       input.set_stop_gradient(false);
       wanted.push_back(input);

@@ -34,8 +34,6 @@ Variable call_users(const char* op, const char* what, const optim::GradientFunct
   return own_values(g, /*keeps_rows=*/false);
 }
 
-Variable sign(const Variable& x) { return (0 <= x).to(x.dtype()) - (x <= 0).to(x.dtype()); }
-
 }  // namespace
 
 Variable run_stages_as_ops(const char* op, Job& job, const Stages& stages) {
