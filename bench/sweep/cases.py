@@ -148,5 +148,128 @@ def in_bf16() -> Iterator[str]:
         yield f"mul {shape} {shape}"
 
 
-CASES = [*products(), *convolutions(), *images(), *rows(), *elements()]
+def indexing() -> Iterator[str]:
+    """Positions that are assigned to are distinct: where they repeat, the gradients differ."""
+    yield "index_slices 1000x1000"
+    yield "index_rows 1000x1000 picks=2000"
+    yield "index_pairs 1000x999 picks=200000"
+    yield "index_mask 1000x1000"
+    yield "index_put 1000x1000 500x1000 picks=500"
+    yield "index_accumulate 10000x64 50000x64 picks=50000"
+    yield "index_add 10000x64 50000x64 picks=50000"
+    yield "masked_select 1000x1000"
+    yield "masked_scatter 1000x1000 1000x1000"
+    yield "scatter 1000x1000 1000x200 picks=200"
+    for op in ("scatter_add", "scatter_max", "scatter_mean", "scatter_prod"):
+        yield f"{op} 1000x100 1000x400 picks=400"
+    yield "nonzero 1000x1000c"
+    for op in ("searchsorted", "unique", "bincount"):
+        yield f"{op} 200000c bins=10000"
+    yield "histc 1000x1000c bins=100"
+
+
+def shapes() -> Iterator[str]:
+    yield "repeat 1x197x768 times=16"
+    yield "tile 256x256 times=4"
+    yield "repeat_interleave 4x4x256x64 times=4 axis=1"
+    yield "repeat_counts 512x256"
+    yield "roll 4x56x56x96 axis=1"
+    yield "roll 512x1024"
+    yield "meshgrid 512 512"
+    yield "windows 16x16000 kernel=400 stride=160"
+    yield "patches 8x32x32x32 kernel=3 padding=1"
+    yield "patches 8x3x224x224 kernel=16 stride=16"
+    yield "pixel_shuffle 4x64x64x64 times=2"
+    yield "pixel_unshuffle 4x16x128x128 times=2"
+    yield "pad_reflect 16x64x32x32 padding=1"
+    yield "pad_reflect 4x3x256x256 padding=3"
+    yield "diagonal 32x128x128"
+    yield "diag_embed 32x128"
+    yield "diag 512"
+    yield "eye 512x512c"
+    yield "full_like 512x512c"
+    yield "cumprod 4096x16"
+    yield "cumprod 16x8192 axis=0"
+    for op in ("diff", "cummax", "cummin", "median", "median_of_all"):
+        yield f"{op} 256x2048"
+    yield "topk 8x49152 k=50"
+
+
+def mathematics() -> Iterator[str]:
+    shape = "501x1002"
+    for op in ("floor", "ceil", "round", "sign", "nan_to_num", "normalize"):
+        yield f"{op} {shape}"
+    for op in ("elu", "relu6", "hardswish", "logsigmoid", "glu"):
+        yield f"{op} {shape}"
+    for op in ("atan2", "lerp", "cosine_similarity"):
+        yield f"{op} {shape} {shape}"
+    yield f"lgamma {shape}p"
+    yield f"digamma {shape}p"
+    yield f"remainder {shape} {shape}p"
+    yield f"binary_cross_entropy {shape}p {shape}pc"
+    yield "prelu 16x64x28x28 64"
+    yield "cdist 512x128 512x128"
+    yield "cdist 1000x3 1000x3"
+    yield "cdist_1 256x64 256x64"
+
+
+def distributions() -> Iterator[str]:
+    shape = "501x1002"
+    yield f"normal_rsample {shape} {shape}p random=1"
+    yield f"normal_log_prob {shape} {shape}p {shape}c"
+    yield "categorical_sample 20000x18c random=1"
+    yield f"categorical_log_prob {shape}"
+    yield f"categorical_entropy {shape}"
+    yield f"categorical_kl {shape} {shape}"
+    yield f"bernoulli_sample {shape}pc random=1"
+    yield f"bernoulli_entropy {shape}"
+
+
+def linalg() -> Iterator[str]:
+    yield "outer 1024 512"
+    yield "einsum_scores 4x128x8x64 4x128x8x64"
+    yield "einsum_bilinear 64x64 32x64x64 64x64"
+    yield "linalg_solve 200x200d 128x200x1"
+    yield "linalg_solve 1000x1000d 1000x16"
+    yield "linalg_cholesky 1000x1000d"
+    yield "linalg_inverse 600x600d"
+    yield "solve_triangular 500x500d 500x256"
+    for shape in ("256x16x8", "512x256", "2048x128"):
+        yield f"qr {shape}"
+        yield f"svd {shape}"
+    yield "svdvals 512x256c"
+    for shape in ("256x8x8d", "16x64x64d", "384x384d"):
+        yield f"eigh {shape}"
+    yield "eigvalsh 384x384dc"
+
+
+def vision() -> Iterator[str]:
+    for mode in ("nearest", "bilinear", "bicubic"):
+        yield f"interpolate_{mode} 8x32x32x32 size=64"
+    for mode in ("antialias", "area"):
+        yield f"interpolate_{mode} 8x3x256x256 size=96"
+    yield "interpolate_linear 16x64x500 size=1000"
+    yield "interpolate_trilinear 2x16x16x16x16 size=32"
+    yield "grid_sample 8x3x64x64 8x64x64x2"
+    yield "grid_sample 8x32x64x64 8x64x64x2"
+    yield "instance_norm 8x64x64x64 64 64"
+    yield "dropout2d 32x256x14x14 random=1"
+
+
+def sequences() -> Iterator[str]:
+    yield "ctc_loss 100x64x32 labels=30"
+    yield "ctc_loss 50x32x1000 labels=12"
+    yield "rotary 4x128x8x64 axis=1"
+    yield "rotary 1x16x1024x128 axis=2"
+    yield "grouped_attention 2x9x256x64 2x3x256x64 2x3x256x64 causal=1"
+    yield "grouped_attention 1x32x1x128 1x8x1024x128 1x8x1024x128 causal=0"
+
+
+TOPICS = {
+    topic.__name__: list(topic())
+    for topic in (indexing, shapes, mathematics, distributions, linalg, vision, sequences)
+}
+TOPICS["further"] = [case for cases in TOPICS.values() for case in cases]
+
+CASES = [*products(), *convolutions(), *images(), *rows(), *elements(), *TOPICS["further"]]
 CASES += [f"{case} bf16=1" for case in in_bf16()]

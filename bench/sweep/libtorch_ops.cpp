@@ -3,15 +3,15 @@
 #include <ATen/Parallel.h>
 
 #include "../libtorch_models.h"
+#include "libtorch_further_ops.h"
 #include "serve.h"
 
 namespace {
 
 using namespace in_libtorch;
-using List = std::vector<Tensor>;
-using Op = std::function<Tensor(const List&)>;
 
 Op op_of(const bench::Case& with) {
+  if (Op further = further_op_of(with)) return further;
   const int64_t axis = with("axis", -1);
   const int64_t kernel = with("kernel");
   const int64_t stride = with("stride", 1);
@@ -80,20 +80,22 @@ class OneOp : public bench::Workload {
  public:
   explicit OneOp(const bench::Case& with) : inputs_(with.inputs), op_(op_of(with)) {
     for (const bench::Input& input : inputs_) {
-      Tensor values = filled(input.stored_shape(), leaves_.size());
+      Tensor values = at::tensor(input.values(leaves_.size())).view(input.stored_shape()).clone();
       if (with("bf16") != 0) values = values.to(at::kBFloat16);
-      if (input.has_any_layout() && values.dim() == 4 && with.op != "attention")
+      if (input.has_any_layout() && values.dim() == 4 && with.takes_images())
         values = values.clone(at::MemoryFormat::ChannelsLast);
       leaves_.push_back(values.requires_grad_(!input.is_constant()));
     }
     const Tensor result = forward();
+    if (!with.has_backward()) return;
     seed_ = filled(result.sizes(), 99).to(result.dtype());
     if (inputs_[0].has_any_layout()) seed_ = at::empty_like(result).copy_(seed_);
   }
 
   void step() override {
     for (const Tensor& leaf : leaves_) leaf.mutable_grad().reset();
-    forward().backward(seed_);
+    const Tensor result = forward();
+    if (seed_.defined()) result.backward(seed_);
   }
 
   std::vector<double> results() override {

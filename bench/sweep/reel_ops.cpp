@@ -1,3 +1,14 @@
 #include "reel_ops.h"
 
-int main() { return bench::serve<in_reel::OneOp>(reel::set_num_threads); }
+#include "reel_further_ops.h"
+
+namespace {
+
+class SweptOp : public in_reel::OneOp {
+ public:
+  explicit SweptOp(const bench::Case& with) : OneOp(with, in_reel::further_op_of(with)) {}
+};
+
+}  // namespace
+
+int main() { return bench::serve<SweptOp>(reel::set_num_threads); }

@@ -88,15 +88,18 @@ inline Op op_of(const bench::Case& with) {
 
 class OneOp : public bench::Workload {
  public:
-  explicit OneOp(const bench::Case& with) : inputs_(with.inputs), op_(op_of(with)) {
+  /// Without an `op`, it is the one that `op_of` gives.
+  explicit OneOp(const bench::Case& with, const Op& op = {})
+      : inputs_(with.inputs), op_(op ? op : op_of(with)) {
     for (const bench::Input& input : inputs_) {
-      Tensor values =
-          filled(Shape(input.stored_shape()), leaves_.size()).to(dtype_for(input, with));
-      if (input.has_any_layout() && values.rank() == 4 && with.op != "attention")
+      Tensor values = Tensor::from(input.values(leaves_.size()), Shape(input.stored_shape()))
+                          .to(dtype_for(input, with));
+      if (input.has_any_layout() && values.rank() == 4 && with.takes_images())
         values = values.to(MemoryFormat::channels_last);
       leaves_.push_back(input.is_constant() ? Variable(values) : parameter(std::move(values)));
     }
     const Variable result = forward().detach();
+    if (!with.has_backward()) return;
     const Tensor seed =
         inputs_[0].has_any_layout() ? (result * 0).value() : Tensor::empty_like(result.value());
     seed.copy_from(filled(result.shape(), 99));
@@ -105,7 +108,8 @@ class OneOp : public bench::Workload {
 
   void step() override {
     for (Variable& leaf : leaves_) leaf.clear_grad();
-    backward({forward()}, seeds_);
+    const Variable result = forward();
+    if (!seeds_.empty()) backward({result}, seeds_);
   }
 
   std::vector<double> results() override {

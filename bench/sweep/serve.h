@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iostream>
 #include <map>
 #include <sstream>
@@ -36,9 +38,33 @@ struct Input {
     return stored;
   }
 
+  /// That leaf's elements, from -1 to 1. With the mark p they are probabilities, from 0.05 to 0.95.
+  /// With d its matrices are symmetric, positive definite and well conditioned.
+  std::vector<float> values(uint32_t seed) const {
+    int64_t count = 1;
+    for (const int64_t size : stored_shape()) count *= size;
+    std::vector<float> all = numbers(count, seed, 1);
+    if (has('p')) {
+      for (float& value : all) value = 0.5F + 0.45F * value;
+    }
+    if (has('d')) {
+      const int64_t side = shape.back();
+      for (int64_t first = 0; first < count; first += side * side) make_definite(&all[first], side);
+    }
+    return all;
+  }
+
   std::vector<int64_t> shape;
 
  private:
+  // Before the diagonal is raised, the eigenvalues are within about 1.2 sqrt(side) of 0.
+  static void make_definite(float* matrix, int64_t side) {
+    for (int64_t i = 0; i < side; ++i) {
+      for (int64_t j = 0; j < i; ++j) matrix[j * side + i] = matrix[i * side + j];
+      matrix[i * side + i] += 3 * std::sqrt(static_cast<float>(side));
+    }
+  }
+
   bool has(char mark) const { return marks_.find(mark) != std::string::npos; }
 
   std::string marks_;
@@ -61,6 +87,11 @@ struct Case {
     const auto found = settings.find(setting);
     return found == settings.end() ? otherwise : found->second;
   }
+
+  /// If every input is constant, a step is the forward alone.
+  bool has_backward() const { return !std::ranges::all_of(inputs, &Input::is_constant); }
+  /// Whether an input of four axes may have its channels last.
+  bool takes_images() const { return !op.ends_with("attention") && op != "rotary"; }
 
   std::string op;
   std::vector<Input> inputs;

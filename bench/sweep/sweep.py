@@ -10,11 +10,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from cases import CASES
+from cases import CASES, TOPICS
 
 THREADS = (2, 1)
 FLOOR = 0.9
 TOLERANCE, BF16_TOLERANCE = 1e-4, 2e-2
+# The sides draw different numbers. A case with random=1 draws enough of them that this is over five
+# standard deviations of the difference between its norms.
+RANDOM_TOLERANCE = 3e-2
 SECONDS = 0.015
 ROOT = Path(__file__).resolve().parents[2]
 INPUT = re.compile(r" [\dx]+[a-z]*")
@@ -63,6 +66,8 @@ def measure(case: str, sides: list[Side], rounds: int) -> dict[int, Timing]:
         forms += 2 * [INPUT.sub(r"\g<0>l", case)]
     ours, *others = (side.ask(f"make {form}") for side, form in zip(sides, forms, strict=False))
     tolerance = BF16_TOLERANCE if "bf16" in case else TOLERANCE
+    if "random=1" in case:
+        tolerance = RANDOM_TOLERANCE
     for results in others:
         if not all(
             math.isclose(*pair, rel_tol=tolerance) for pair in zip(ours, results, strict=True)
@@ -95,11 +100,18 @@ def summarize(timings: dict[str, dict[int, Timing]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev sweep", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="only cases with this expression")
+    parser.add_argument(
+        "pattern",
+        nargs="?",
+        default="",
+        help=f"only cases with this expression, or those of a topic: {', '.join(TOPICS)}",
+    )
     parser.add_argument("--rounds", type=int, default=5, help="runs of each side (default 5)")
     parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
     arguments = parser.parse_args()
-    cases = [case for case in CASES if re.search(arguments.pattern, case)]
+    cases = TOPICS.get(arguments.pattern) or [
+        case for case in CASES if re.search(arguments.pattern, case)
+    ]
     if not cases:
         parser.error(f"no case matches {arguments.pattern}; they are in bench/sweep/cases.py")
     if arguments.rounds < 1:
