@@ -1,6 +1,7 @@
 #include <reel/nn/per_sample.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
@@ -9,6 +10,7 @@
 #include <reel/nn/internal/call_hook.h>
 #include <reel/nn/internal/layer_call.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/indexing.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/logic.h>
 #include <reel/ops/reduce.h>
@@ -94,8 +96,8 @@ struct PerSampleGradients::Batch {
         if (vertex_of(parameter.value) != leaf) continue;
         detail::fail(
             "{}: {} uses \"{}\" outside a call of a linear, convolution, embedding or "
-            "normalization "
-            "layer that keeps no running statistics; use such a layer, or freeze it",
+            "normalization layer that takes no statistics over the batch; use such a layer, or "
+            "freeze it",
             kPerSample, node->name(), parameter.name);
       }
     }
@@ -108,14 +110,22 @@ struct PerSampleGradients::Batch {
     return grad({losses}, outputs, {.retain_graph = true, .allow_unused = true, .seeds = {seed}});
   }
 
-  // The losses of the even samples must not reach the rows of the odd ones.
+  // The losses of half of the samples must not reach the rows of the others. The halves go by the
+  // parity of a position's bits, so they follow no stride by which a model might pair samples.
   void require_samples_apart() const {
-    const Tensor seed = Tensor::zeros_like(losses.value());
-    seed.slice(0, 0, size(), 2).fill(1);
-    const std::vector<Variable> gradients = output_gradients(seed);
+    std::vector<int64_t> others;
+    std::vector<float> is_chosen(size(), 1);
+    for (int64_t i = 0; i < size(); ++i) {
+      if (std::popcount(static_cast<uint64_t>(i)) % 2 == 0) continue;
+      others.push_back(i);
+      is_chosen[i] = 0;
+    }
+    const Tensor rows = Tensor::from(others, {std::ssize(others)}, Device::cpu());
+    const std::vector<Variable> gradients =
+        output_gradients(Tensor::from(is_chosen, {size()}, losses.device()).to(losses.dtype()));
     for (size_t i = 0; i < calls.size(); ++i) {
       if (!gradients[i].defined()) continue;
-      if (!any(abs(gradients[i].to_dense().slice(0, 1, size(), 2)) > 0).item<bool>()) continue;
+      if (!any(abs(index_select(gradients[i].to_dense(), 0, rows)) > 0).item<bool>()) continue;
       detail::fail(
           "{}: a sample's loss depends on another's row in the output {} of the layer of \"{}\"; "
           "the samples must stay apart, along the first axis",
@@ -137,7 +147,6 @@ struct PerSampleGradients::Batch {
   }
 
   void add_squared_norms(const Variable& parameter, const Tensor& sums) const {
-    constexpr int64_t kMostElements = 1 << 22;
     const std::vector<const LayerCall*> uses = calls_with(parameter);
     if (uses.empty() || size() == 0) return;
     const auto add = [&](const Tensor& part, const Tensor& squares) {
@@ -147,7 +156,7 @@ struct PerSampleGradients::Batch {
       if (const Tensor squares = uses[0]->squared_norms(parameter); squares.defined())
         return add(sums, squares);
     }
-    const int64_t step = kMostElements / (parameter.numel() + 1) + 1;
+    const int64_t step = detail::kMostSampleElements / (parameter.numel() + 1) + 1;
     for (int64_t begin = 0; begin < size(); begin += step) {
       const int64_t end = std::min(begin + step, size());
       const Tensor rows =
@@ -161,7 +170,8 @@ struct PerSampleGradients::Batch {
   Variable losses;
 };
 
-PerSampleGradients::PerSampleGradients(const Module& model) : model_(&model) {}
+PerSampleGradients::PerSampleGradients(const Module& model, const PerSampleOptions& options)
+    : model_(&model), options_(options) {}
 PerSampleGradients::PerSampleGradients(PerSampleGradients&& other) noexcept = default;
 PerSampleGradients::~PerSampleGradients() = default;
 
@@ -191,10 +201,7 @@ Variable PerSampleGradients::compute(const std::function<Variable()>& losses) {
   next->require_uses_in_calls();
   if (next->calls.empty() || next->losses.stop_gradient())
     detail::fail("{}: the losses depend on no trainable parameter of the model", kPerSample);
-  if (!are_samples_known_apart_ && next->size() > 1) {
-    next->require_samples_apart();
-    are_samples_known_apart_ = true;
-  }
+  if (options_.checks_samples_apart && next->size() > 1) next->require_samples_apart();
   const std::vector<Variable> gradients =
       next->output_gradients(Tensor::ones_like(next->losses.value()));
   for (size_t i = 0; i < gradients.size(); ++i) next->calls[i].set_output_gradient(gradients[i]);
@@ -206,7 +213,7 @@ const PerSampleGradients::Batch& PerSampleGradients::batch(const char* call) con
   if (batch_ == nullptr) detail::fail("{}: {} needs a batch; call compute first", kPerSample, call);
   for (const LayerCall& each : batch_->calls) {
     if (!each.has_changed()) continue;
-    detail::fail("{}: the layer of \"{}\", or its input, has been written to; call {} before that",
+    detail::fail("{}: the layer of \"{}\", or its input, has been changed; call {} before that",
                  kPerSample, batch_->name_of(each.parameters()[0]), call);
   }
   return *batch_;
@@ -245,9 +252,10 @@ void PerSampleGradients::backward_clipped(const SampleClipOptions& options) {
         "first two positive and the last not negative",
         kPerSample, options.max_norm, count, options.noise_multiplier);
   }
+  const Tensor sizes = norms();
+  const Variable factors = where(isfinite(sizes), minimum(options.max_norm / sizes, 1), NAN);
   std::vector<Variable> roots{own.losses};
-  std::vector<Variable> seeds{
-      cast(minimum(options.max_norm / norms(), 1) / count, own.losses.dtype())};
+  std::vector<Variable> seeds{cast(factors / count, own.losses.dtype())};
   for (const NamedParameter& parameter : own.parameters) {
     if (deviation == 0) break;
     const Variable& x = roots.emplace_back(parameter.value);

@@ -21,6 +21,13 @@ struct SampleClipOptions {
   Generator* generator = nullptr;
 };
 
+/// For `PerSampleGradients`.
+struct PerSampleOptions {
+  /// A second pass refuses a batch in which one sample's loss depends on another's row, as under
+  /// batch normalization. Turn it off only for a model that you know to keep its samples apart.
+  bool checks_samples_apart = true;
+};
+
 /// The gradient of each sample's own loss, from one backward pass over a batch.
 ///
 /// Each trainable parameter of the model is to be used by calls of linear, convolution, embedding
@@ -29,13 +36,12 @@ struct SampleClipOptions {
 class PerSampleGradients {
  public:
   /// The model must outlive it.
-  explicit PerSampleGradients(const Module& model);
+  explicit PerSampleGradients(const Module& model, const PerSampleOptions& options = {});
   PerSampleGradients(PerSampleGradients&& other) noexcept;
   ~PerSampleGradients();
 
   /// Calls `losses`, which runs the model and returns a loss for each sample, as [N]. It returns
-  /// those, and stores no gradient. The first batch of several samples gets a second pass, and is
-  /// refused if one sample's loss depends on another's row, as under batch normalization.
+  /// those, and stores no gradient.
   Variable compute(const std::function<Variable()>& losses);
 
   /// [N, ...]: each sample's gradient of one of the model's trainable parameters. This and `norms`
@@ -45,7 +51,8 @@ class PerSampleGradients {
   Tensor norms() const;
 
   /// Adds the mean of the clipped gradients to the stored ones, as DP-SGD does, and forgets the
-  /// batch. It is one more backward pass, which runs the hooks as usual.
+  /// batch. It is one more backward pass, which runs the hooks as usual. A norm that is not finite
+  /// makes the gradients NaN, so that the step is refused, or skipped by a LossScaler.
   void backward_clipped(const SampleClipOptions& options = {});
 
  private:
@@ -53,8 +60,8 @@ class PerSampleGradients {
   const Batch& batch(const char* call) const;
 
   const Module* model_;
+  PerSampleOptions options_;
   std::unique_ptr<Batch> batch_;
-  bool are_samples_known_apart_ = false;
 };
 
 }  // namespace reel::nn

@@ -8,6 +8,8 @@
 #include <reel/ops/conversions.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/indexing.h>
+#include <reel/ops/logic.h>
+#include <reel/ops/reduce.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/random.h>
 
@@ -58,7 +60,14 @@ class Evaluation {
       fail("{}: the function's output is {}; only floats have derivatives", op_, output_.dtype());
     Variable u = Generator(0).rand(output_.shape(), output_.dtype(), output_.device()) + 0.5;
     u.set_stop_gradient(false);
-    return clone(gradients_of(product({output_}, {u}, true), {u}, v, keeps_graph_)[0]);
+    const Variables gradients = product({output_}, {u}, true);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].stop_gradient() || !any(abs(gradients[i]) > 0).item<bool>()) continue;
+      fail(
+          "{}: the gradient of input {} was not recorded; write each op's backward in ordinary ops",
+          op_, i);
+    }
+    return clone(gradients_of(gradients, {u}, v, keeps_graph_)[0]);
   }
 
   Variables jacobian(const Variable& output) const {

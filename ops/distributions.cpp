@@ -44,10 +44,10 @@ double epsilon_for(const Variable& probs) {
   return probs.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
 }
 
-// Its gradient at 0 is 0.
+// Its gradient is 0 at 0, and so near that as to overflow.
 Symbol log_of_chance(Symbol chance) {
-  const Symbol is_out = chance == 0;
-  return where(is_out, -INFINITY, log(where(is_out, 1, chance)));
+  const Symbol is_out = chance < (chance.dtype() == DType::f64 ? 1e-300 : 1e-30);
+  return where(is_out, log(chance.detach()), log(where(is_out, 1, chance)));
 }
 
 // The mean of `term(sign)` over a Bernoulli's outcomes, whose logits are sign * logit.
@@ -116,13 +116,13 @@ Variable kl_divergence(const Normal& p, const Normal& q) {
   return fuse_floats(kDivergence, Precision::high, formula, p.loc_, p.scale_, q.loc_, q.scale_);
 }
 
-Categorical::Categorical(const Variable& given, bool are_logits)
-    : given_(given), are_logits_(are_logits) {
+Categorical::Categorical(const Variable& given, bool are_logits) : are_logits_(are_logits) {
   require_floats("Categorical", Precision::same, given);
   if (given.shape().rank() == 0 || given.shape()[-1] == 0) {
     fail("Categorical: the parameter is {}; it must be [..., C], with at least one class",
          given.shape());
   }
+  given_ = clone(given);
 }
 
 Categorical Categorical::from_logits(const Variable& logits) { return {logits, true}; }

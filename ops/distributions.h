@@ -3,10 +3,10 @@
 #include <reel/autograd/variable.h>
 #include <reel/tensor/random.h>
 
-// A distribution stands for a *batch* of independent ones, and keeps handles to its parameters,
-// which are dense floats. Samples have the shape that is asked for, and then the batch's. They come
-// from the given generator, or else from the stream that `seed` restarts; as for `dropout`, that
-// gives each process of a job its own.
+// A distribution stands for a *batch* of independent ones. Its parameters are dense floats. As in
+// PyTorch, a Categorical copies its parameter, and the others keep handles to theirs. Samples have
+// the shape that is asked for, and then the batch's. They come from the given generator, or else
+// from the stream that `seed` restarts; as for `dropout`, that gives each process of a job its own.
 //
 // A value broadcasts against the batch. What has a probability of 0, or a logit of minus infinity,
 // adds 0 to an entropy, a divergence and their gradients. Halves are computed in f32, and under

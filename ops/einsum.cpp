@@ -227,7 +227,8 @@ Variable einsum(std::string_view equation, const std::vector<Variable>& operands
   detail::result_dtype("einsum", Precision::low, inputs);
   const detail::Equation parsed(equation, operands);
   if (operands.size() == 1) {
-    const Variable result = detail::Contraction(parsed, operands).run();
+    const std::array own{reshape(operands[0], operands[0].shape())};
+    const Variable result = detail::Contraction(parsed, own).run();
     return result.value().shares_storage_with(operands[0].value()) ? result
                                                                    : detail::as_own_result(result);
   }

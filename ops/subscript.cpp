@@ -58,7 +58,11 @@ void put_selected(const detail::Selection& selection, const Variable& values, bo
 Variable Variable::index(const detail::SubscriptList& subscripts) const {
   constexpr const char* kOp = "index";
   const detail::Selection selection(kOp, *this, subscripts);
-  if (!selection.has_tensors()) return selection.reversed(selection.view());
+  if (!selection.has_tensors()) {
+    Variable view = selection.reversed(selection.view());
+    // Even all of a variable is another one, with hooks and a stop of its own.
+    return &view.impl() == &impl() ? reshape(view, shape()) : view;
+  }
   const auto [spots, flat, shape] = selection.picks();
   Variable picked = selection.reversed(detail::take_at(kOp, selection.view(), spots));
   return shape == flat ? picked : detail::as_own_result(reshape(picked, shape));

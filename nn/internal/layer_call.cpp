@@ -34,6 +34,18 @@ Tensor rows_of_samples(const Tensor& x, int64_t begin, int64_t end) {
       .reshape({end - begin, positions, x.shape()[-1]});
 }
 
+// In a small graph that nobody else has. A pass then runs none of the parameter's hooks.
+void lead_to_twin(Vertex& vertex, const Variable& parameter, const Variable& twin) {
+  if (!vertex.is_node) return;
+  for (Edge& edge : static_cast<Node&>(vertex).edges()) {
+    if (edge.target.get() == &Access::vertex(parameter)) {
+      edge.target = Ref<Vertex>::share(&Access::vertex(twin));
+    } else if (edge.target) {
+      lead_to_twin(*edge.target, parameter, twin);
+    }
+  }
+}
+
 Variable products_of_pairs(const Tensor& rows) { return matmul(rows, rows.transpose(1, 2)); }
 
 }  // namespace
@@ -41,6 +53,8 @@ Variable products_of_pairs(const Tensor& rows) { return matmul(rows, rows.transp
 // Running statistics would move again when a sample goes through the layer alone.
 bool LayerCall::can_follow(const nn::Layer& layer) {
   using namespace nn;
+  if (const auto* norm = dynamic_cast<const BatchNorm*>(&layer))
+    return !norm->is_training() && norm->running_mean().defined();
   if (dynamic_cast<const Normalization*>(&layer) != nullptr)
     return !layer.is_training() || layer.buffers().empty();
   return is_exactly<Linear, Embedding, Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
@@ -49,7 +63,7 @@ bool LayerCall::can_follow(const nn::Layer& layer) {
 
 LayerCall::LayerCall(nn::Layer& layer, const Variable& input, const Variable& output)
     : layer_(&static_cast<nn::WeightedLayer&>(layer)),
-      autocast_(autocast_dtype()),
+      was_training_(layer.is_training()),
       input_(at_its_present_node(input)),
       output_(at_its_present_node(output)) {
   for (const Variable& own : {layer_->weight(), layer_->bias()}) {
@@ -61,6 +75,7 @@ LayerCall::LayerCall(nn::Layer& layer, const Variable& input, const Variable& ou
 uint64_t LayerCall::version() const {
   uint64_t total = input_.value().version();
   for (const Variable& parameter : parameters_) total += parameter.value().version();
+  for (const Variable& buffer : layer_->buffers()) total += buffer.value().version();
   return total;
 }
 
@@ -98,12 +113,17 @@ Tensor LayerCall::gradients(const Variable& parameter, int64_t begin, int64_t en
 Tensor LayerCall::gradients_one_by_one(const Variable& parameter, int64_t begin,
                                        int64_t end) const {
   const EnableGrad recording;
-  const Autocast precision(autocast_);
+  const Autocast exact(DType::f32);
+  Variable twin = parameter.detach();
+  twin.set_stop_gradient(false);
+  const auto of_sample = [&](const Tensor& x, int64_t sample) {
+    return x.slice(0, sample, sample + 1).to(parameter.dtype()).to(parameter.device());
+  };
   std::vector<Variable> each;
   for (int64_t sample = begin; sample < end; ++sample) {
-    const Variable output = layer_->forward(input_.value().slice(0, sample, sample + 1));
-    each.push_back(
-        widen(grad(output, parameter, {.seeds = {output_gradient_.slice(0, sample, sample + 1)}})));
+    const Variable output = layer_->forward(of_sample(input_.value(), sample));
+    lead_to_twin(Access::vertex(output), parameter, twin);
+    each.push_back(widen(grad(output, twin, {.seeds = {of_sample(output_gradient_, sample)}})));
   }
   return stack(each);
 }
@@ -111,16 +131,25 @@ Tensor LayerCall::gradients_one_by_one(const Variable& parameter, int64_t begin,
 // The gradient is a sum of outer products g_t x_t, so its squared norm is the sum over all pairs of
 // positions of (g_s . g_t) (x_s . x_t). An id stands for a one-hot x.
 Tensor LayerCall::squared_norms(const Variable& parameter) const {
-  const int64_t count = output_.shape()[0];
   if (parameter.rank() != 2 || !is_exactly<nn::Linear, nn::Embedding>(*layer_)) return {};
+  const bool is_linear = is_exactly<nn::Linear>(*layer_);
   const int64_t positions = output_.shape().part(1, output_.rank() - 1).numel();
-  if (positions > parameter.numel() / (parameter.shape()[0] + parameter.shape()[1] + 1)) return {};
-  const Variable of_gradients = products_of_pairs(gradient_rows(0, count));
-  const Variable terms =
-      is_exactly<nn::Linear>(*layer_)
-          ? of_gradients * products_of_pairs(rows_of_samples(input_.value(), 0, count))
-          : where(ids(0, count) == ids(0, count).transpose(1, 2), of_gradients, 0);
-  return maximum(sum(terms, {1, 2}), 0);
+  const int64_t rows = parameter.shape()[0];
+  const int64_t most_positions =
+      is_linear ? parameter.numel() / (rows + parameter.shape()[1] + 1) : rows / (positions + 1);
+  if (positions > most_positions) return {};
+  const int64_t count = output_.shape()[0];
+  const int64_t step = kMostSampleElements / (positions * positions + 1) + 1;
+  std::vector<Variable> squares;
+  for (int64_t begin = 0; begin < count; begin += step) {
+    const int64_t end = std::min(begin + step, count);
+    const Variable pairs = products_of_pairs(gradient_rows(begin, end));
+    const Variable terms =
+        is_linear ? pairs * products_of_pairs(rows_of_samples(input_.value(), begin, end))
+                  : where(ids(begin, end) == ids(begin, end).transpose(1, 2), pairs, 0);
+    squares.push_back(sum(terms, {1, 2}));
+  }
+  return maximum(concat(squares), 0);
 }
 
 }  // namespace reel::detail

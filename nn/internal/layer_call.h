@@ -4,6 +4,9 @@
 
 namespace reel::detail {
 
+/// Samples are taken a few at a time, so that a temporary has about this many elements.
+inline constexpr int64_t kMostSampleElements = 1 << 22;
+
 /// One call of a layer, from which its parameters' gradients for single samples follow. They are in
 /// f32 for halves.
 class LayerCall {
@@ -17,7 +20,9 @@ class LayerCall {
   const Variable& output() const { return output_; }
   /// Those that are trainable.
   const std::vector<Variable>& parameters() const { return parameters_; }
-  bool has_changed() const { return version() != version_; }
+  bool has_changed() const {
+    return version() != version_ || layer_->is_training() != was_training_;
+  }
 
   void set_output_gradient(const Variable& gradient);
 
@@ -33,7 +38,7 @@ class LayerCall {
   Tensor gradients_one_by_one(const Variable& parameter, int64_t begin, int64_t end) const;
 
   nn::WeightedLayer* layer_;
-  DType autocast_;
+  bool was_training_;
   Variable input_, output_;
   std::vector<Variable> parameters_;
   uint64_t version_;

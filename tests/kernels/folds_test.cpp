@@ -87,9 +87,9 @@ TEST(Folds, MatchTheirDefinitionsInEveryDTypeAndOrder) {
       for_each_instruction_set([&] {
         using std::ranges::max_element, std::ranges::min_element;
         expect_of_lines(sum(x, axes), lines, total_of);
-        expect_of_lines(dtype == boolean ? any(x, axes) : max(x, axes), lines,
+        expect_of_lines(dtype == boolean ? Variable(any(x, axes)) : max(x, axes), lines,
                         [](const Values& v) { return *max_element(v); });
-        expect_of_lines(dtype == boolean ? all(x, axes) : min(x, axes), lines,
+        expect_of_lines(dtype == boolean ? Variable(all(x, axes)) : min(x, axes), lines,
                         [](const Values& v) { return *min_element(v); });
         expect_of_lines(argmax(x, axes), lines,
                         [](const Values& v) { return max_element(v) - v.begin(); });

@@ -57,9 +57,44 @@ TEST(PerSample, Convolutions) {
   expect_as_single_samples(model, squares_of(model), Tensor::randn({3, 2, 6, 5}, DType::f64));
 }
 
+TEST(PerSample, RunsNoHookOfAParameter) {
+  nn::Conv1d layer(2, 2, 2);
+  int calls = 0;
+  layer.weight().register_hook([&](const Variable& /*grad*/) { ++calls; });
+  nn::PerSampleGradients samples(layer);
+  samples.compute([&] { return squares_of(layer)(Tensor::randn({3, 2, 4})); });
+  samples.backward_clipped();
+  EXPECT_EQ(calls, 1);
+}
+
+TEST(PerSample, ANormThatOverflowsIsNotDropped) {
+  nn::Linear layer(1, 1);
+  nn::PerSampleGradients samples(layer);
+  samples.compute([&] { return sum(layer(tensor({1e30, 1}, {2, 1})), 1); });
+  samples.backward_clipped();
+  EXPECT_TRUE(near(layer.weight().grad(), {kNaN}));
+}
+
+TEST(PerSample, RefusesBatchStatisticsInEveryBatch) {
+  nn::Sequential model(nn::Linear(3, 3), nn::BatchNorm(3, {.affine = false}));
+  nn::PerSampleGradients samples(model);
+  const auto losses = [&] { return squares_of(model)(Tensor::randn({4, 3})); };
+  model.eval();
+  samples.compute(losses);
+  model.train();
+  EXPECT_ERROR(samples.norms(), "has been changed");
+  EXPECT_ERROR(samples.compute(losses), "stay apart");
+
+  nn::BatchNorm untracked(3, {.track_running_stats = false});
+  untracked.eval();
+  EXPECT_ERROR(nn::PerSampleGradients(untracked).compute(
+                   [&] { return squares_of(untracked)(Tensor::randn({4, 3})); }),
+               "over the batch");
+}
+
 TEST(PerSample, EmbeddingsWithRepeatsAndPadding) {
   for (const bool sparse : {false, true}) {
-    nn::Embedding table(40, 24, {.sparse = sparse, .padding_id = -1});
+    nn::Embedding table(40, 4, {.sparse = sparse, .padding_id = -1});
     expect_as_single_samples(table, squares_of(table),
                              ids({3, 3, 39, 7, 1, 3, 39, 39, 2}).reshape({3, 3}));
   }
@@ -121,7 +156,7 @@ TEST(PerSample, RefusesWhatItCannotFollow) {
   EXPECT_ERROR(compute([&] { return sum(model(transpose(x, 0, 1)), {0, 2}); }), "stay apart");
   EXPECT_ERROR(compute([&] { return sum(x, {1, 2}); }), "no trainable parameter");
   model.append(nn::BatchNorm(3));
-  EXPECT_ERROR(compute([&] { return squares_of(model)(x); }), "batch_norm", "running statistics");
+  EXPECT_ERROR(compute([&] { return squares_of(model)(x); }), "batch_norm", "over the batch");
   model[1].freeze();
   EXPECT_ERROR(compute([&] { return squares_of(model)(x); }), "stay apart");
 }
@@ -135,7 +170,7 @@ TEST(PerSample, RefusesCallsOutOfOrder) {
   EXPECT_ERROR(samples.of(x), "not a trainable parameter");
   EXPECT_ERROR(samples.backward_clipped({.max_norm = 0}), "max_norm 0");
   x.fill(0);
-  EXPECT_ERROR(samples.of(layer.weight()), "written to");
+  EXPECT_ERROR(samples.of(layer.weight()), "has been changed");
 }
 
 }  // namespace

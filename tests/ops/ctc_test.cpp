@@ -1,5 +1,3 @@
-// It has no second derivative, and so no row in the table of ops.
-
 #include <cmath>
 
 #include "support/golden.h"

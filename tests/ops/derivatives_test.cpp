@@ -87,6 +87,16 @@ TEST(Jvp, IsTheJacobianTimesAVector) {
   EXPECT_TRUE(near(w.grad(), {9, 36}));
 }
 
+TEST(Jvp, RefusesABackwardThatIsOffTheTape) {
+  struct Doubled {
+    const char* name = "doubled";
+    static Tensor forward(const Tensor& x) { return x * 2; }
+    static void backward(BackwardContext& pass) { pass.send(0, pass.grad().value() * 2); }
+  };
+  const Tensor x = tensor({1});
+  EXPECT_ERROR(jvp([](const Variable& a) { return run_op(Doubled{}, a); }, x, x), "not recorded");
+}
+
 TEST(ResultsAsTensors, ConvertUnlessAGradientWouldBeLost) {
   const Tensor t = tensor({1, 2});
   Tensor y = t * 2;

@@ -144,5 +144,20 @@ TEST(Distributions, RefuseWhatIsOutOfRange) {
   EXPECT_ERROR(kl_divergence(rows, Categorical::from_logits(tensor({1}))), "number of classes");
 }
 
+TEST(Distributions, ACategoricalOutlastsAStepOnItsLogits) {
+  const Tensor logits = tensor({0, 0});
+  const auto old = distributions::Categorical::from_logits(logits);
+  logits.copy_from(tensor({3, 0}));
+  EXPECT_TRUE(near(old.probs(), {0.5, 0.5}));
+}
+
+TEST(Distributions, ADenormalChanceLeavesTheDivergencesGradientFinite) {
+  using distributions::Categorical;
+  const Variable logits = param({0, -95, -200});
+  const Variable divergence = kl_divergence(Categorical::from_logits(tensor({0, 0, -kInf})),
+                                            Categorical::from_probs(softmax(logits, -1)));
+  EXPECT_TRUE(all(isfinite(grad(divergence, logits))).item<bool>());
+}
+
 }  // namespace
 }  // namespace reel::test

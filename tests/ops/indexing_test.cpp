@@ -295,5 +295,14 @@ TEST(Searches, CountInEqualBins) {
   EXPECT_ERROR(histc(x, 0, 0, 1), "histc: ", "0 bins");
 }
 
+TEST(Index, AllOfAVariableIsAnotherOne) {
+  const Variable w = param({1, 2, 3});
+  for (Variable whole : {w.index({Slice{0, 8}}), einsum("i->i", {w})}) {
+    EXPECT_TRUE(whole.value().shares_storage_with(w.value()));
+    whole.set_stop_gradient(true);
+    EXPECT_FALSE(w.stop_gradient());
+  }
+}
+
 }  // namespace
 }  // namespace reel::test

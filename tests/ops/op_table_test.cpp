@@ -53,7 +53,7 @@ class OpTable : public testing::TestWithParam<OpRow> {
       if (shapes[0].numel() == 0 && !std::isfinite(sum(output).item())) {
         expect_empty_gradients(output, leaves);  // A mean of nothing has no finite differences.
       } else {
-        EXPECT_EQ(gradcheck(function, leaves, {.order = 2}).failure, "");
+        EXPECT_EQ(gradcheck(function, leaves, {.order = row.order}).failure, "");
       }
     }
   }

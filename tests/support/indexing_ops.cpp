@@ -27,6 +27,15 @@ OpRow scatter_reduce_row(const std::string& name, ScatterMode mode, int axis, bo
           {{{3, 3}, {3, 3}}, {{4, 4}, {3, 4}}}};
 }
 
+// For a result that has no gradient.
+Variable times_mean(const Variable& x, const Variable& found) {
+  return mean(x) * cast(to(found, x.device()), x.dtype());
+}
+
+Variable all_of(const Unique& found) {
+  return concat({found.values.to(DType::i64), flatten(found.inverse), found.counts});
+}
+
 }  // namespace
 
 std::vector<OpRow> indexing_ops() {
@@ -63,6 +72,14 @@ std::vector<OpRow> indexing_ops() {
                          ScatterMode::max)),
        {{{2, 4, 2}, {2, 3, 2}}, {{2, 3, 3}, {2, 3, 2}}}},
       {"bincount", OP(bincount(ids({3, 0, 3, 1, 3}), x[0], 6)), {{{5}}}},
+      {"bincount_counts", OP(times_mean(x[0], bincount(ids({3, 0, 3, 1, 3}), 6))), {{{5}}}},
+      {"nonzero", OP(times_mean(x[0], nonzero(relu(x[0])))), {{{3, 4}}}},
+      {"searchsorted",
+       OP(times_mean(x[0] + x[1], stack({searchsorted(sort(x[0]).values, x[1]),
+                                         searchsorted(sort(x[0]).values, x[0], true)}))),
+       {{{2, 5}, {2, 5}}}},
+      {"unique", OP(times_mean(x[0], all_of(unique(floor(x[0]))))), {{{3, 4}}}},
+      {"histc", OP(times_mean(x[0], histc(x[0], 6, -1.5, 1.5))), {{{3, 7}}}},
   };
   for (const auto& [name, mode] : {std::pair("sum", ScatterMode::sum),
                                    {"prod", ScatterMode::prod},

@@ -15,6 +15,7 @@ struct OpRow {
   std::vector<Shapes> inputs;
   Domain domain = Domain::any;
   size_t required_inputs = 2;  ///< Any others may be undefined.
+  int order = 2;               ///< Of the derivatives that are checked.
 };
 
 inline std::ostream& operator<<(std::ostream& out, const OpRow& row) { return out << row.name; }

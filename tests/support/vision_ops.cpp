@@ -73,6 +73,11 @@ std::vector<OpRow> vision_ops() {
       {"conv_transpose3d",
        OP(conv_transpose3d(x[0], x[1], x[2], {.stride = {2, 1, 2}, .padding = {0, 1, 1}})),
        {{{1, 1, 2, 2, 2}, {1, 2, 1, 2, 2}, {2}}}},
+      {.name = "ctc_loss",
+       .function = OP(ctc_loss(log_softmax(x[0], -1), ids({1, 2, 2, 3, 1, 2, 2, 2}),
+                               ids({6, 4, 3, 5}), ids({3, 2, 0, 3}))),
+       .inputs = {{{6, 4, 4}}},
+       .order = 1},
   };
 }
 

@@ -82,5 +82,27 @@ def scatter_cases() -> Iterator[Case]:
                 yield full_name, reduced, [zeros_and_ties[0] + 0.25 * (not own), zeros_and_ties[1]]
 
 
+def search_cases() -> Iterator[Case]:
+    """These have no gradient, so each multiplies its input's mean."""
+
+    def places(x: Tensor, y: Tensor) -> Tensor:
+        rows = x.sort().values
+        found = [torch.searchsorted(rows, y), torch.searchsorted(rows, x, right=True)]
+        return (x + y).mean() * torch.stack(found)
+
+    def distinct(x: Tensor) -> Tensor:
+        values, inverse, counts = x.detach().floor().unique(return_inverse=True, return_counts=True)
+        found: Tensor = torch.cat([values, inverse.flatten(), counts])
+        return x.mean() * found
+
+    labels = torch.tensor([3, 0, 3, 1, 3])
+    yield "bincount_counts", lambda x: x.mean() * labels.bincount(minlength=6), [draw(5)]
+    yield "nonzero", lambda x: x.mean() * x.relu().nonzero(), [draw(3, 4)]
+    yield "searchsorted", places, [draw(2, 5).round(), draw(2, 5).round()]
+    yield "unique", distinct, [draw(3, 4)]
+    on_edges = (2 * draw(3, 7)).round() / 2
+    yield "histc", lambda x: x.mean() * x.detach().histc(6, -1.5, 1.5), [on_edges]
+
+
 if __name__ == "__main__":
-    write_cases("indexing_ops.txt", index_cases(), scatter_cases())
+    write_cases("indexing_ops.txt", index_cases(), scatter_cases(), search_cases())

@@ -184,7 +184,7 @@ void call(const Variable& x, Layers... each) {
 }
 
 [[gnu::used]] inline void single_samples(nn::Embedding& table, const Tensor& ids) {
-  nn::PerSampleGradients samples(table);
+  nn::PerSampleGradients samples(table, nn::PerSampleOptions{.checks_samples_apart = false});
   yields<Variable>(samples.compute([&] { return sum(table(ids), 1); }));
   yields<Tensor>(samples.of(table.weight()), samples.norms());
   Generator generator(1);
