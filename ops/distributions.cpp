@@ -262,7 +262,9 @@ Variable Bernoulli::log_prob(const Variable& value) const {
 
 Variable Bernoulli::entropy() const {
   const auto formula = [](Symbol logit) {
-    return mean_over_outcomes(logit, [&](int sign) { return -logsigmoid(sign * logit); });
+    const Symbol size = where(logit < 0, -logit, logit);  // `abs` would lose the curvature at 0.
+    const Symbol rare = sigmoid(-size);
+    return rare * where(rare == 0, 0, size) - logsigmoid(size);
   };
   return as_result_of(given_,
                       fuse_floats("Bernoulli::entropy", Precision::same, formula, exact_logits()));

@@ -1,5 +1,6 @@
 #include <reel/tensor/random.h>
 
+#include <algorithm>
 #include <mutex>
 #include <numeric>
 
@@ -22,10 +23,26 @@ constinit Generator shared_generator(0);
 constinit uint32_t process_number = 0;
 
 template <class T>
+void draw_narrow_normals(const detail::PhiloxPlace& first, T* values, int64_t count) {
+  constexpr int64_t kTogether = 4 * detail::kNormalBlocks;
+  const auto draw = [&](int64_t begin, int64_t end) {
+    detail::NormalPairs pairs;
+    for (int64_t done = begin * kTogether; done < end * kTogether; done += kTogether) {
+      draw_normal_pairs(first, done / 4, pairs);
+      for (int64_t i = 0; i < std::min(kTogether, count - done); ++i)
+        values[done + i] = static_cast<T>(pairs[i & 1][i >> 1]);
+    }
+  };
+  detail::parallel_for(detail::ceil_div(count, kTogether), detail::grain_for(4 * kTogether), draw);
+}
+
+template <class T>
 void draw_on_threads(detail::Distribution distribution, const detail::PhiloxPlace& first,
                      const Tensor& out) {
   T* values = out.output_data<T>();
   const int64_t count = out.numel();
+  if (detail::kPerBlock<T> == 4 && distribution == detail::Distribution::normal)
+    return draw_narrow_normals(first, values, count);
   detail::parallel_for(detail::ceil_div(count, detail::kPerBlock<T>), detail::grain_for(32),
                        [&](int64_t begin, int64_t end) {
                          for (int64_t block = begin; block < end; ++block)

@@ -72,7 +72,10 @@ Tensor checked_indices(const char* op, const Tensor& indices, const char* item, 
     return checked_indices(op, wide.to(Device::cpu()), item, count, units).to(wide.device());
   }
   const std::span<const int64_t> values = ids_of(wide);
-  for (size_t i = 0; i < values.size(); ++i) {
+  // The sign bit of either term shows a stray one, with no branch to keep the loop off vectors.
+  uint64_t strays = 0;
+  for (const uint64_t value : values) strays |= value | (static_cast<uint64_t>(count) - 1 - value);
+  for (size_t i = 0; strays >> 63 != 0 && i < values.size(); ++i) {
     if (values[i] < 0 || values[i] >= count) {
       fail("{}: {} {} at position {} is out of range for {} {}; it must be in [0, {})", op, item,
            values[i], i, count, units, count);

@@ -59,4 +59,10 @@ REEL_HOST_DEVICE void sample_into(T* values, int64_t count, Distribution distrib
   }
 }
 
+/// On a CPU's vectors: the normal numbers that `sample_into` rounds to a narrow float, for some
+/// blocks from `index` on. The first array has the even ones, and the second the odd ones.
+inline constexpr int64_t kNormalBlocks = 16;
+using NormalPairs = std::array<std::array<double, 2 * kNormalBlocks>, 2>;
+void draw_normal_pairs(const PhiloxPlace& first, int64_t index, NormalPairs& pairs);
+
 }  // namespace reel::detail

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <reel/tensor/internal/samplers.h>
+
 #include "support/support.h"
 
 namespace reel::test {
@@ -55,6 +57,16 @@ TEST(Random, MakesEveryPermutationEquallyOften) {
   for (int i = 0; i < 6000; ++i) ++counts[values_of(generator.randperm(3))];
   EXPECT_EQ(counts.size(), 6);
   for (const auto& [order, count] : counts) EXPECT_NEAR(count, 1000, 145);
+}
+
+TEST(Random, NormalNumbersAreThoseOfTheFormulaOnEachInstructionSet) {
+  constexpr int64_t kCount = 1001;
+  std::vector<float> expected(kCount);
+  for (int64_t block = 0; 4 * block < kCount; ++block)
+    detail::sample_into(expected.data(), kCount, detail::Distribution::normal, {7, 0, 0}, block);
+  for_each_instruction_set([&] {
+    EXPECT_TRUE(near(Generator(7).randn({kCount}), {expected.begin(), expected.end()}, 2e-7));
+  });
 }
 
 }  // namespace
