@@ -132,7 +132,7 @@ void Variable::fail_other_form() const {
   fail("Variable::value: {} is sparse; use selected_rows() or to_dense()", describe(*this));
 }
 
-Variable::operator Tensor() && {
+Variable::operator Tensor() && {  // NOLINT(readability-make-member-function-const)
   if (!defined()) return {};
   if (!stop_gradient()) {
     fail(

@@ -31,7 +31,9 @@ MOST_MEMORY = 1 / 3
 MOST_FIRST_SECONDS = 1e-3
 
 
-def speed_row(workload: str, other: str, ours: list[Run], theirs: list[Run], least: float | None) -> Row:
+def speed_row(
+    workload: str, other: str, ours: list[Run], theirs: list[Run], least: float | None
+) -> Row:
     ratio = usual_ratio(theirs, ours)
     return (
         f"{workload}: {duration(median(ours))}",

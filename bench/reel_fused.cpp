@@ -8,19 +8,19 @@
 namespace in_reel {
 namespace {
 
-constexpr auto kChain = [](auto y, auto w) {
+constexpr auto kChain = [](auto y, const auto& w) {
   for (int link = 0; link < 6; ++link) y = tanh(y * w);
   return y;
 };
 
-constexpr auto kSwiglu = [](auto a, auto b) { return silu(a) * b; };
+constexpr auto kSwiglu = [](const auto& a, const auto& b) { return silu(a) * b; };
 
-constexpr auto kRope = [](auto x, auto cosine, auto sine) {
+constexpr auto kRope = [](const auto& x, const auto& cosine, const auto& sine) {
   const auto half = chunk(x, 2, -1);
   return std::vector{half[0] * cosine - half[1] * sine, half[0] * sine + half[1] * cosine};
 };
 
-constexpr auto kCell = [](auto sums, auto c) {
+constexpr auto kCell = [](const auto& sums, const auto& c) {
   const auto gate = chunk(sums, 4, -1);
   const auto next = sigmoid(gate[1]) * c + sigmoid(gate[0]) * tanh(gate[2]);
   return std::pair(sigmoid(gate[3]) * tanh(next), next);

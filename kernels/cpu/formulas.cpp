@@ -85,7 +85,7 @@ void map_elements(DType computed, void* out, const Source* inputs, int64_t count
   });
 }
 
-constinit const std::array<MapKernel, kOperationCount> kOperationKernels = []() noexcept {
+constexpr std::array<MapKernel, kOperationCount> kOperationKernels = [] {
   std::array<MapKernel, kOperationCount> kernels{};
   for (size_t i = 0; i < kernels.size(); ++i) {
     visit_operation(static_cast<Operation>(i), [&]<class Function>(Function /*function*/) {

@@ -22,7 +22,10 @@ struct GridCut {
 
 // The outermost that gives enough boxes, where the parts of a sum stay far smaller than its terms.
 GridCut cut_for(const ProgramProblem& p) {
-  constexpr int64_t kMostBoxes = 256, kEnoughBoxes = 16, kLeastRun = 256, kLeastTerms = 32;
+  constexpr int64_t kMostBoxes = 256;
+  constexpr int64_t kEnoughBoxes = 16;
+  constexpr int64_t kLeastRun = 256;
+  constexpr int64_t kLeastTerms = 32;
   const Grid& grid = p.grid;
   const int64_t wanted =
       std::min(grid.count / grain_for(std::ssize(p.schedule.steps) / 2), kMostBoxes);

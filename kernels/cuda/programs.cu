@@ -36,7 +36,9 @@ class ListArgument {
 // every such pack, up to `visits` times.
 struct GridWalk {
   GridWalk(const ProgramProblem& p, int lanes) : grid(p.grid) {
-    constexpr int64_t kEnoughThreads = 1 << 15, kLeastTerms = 4, kMostTerms = 16;
+    constexpr int64_t kEnoughThreads = 1 << 15;
+    constexpr int64_t kLeastTerms = 4;
+    constexpr int64_t kMostTerms = 16;
     const int last = grid.rank - 1;
     const auto places = [&](int axis) {
       return ceil_div(grid.sizes[axis], axis == last ? lanes : 1);
@@ -97,9 +99,8 @@ class GridPosition {
   __device__ int64_t offset_in(const GridArray& x) const {
     int64_t offset = 0;
     for (int axis = 0; axis <= last_; ++axis) {
-      offset += x.strides[axis] * (x.is_summed_along(axis) ? slot_[axis]
-                                   : axis == last_         ? index_[axis] * Lanes
-                                                           : index_[axis]);
+      const int64_t element = index_[axis] * (axis == last_ ? Lanes : 1);
+      offset += x.strides[axis] * (x.is_summed_along(axis) ? slot_[axis] : element);
     }
     return offset;
   }

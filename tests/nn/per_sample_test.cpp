@@ -139,7 +139,7 @@ TEST(PerSample, NormsDoNotHoldEachGradient) {
   nn::Linear layer(256, 256);
   nn::PerSampleGradients samples(layer);
   samples.compute([&] { return squares_of(layer)(Tensor::randn({64, 256})); });
-  EXPECT_LT(bytes_needed_by([&] { samples.norms(); }), 256 * 256 * sizeof(float));
+  EXPECT_LT(bytes_needed_by([&] { samples.norms(); }), sizeof(float) * 256 * 256);
 }
 
 TEST(PerSample, RefusesWhatItCannotFollow) {

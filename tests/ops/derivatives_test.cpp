@@ -78,7 +78,7 @@ TEST(Jvp, IsTheJacobianTimesAVector) {
   const Tensor x = tensor({1, 2});
   const auto cubes = [](const Variable& a) { return a * a * a; };
   EXPECT_TRUE(near(jvp(cubes, x, tensor({1, 10})), {3, 120}));
-  EXPECT_TRUE(near(jvp([&](const Variable&) { return x; }, x, x), {0, 0}));
+  EXPECT_TRUE(near(jvp([&](const Variable&) { return x * 2; }, x, x), {0, 0}));
   EXPECT_ERROR(jvp(cubes, x, tensor({1})), "jvp", "[1]", "[2]");
   EXPECT_ERROR(jvp([](const Variable& a) { return a > 0; }, x, x), "jvp", "bool");
 

@@ -109,7 +109,7 @@ TEST(Fuse, HonoursNoGradAroundAndInsideIt) {
 }
 
 TEST(Fuse, CutsAnInputIntoChunks) {
-  const auto formula = [](auto packed, auto scale) {
+  const auto formula = [](const auto& packed, const auto& scale) {
     const auto columns = chunk(packed, 3, -1);
     return columns[0] * tanh(columns[2]) * scale + sin(chunk(scale, 1)[0]);
   };
@@ -171,7 +171,7 @@ TEST(Fuse, ComparesHalvesAsTheyWouldBeStored) {
 }
 
 TEST(Fuse, KeepsF32BesideF64) {
-  const auto formula = [](auto narrow, auto wide) {
+  const auto formula = [](const auto& narrow, const auto& wide) {
     return std::array{narrow + 1e8 - 1e8, narrow * 0.1 * 0.3, where(isinf(exp(narrow)), 0, narrow),
                       wide * 0.1};
   };
