@@ -40,8 +40,8 @@ struct Unfold {
     Shape shape;
     Strides steps{};
     for (const WindowAxis& axis : axes) {
-      steps[shape.rank()] = x.strides()[axis.along] * (axis.size > 1 ? axis.stride : 1);
-      shape.push_back(axis.size);
+      shape.push_back(axis.size);  // First, since it refuses one axis too many.
+      steps[shape.rank() - 1] = x.strides()[axis.along] * (axis.size > 1 ? axis.stride : 1);
     }
     return TensorAccess::view(x, shape, steps);
   }

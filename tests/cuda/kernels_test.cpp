@@ -40,7 +40,8 @@ void expect_as_on_the_cpu(Device gpu, const Function& function, const Shapes& sh
 TEST_F(OnAGpu, EveryOpFollowsItsInputsAndNotTheCurrentDevice) {
   for (const OpRow& row : op_table()) {
     SCOPED_TRACE(row.name);
-    for (const Shapes& shapes : row.inputs) expect_as_on_the_cpu(gpu, row.function, shapes);
+    for (const Shapes& shapes : row.inputs)
+      EXPECT_NO_THROW(expect_as_on_the_cpu(gpu, row.function, shapes));
   }
 }
 

@@ -10,7 +10,7 @@ Variable near_a_ramp(const Variable& x) {
   const int64_t n = x.shape()[-1];
   Values ramp(x.shape()[-2] * n);
   for (int64_t i = 0; i < std::min(x.shape()[-2], n); ++i) ramp[i * (n + 1)] = i + 1.0;
-  return x / 8 + tensor(ramp, {x.shape()[-2], n}, x.dtype());
+  return x / 8 + tensor(ramp, {x.shape()[-2], n}, x.dtype()).to(x.device());
 }
 
 Variable symmetric_near_a_ramp(const Variable& x) {

@@ -44,7 +44,7 @@ std::vector<OpRow> shape_ops() {
       {"diagonal_offset", OP(diagonal(x[0], -1, 2, 1)), cube_or_empty},
       {"diag_embed", OP(diag_embed(x[0], 1, 2, 0)), {{{1, 1}}, {{2, 3}}, {{2, 0}}}},
       {"diag", OP(diag(x[0], -1)), {{{3}}, {{4, 3}}, {{0}}}},
-      {"eye", OP(x[0] * eye(2, 3, x[0].dtype())), {{{2, 3}}}},
+      {"eye", OP(x[0] * eye(2, 3, x[0].dtype(), x[0].device())), {{{2, 3}}}},
       {"full_like", OP(x[0] * full_like(x[0], 1.5)), few},
       {"outer", OP(outer(x[0], x[1])), vectors},
       {"diff", OP(diff(x[0])), cube_or_empty},
