@@ -77,6 +77,7 @@
 #include <reel/ops/views.h>
 #include <reel/optim/averages.h>
 #include <reel/optim/gradients.h>
+#include <reel/optim/lbfgs.h>
 #include <reel/optim/loss_scaler.h>
 #include <reel/optim/optimizer.h>
 #include <reel/optim/step_in_backward.h>

@@ -8,6 +8,7 @@
 
 #include <reel/autograd/internal/spread.h>
 #include <reel/autograd/internal/table_store.h>
+#include <reel/autograd/internal/training_weights.h>
 #include <reel/base/internal/fail.h>
 #include <reel/tensor/internal/layout.h>
 
@@ -87,6 +88,7 @@ size_t State::length_in_file(size_t own) const {
 
 void State::add(const std::string& name, const Variable& variable) {
   if (variable.is_sparse()) fail("Checkpoint: '{}' is sparse; it must be dense", path_of(name));
+  detail::require_evaluation_weights("Checkpoint", variable);
   if (detail::TableStore* store = detail::store_of(variable))
     return store->list(*this, name, variable);
   add(name, variable.defined() ? variable.value() : Tensor());

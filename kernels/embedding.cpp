@@ -1,5 +1,7 @@
 #include <reel/kernels/embedding.h>
 
+#include <algorithm>
+
 #include <reel/backend/internal/visit.h>
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/indexing.h>
@@ -47,16 +49,17 @@ Tensor places_without(int64_t padding_id, const Tensor& ids) {
 
 Bags::Bags(const Tensor& all, int64_t padding_id, int64_t count,
            FunctionRef<int64_t(int64_t)> offset_of)
-    : places(places_without(padding_id, all)),
-      ids(places.numel() == all.numel() ? all : take_rows(all, places)),
-      owners(Tensor::empty_like(places)),
-      starts(count + 1, places.numel()) {
-  const std::span<const int64_t> kept = ids_of(places);
+    : places(padding_id == kNoPadding ? Tensor() : places_without(padding_id, all)),
+      ids(places.defined() && places.numel() < all.numel() ? take_rows(all, places) : all),
+      owners(Tensor::empty_like(ids)),
+      starts(count + 1, ids.numel()) {
   auto* owner = owners.output_data<int64_t>();
+  const std::span<const int64_t> kept = places.defined() ? ids_of(places) : std::span<int64_t>();
   for (int64_t bag = count - 1; bag >= 0; --bag) {
     const int64_t offset = offset_of(bag);
-    int64_t start = starts[bag + 1];
-    while (start > 0 && kept[start - 1] >= offset) owner[--start] = bag;
+    int64_t start = places.defined() ? starts[bag + 1] : offset;
+    while (places.defined() && start > 0 && kept[start - 1] >= offset) --start;
+    std::fill(owner + start, owner + starts[bag + 1], bag);
     starts[bag] = start;
   }
   TensorAccess::freeze(ids);
@@ -87,17 +90,15 @@ Tensor weighted_bag_sums(const Tensor& rows, const Tensor& weights, const Bags& 
   return sums;
 }
 
-std::array<Tensor, 2> weighted_bag_grads(const Tensor& grad, const Tensor& rows,
-                                         const Tensor& weights, const Bags& bags,
-                                         std::array<bool, 2> are_wanted) {
+Tensor bag_weight_grads(const Tensor& grad, const Tensor& rows, const Tensor& weights,
+                        const Bags& bags) {
   const Tensor packed = rows.contiguous();
   const Tensor given = grad.contiguous();
   const Tensor factors = weights.to(widened(rows.dtype())).contiguous();
-  Tensor of_rows = are_wanted[0] ? Tensor::empty_like(packed) : Tensor();
-  const Tensor of_weights = are_wanted[1] ? Tensor::zeros_like(factors) : Tensor();
+  const Tensor of_weights = Tensor::zeros_like(factors);
   const BagProblem problem{bags, packed, given, &factors};
-  if (rows.numel() > 0) bag_method(problem).weighted_grads(problem, of_rows, of_weights);
-  return {std::move(of_rows), are_wanted[1] ? of_weights.to(weights.dtype()) : Tensor()};
+  if (rows.numel() > 0) bag_method(problem).weight_grads(problem, of_weights);
+  return of_weights.to(weights.dtype());
 }
 
 Tensor bag_maxima(const Tensor& rows, const Bags& bags) {

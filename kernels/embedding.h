@@ -21,7 +21,8 @@ struct Bags {
 
   int64_t count() const { return std::ssize(starts) - 1; }
 
-  Tensor places, ids;
+  Tensor places;  ///< Of `ids` among all, and undefined if there is no padding id.
+  Tensor ids;
   Tensor owners;                  ///< The bag of each id.
   ScratchVector<int64_t> starts;  ///< Of each bag among `ids`, and then their number.
 };
@@ -31,7 +32,7 @@ struct Bags {
 struct BagProblem {
   const Bags& bags;
   const Tensor& in;   ///< The table, the rows, or for `share_out` the bags' gradient.
-  const Tensor& out;  ///< For `weighted_grads` it is the bags' gradient, and is only read.
+  const Tensor& out;  ///< For `weight_grads` it is the bags' gradient, and is only read.
   const Tensor* weights = nullptr;
 };
 
@@ -41,8 +42,7 @@ struct BagMethod {
   void (*sum)(const BagProblem&, bool takes_means);
   void (*share_out)(const BagProblem&);
   void (*weighted_sum)(const BagProblem&);
-  /// Either of the two may be undefined.
-  void (*weighted_grads)(const BagProblem&, const Tensor& of_rows, const Tensor& of_weights);
+  void (*weight_grads)(const BagProblem&, const Tensor& of_weights);
   void (*mark_maxima)(const BagProblem&);
   SelectedRows (*without_id)(const SelectedRows& rows, int64_t id);
 };
@@ -56,10 +56,9 @@ Tensor shared_among_bags(const Tensor& x, const Bags& bags);
 
 /// Of the rows times their weights, as `weighted` multiplies.
 Tensor weighted_bag_sums(const Tensor& rows, const Tensor& weights, const Bags& bags, DType dtype);
-/// Of those of the two that are wanted, each in its own dtype.
-std::array<Tensor, 2> weighted_bag_grads(const Tensor& grad, const Tensor& rows,
-                                         const Tensor& weights, const Bags& bags,
-                                         std::array<bool, 2> are_wanted);
+/// In the weights' dtype.
+Tensor bag_weight_grads(const Tensor& grad, const Tensor& rows, const Tensor& weights,
+                        const Bags& bags);
 
 /// A mask of the first maximum of each column of each bag's rows. NaN counts as the largest.
 Tensor bag_maxima(const Tensor& rows, const Bags& bags);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <reel/autograd/internal/training_weights.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/mutex.h>
 #include <reel/base/internal/text.h>
@@ -254,6 +255,13 @@ void Module::run_as_part(detail::FunctionRef<void()> run) const {
   const Module* caller = running_module;
   if (caller == nullptr || (caller != parent_ && &caller->root() != &root()))
     root().require_looked_after(caller);
+  if (detail::TrainingWeightsMark::is_any_set() && caller == nullptr &&
+      !(is_training_ && is_recording())) {
+    for (const NamedParameter& each : distinct(&Module::parameters_)) {
+      detail::require_evaluation_weights(
+          is_training_ ? "a call under NoGrad" : "a call in eval mode", each.value);
+    }
+  }
   const detail::ScopedValue<const Module*> running(running_module, this);
   try {
     run();

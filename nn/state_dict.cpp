@@ -4,6 +4,7 @@
 #include <set>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/training_weights.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
 #include <reel/nn/internal/named_values.h>
@@ -154,8 +155,10 @@ std::vector<NamedParameter> Module::persistable() const {
   collect(&Module::buffers_, "", found);
   std::erase_if(found,
                 [](const NamedParameter& each) { return !each.value.attributes().persistable; });
-  for (const NamedParameter& each : found)
+  for (const NamedParameter& each : found) {
     detail::require_local("state_dict", each.value, "use a Checkpoint");
+    detail::require_evaluation_weights("state_dict", each.value);
+  }
   return found;
 }
 

@@ -7,13 +7,16 @@
 #include <reel/kernels/embedding.h>
 #include <reel/kernels/formulas/masking.h>
 #include <reel/ops/conversions.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/indexing.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/lookup.h>
 #include <reel/ops/logic.h>
+#include <reel/ops/reduce.h>
 #include <reel/ops/views.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/row_recipe.h>
 
 namespace reel {
 namespace detail {
@@ -27,6 +30,15 @@ int64_t height_of(const char* op, const Variable& table) {
     fail("{}: the table is {}; it must be [height, width]", op, table.shape());
   }
   return table.shape()[0];
+}
+
+// Each id gets a reference to its bag's row, and no copy of it.
+void send_to_members(BackwardContext& pass, const Bags& bags, Variable of_bags,
+                     const Tensor& weights, bool is_sparse) {
+  Tensor source = std::exchange(of_bags, {}).value();
+  send_rows(pass,
+            picked_rows(pass.input_shape(0)[0], bags.ids, std::move(source), bags.owners, weights),
+            is_sparse);
 }
 
 // It is linear and its own transpose.
@@ -46,35 +58,43 @@ struct BagSum {
 
   Tensor forward(const Tensor& table) const { return bag_sums(table, bags, is_mean); }
   void backward(BackwardContext& pass) const {
-    const Variable shares = is_mean ? run_op(ShareOut{bags}, pass.grad()) : pass.grad();
-    send_rows(pass, bags.ids, rows_at(shares, bags.owners), is_sparse);
+    Variable shares = is_mean ? run_op(ShareOut{bags}, pass.grad()) : pass.take_grad();
+    if (is_recording()) return send_rows(pass, bags.ids, rows_at(shares, bags.owners), is_sparse);
+    send_to_members(pass, bags, std::move(shares), {}, is_sparse);
   }
 };
 
-// It takes the rows and not the table, which it would have to save for the weights' gradient.
+// It reads rows that a lookup has gathered, since it would have to save the table for the weights'
+// gradient. That lookup gets their gradient only if it is to be differentiated again, or is of
+// another dtype; else it goes straight to the table.
 struct WeightedBagSum {
   static constexpr const char* name = kBag;
   Bags bags;
   DType dtype;
+  bool is_sparse;
 
-  Tensor forward(const Tensor& rows, const Tensor& weights) const {
+  Tensor forward(const Tensor& /*table*/, const Tensor& rows, const Tensor& weights) const {
     return weighted_bag_sums(rows, weights, bags, dtype);
   }
   static void save(SaveContext& tape) {
-    tape.save_input(0);
     tape.save_input(1);
+    tape.save_input(2);
   }
   void backward(BackwardContext& pass) const {
-    if (is_recording()) {
-      return backward_through(pass, [&](const std::vector<Variable>& inputs) {
-        const Variable terms = weighted(widen(inputs[0]), widen(inputs[1]));
-        return cast(to_dense(as_rows(bags.count(), bags.owners, terms)), dtype);
-      });
+    const Variable rows = pass.input(1);
+    const Variable weights = pass.input(2);
+    if (!is_recording() && rows.dtype() == dtype) {
+      if (pass.needs_grad(2))
+        pass.send(2, bag_weight_grads(pass.grad().value(), rows.value(), weights.value(), bags));
+      if (pass.needs_grad(0))
+        send_to_members(pass, bags, pass.take_grad(), weights.value(), is_sparse);
+      return;
     }
-    std::array<Tensor, 2> gradients =
-        weighted_bag_grads(pass.grad().value(), pass.input_value(0), pass.input_value(1), bags,
-                           {pass.needs_grad(0), pass.needs_grad(1)});
-    for (const int input : {0, 1}) pass.send(input, std::move(gradients[input]));
+    const Variable grad = widen(rows_at(pass.grad(), bags.owners));
+    const Point<Variable> at{widen(rows), widen(weights), {}};
+    if (pass.needs_grad(1)) pass.send(1, cast(formulas::Weighted::grad_a(grad, at), rows.dtype()));
+    if (pass.needs_grad(2))
+      pass.send(2, cast(sum(formulas::Weighted::grad_b(grad, at), 1, true), weights.dtype()));
   }
 };
 
@@ -109,9 +129,9 @@ Variable combine_bags(const Variable& table, const Tensor& ids, int64_t count,
   }
   const Variable rows = run_op(Lookup{kBag, bags.ids, bags.ids.shape(), options.sparse}, table);
   if (is_weighted) {
-    const Variable weights =
-        index_select(reshape(options.weights, {ids.numel(), 1}), 0, bags.places);
-    return run_op(WeightedBagSum{std::move(bags), dtype}, rows, weights);
+    Variable weights = reshape(options.weights, {ids.numel(), 1});
+    weights = bags.places.defined() ? index_select(weights, 0, bags.places) : clone(weights);
+    return run_op(WeightedBagSum{std::move(bags), dtype, options.sparse}, table, rows, weights);
   }
   return to_dense(as_rows(count, bags.owners, where(bag_maxima(rows.value(), bags), rows, 0)));
 }

@@ -65,6 +65,28 @@ Lamb::Constants Lamb::constants(const Step& step) const {
   return Constants{adam, step.decays ? weight_decay : 0, step.lr}.with_norms(step.norms);
 }
 
+void ScheduleFreeAdamW::check() const {
+  check_moments(*this);
+  require_non_negative(name, "weight_decay", weight_decay);
+  if (beta1 == 0) detail::fail("{}: beta1 is 0; it must be above that, and below 1", name);
+}
+
+std::array<double, 2> ScheduleFreeAdamW::totals(const Step& step) {
+  const double peak = std::max(step.totals[0], step.lr);
+  return {peak, step.totals[1] + peak * peak};
+}
+
+ScheduleFreeAdamW::Constants ScheduleFreeAdamW::constants(const Step& step) const {
+  const double root = std::sqrt(bias_correction(beta2, step));
+  const auto [peak, weights] = step.totals;
+  return {.beta2 = beta2,
+          .step_size = step.lr * root,
+          .epsilon = usable_root_epsilon(epsilon * root, step.dtype),
+          .decay = step.decays ? step.lr * weight_decay : 0,
+          .beta1 = beta1,
+          .share = weights > 0 ? peak * peak / weights : 0};
+}
+
 }  // namespace reel::optim
 
 REEL_ADAM_RULES(REEL_DEFINE_UPDATER)

@@ -126,7 +126,42 @@ struct Lamb {
   }
 };
 
+/// Defazio et al.'s AdamW, which needs no decaying rate: it evaluates an average x of its iterates
+/// z, and takes gradients at y = beta1 x + (1 - beta1) z. So it steps only inside the scope from
+/// `Optimizer::training`. An iterate's weight is the square of the largest rate so far.
+struct ScheduleFreeAdamW {
+  double beta1 = 0.9;                                      ///< In (0, 1).
+  double beta2 = 0.999, epsilon = 1e-8, weight_decay = 0;  ///< As AdamW's.
+  ParameterFilter no_decay = {};  ///< The parameters that get no weight decay.
+
+  static constexpr const char* name = "ScheduleFreeAdamW";
+  /// The lead is z - y, which unlike z starts at 0 and stays right if a parameter is written to.
+  static constexpr std::array slot_names{"lead", "moment2"};
+  void check() const;
+  /// The largest rate, and the sum of the weights.
+  static std::array<double, 2> totals(const Step& step);
+  /// Internal: x is y plus this much of the lead.
+  double evaluation_shift() const { return 1 - 1 / beta1; }
+
+  struct Constants {
+    double beta2, step_size, epsilon, decay, beta1;
+    double share;  ///< Of the new iterate in the average.
+  };
+  Constants constants(const Step& step) const;
+
+  template <class Number>
+  REEL_HOST_DEVICE static void update(Number& y, const Number& g, Number* slots,
+                                      const Constants& c) {
+    Number& lead = slots[0];
+    Number& v = slots[1];
+    v = c.beta2 * v + (1 - c.beta2) * g * g;
+    const Number step = c.step_size * g / (sqrt(v) + c.epsilon) + c.decay * y;
+    y = y + (c.share * lead - (1 - c.beta1 * (1 - c.share)) * step);
+    lead = (1 - c.share) * (lead - c.beta1 * step);
+  }
+};
+
 }  // namespace reel::optim
 
-#define REEL_ADAM_RULES(X) X(Adam) X(AdamW) X(Adamax) X(Lamb)
+#define REEL_ADAM_RULES(X) X(Adam) X(AdamW) X(Adamax) X(Lamb) X(ScheduleFreeAdamW)
 REEL_ADAM_RULES(REEL_DECLARE_UPDATER)

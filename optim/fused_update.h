@@ -6,43 +6,40 @@
 #include <reel/backend/prefetch.h>
 #include <reel/backend/vector_loops.h>
 #include <reel/optim/recorded_rule.h>
+#include <reel/optim/tensor_updater.h>
 #include <reel/optim/updater.h>
 #include <reel/optim/vector_stages.h>
 
 // The one loop that runs every rule. It is in a public header so that users' rules compile into it.
 namespace reel::detail {
 
-/// Calls `body(offset, size, gradient)` for each stretch of a span that is contiguous in the
-/// parameter and in the gradient. The gradient is null where it is zero.
+/// Calls `body(stretch, gradient)` for each stretch of a span. The gradient is null where it is
+/// zero.
 template <class T, class Body>
 void for_each_stretch(const Span& span, const Body& body) {
   const Update& update = *span.update;
   const auto* next_gradient = static_cast<const T*>(span.gradient);
   std::span<const int64_t> ids = span.ids;
-  for (int64_t offset = span.begin; offset < span.end;) {
-    int64_t size = span.end - offset;
+  for (Stretch at{span.begin, 0, 0, -1}; at.offset < span.end;) {
+    at.size = span.end - at.offset;
     const T* gradient = next_gradient;
     if (update.rows != Update::Rows::dense) {
       const int64_t next_row = ids.empty() ? span.end : ids[0] * update.width;
-      if (update.rows == Update::Rows::listed) offset = next_row;
-      if (offset < next_row) {
-        size = next_row - offset;
+      if (update.rows == Update::Rows::listed) at.offset = next_row;
+      if (at.offset < next_row) {
+        at.size = next_row - at.offset;
         gradient = nullptr;
       } else {
-        size = update.width;
-        next_gradient += size;
+        at.size = update.width;
+        next_gradient += at.size;
         ids = ids.subspan(1);
       }
-      if (update.rows == Update::Rows::listed && std::ssize(ids) > kPrefetchDistance) {
-        const int64_t ahead = ids[kPrefetchDistance] * size;
-        prefetch_row(static_cast<T*>(update.parameter) + ahead, size * sizeof(T));
-        for (void* slot : update.slots) {
-          if (slot != nullptr) prefetch_row(static_cast<T*>(slot) + ahead, size * sizeof(T));
-        }
-      }
+      if (update.rows == Update::Rows::listed)
+        at.upcoming = std::ssize(ids) > kPrefetchDistance ? ids[kPrefetchDistance] * at.size : -1;
     }
-    body(offset, size, gradient);  // One call, so that it is compiled once.
-    offset += size;
+    body(std::as_const(at), gradient);  // One call, so that it is compiled once.
+    at.offset += at.size;
+    at.place += at.size;
   }
 }
 
@@ -52,6 +49,20 @@ template <class Rule, class Vectors>
 class FusedUpdater final : public Updater {
  public:
   explicit FusedUpdater(const Rule& rule) : Updater(facts_of(rule)), rule_(rule) {}
+
+  std::vector<optim::Slot> slots_for(const Shape& shape) const override {
+    std::vector<optim::Slot> slots(kSlots, {"", shape});
+    for (int i = 0; i < kSlots; ++i) {
+      if (uses_slot(rule_, i)) slots[i].name = Rule::slot_names[i];
+      if constexpr (requires { &Rule::slot_start; }) slots[i].start = rule_.slot_start(i);
+    }
+    return slots;
+  }
+
+  std::array<double, 2> totals([[maybe_unused]] const optim::Step& step) const override {
+    if constexpr (requires { &Rule::totals; }) return rule_.totals(step);
+    return {};
+  }
 
   void update(std::span<const Span> spans) const override {
     // Neighbours nearly always share their constants, which may cost more than a small span.
@@ -132,11 +143,9 @@ class FusedUpdater final : public Updater {
   static Facts facts_of(const Rule& rule) {
     if constexpr (requires { &Rule::check; }) rule.check();
     Facts facts{.name = Rule::name, .needs_norms = kNeedsNorms, .has_kernel = kHasKernel};
-    for (int i = 0; i < kSlots; ++i) {
-      if (uses_slot(rule, i)) facts.slot_names[i] = Rule::slot_names[i];
-      if constexpr (requires { &Rule::slot_start; }) facts.slot_starts[i] = rule.slot_start(i);
-    }
-
+    facts.has_totals = requires { &Rule::totals; };
+    if constexpr (requires { &Rule::evaluation_shift; })
+      facts.evaluation_shift = rule.evaluation_shift();
     if constexpr (requires { &Rule::no_decay; }) facts.no_decay = rule.no_decay;
     if constexpr (requires { &Rule::rests_at_zero; }) facts.rests_at_zero = rule.rests_at_zero;
     if constexpr (requires { &Rule::is_always_lazy; }) facts.is_always_lazy = rule.is_always_lazy;
@@ -158,16 +167,23 @@ class FusedUpdater final : public Updater {
       const std::conditional_t<std::is_trivially_copyable_v<Rule>, Rule, const Rule&> rule = rule_;
       const VectorStages<V> stages(span.update->stages);
       std::array<V, 2> sums;
-      for_each_stretch<T>(span, [&](int64_t offset, int64_t size, const T* gradient) {
-        T* parameter = static_cast<T*>(span.update->parameter) + offset;
+      for_each_stretch<T>(span, [&](const Stretch& stretch, const T* gradient) {
+        const auto array = [&](size_t which) {
+          if (stretch.upcoming >= 0 && span.copy(which) == nullptr) {
+            prefetch_row(static_cast<T*>(span.own_array(which)) + stretch.upcoming,
+                         stretch.size * sizeof(T));
+          }
+          return span.array_at<T>(which, stretch);
+        };
+        T* parameter = array(0);
         std::array<T*, kSlots> state{};
         const auto for_each_slot = [&](const auto& body) {
           simd::unroll<kSlots>([&](auto i) {
             if (uses_slot(rule, i)) body(i);
           });
         };
-        for_each_slot([&](auto i) { state[i] = static_cast<T*>(span.update->slots[i]) + offset; });
-        simd::for_each_vector<V>(size, [&](auto at) {
+        for_each_slot([&](auto i) { state[i] = array(1 + i); });
+        simd::for_each_vector<V>(stretch.size, [&](auto at) {
           V p = at.load(parameter);
           const V g = stages.apply(gradient == nullptr ? V() : at.load(gradient), p);
           std::array<V, kSlots> slots;
@@ -201,7 +217,11 @@ struct PortableVectors {
 
 template <optim::Rule Rule>
 std::unique_ptr<Updater> make_updater(const Rule& rule) {
-  return std::make_unique<FusedUpdater<Rule, PortableVectors>>(rule);
+  if constexpr (requires { Rule::slot_names; }) {
+    return std::make_unique<FusedUpdater<Rule, PortableVectors>>(rule);
+  } else {
+    return std::make_unique<TensorUpdaterOf<Rule>>(rule);
+  }
 }
 
 }  // namespace reel::detail

@@ -1,5 +1,6 @@
 #include <reel/optim/optimizer.h>
 
+#include <exception>
 #include <unordered_set>
 
 #include <reel/autograd/internal/primitives.h>
@@ -57,6 +58,23 @@ StepResult Optimizer::step() {
   constexpr const char* kOp = "Optimizer::step";
   core().require_free(kOp);
   return core().step({kOp}, core().entries());
+}
+
+Optimizer::Training::Training(std::shared_ptr<detail::OptimizerCore> core,
+                              detail::Statement& statement)
+    : named_(statement, "optimizer.training"),
+      core_(std::move(core)),
+      exceptions_at_start_(std::uncaught_exceptions()) {
+  core_->begin_training();
+}
+
+Optimizer::Training::~Training() {
+  core_->end_training(std::uncaught_exceptions() > exceptions_at_start_);
+}
+
+Optimizer::Training Optimizer::training(detail::Statement&& statement) {
+  core();
+  return {core_, statement};
 }
 
 // Left in a loop that sums batches inside backward, it would silently stop all training.

@@ -8,12 +8,14 @@
 
 #include <reel/autograd/state.h>
 #include <reel/autograd/variable.h>
+#include <reel/base/named.h>
 #include <reel/optim/adagrad_rules.h>
 #include <reel/optim/adam_rules.h>
 #include <reel/optim/fused_update.h>
 #include <reel/optim/grad_norm.h>
 #include <reel/optim/options.h>
 #include <reel/optim/plateau.h>
+#include <reel/optim/row_rules.h>
 #include <reel/optim/schedules.h>
 #include <reel/optim/sgd_rules.h>
 
@@ -40,6 +42,24 @@ struct GradientPair {
 /// Updates parameters in place from their gradients, by any rule as rule.h describes it.
 class Optimizer {
  public:
+  /// While it lives, the parameters of a schedule-free rule hold the weights at which gradients are
+  /// taken; at all other times they hold those to evaluate and save. A step outside it is an Error.
+  /// So is, inside it, saving or loading them, or calling their model under NoGrad or in eval mode.
+  /// On parameter servers, the trainers begin and end it together. Other rules need none.
+  class Training {
+   public:
+    Training(const Training&) = delete;
+    Training& operator=(const Training&) = delete;
+    ~Training();
+
+   private:
+    friend Optimizer;
+    Training(std::shared_ptr<detail::OptimizerCore> core, detail::Statement& statement);
+    detail::Named named_;
+    std::shared_ptr<detail::OptimizerCore> core_;
+    int exceptions_at_start_;
+  };
+
   /// The parameters are contiguous leaves of any float dtype, and form group 0. One that is listed
   /// twice is updated once, and their order does not change the result. Throws if there are none,
   /// or for bad options.
@@ -65,6 +85,9 @@ class Optimizer {
   /// Clips, regularizes and updates, in one pass over memory, after one that checks the gradients.
   /// They stay as they were. A parameter that has none, or is not `trainable`, is skipped whole.
   StepResult step();
+
+  /// As in `const auto training = optimizer.training();`. Such scopes may nest.
+  [[nodiscard]] Training training(detail::Statement&& statement = {});
 
   /// Makes the gradients of all groups absent. Until then, passes add to them.
   void clear_grad();

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -92,13 +94,20 @@ enum class OnNonFinite {
   skip,  ///< Returns with `applied` false. So it waits for a GPU.
 };
 
+/// bf16 parameters keep no f32 master copy. Each new value goes up or down to a neighbouring bf16
+/// by chance, so that it is right on average and small updates are not lost.
+struct StochasticRounding {
+  uint64_t seed = 0;  ///< It alone decides the draws, and no generator is used.
+};
+
 /// Of a group of parameters. A step is skipped whole, if any group asks for `skip`.
 struct Options {
   LearningRate lr = 1e-3;                     ///< A number or a schedule.
   Clip clip = {};                             ///< For the parameters that have none of their own.
   Regularizer regularizer = {};               ///< Likewise.
   SparseUpdate sparse = SparseUpdate::exact;  ///< It matters for sparse gradients alone.
-  OnNonFinite on_non_finite = OnNonFinite::fail;  ///< A LossScaler's step always skips.
+  OnNonFinite on_non_finite = OnNonFinite::fail;    ///< A LossScaler's step always skips.
+  std::optional<StochasticRounding> rounding = {};  ///< It matters for bf16 parameters alone.
 };
 
 }  // namespace reel::optim

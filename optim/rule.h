@@ -4,6 +4,9 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include <reel/autograd/variable.h>
 #include <reel/base/host_device.h>
@@ -21,6 +24,8 @@
 //   constants(step)        what `update` gets in place of the Step
 //   norm_terms(p, g, slots, step)   two numbers, whose norms over the tensor become `Step::norms`.
 //                          It runs first, and what it writes to the slots is dropped.
+//   totals(step)           two numbers to keep for each parameter, from those in `Step::totals`.
+//                          It runs first, and the other functions see what it returned.
 //   no_decay               a ParameterFilter, which sets `Step::decays`
 //   rests_at_zero          true if a gradient of zero changes nothing
 //   is_always_lazy         true if rows without a gradient must never be updated
@@ -29,15 +34,26 @@
 // middle of a step, and must not throw. A step may first try them on copies. For a GPU, `update`
 // and `norm_terms` run on the host, once for each Step, on numbers that record them: up to 250
 // operations and different constants.
+//
+// A rule on whole tensors has its options, and
+//
+//   name
+//   slots(shape)           a vector of Slots for such a parameter; it may throw to refuse one
+//   update(p, g, slots, step)   in ordinary ops, which are neither recorded nor under Autocast
+//
+// and if it needs them, `check()` and `no_decay`. Its `update` takes a Variable&, a const
+// Variable&, a std::span<Variable> and a const Step&. They are dense, row-major copies in
+// `Step::dtype`, which it may assign to or change in place. If it throws, the step changes nothing.
 namespace reel::optim {
 
 /// One parameter's view of one step.
 struct Step {
-  double lr;                         ///< The learning rate times the parameter's `lr_scale`.
-  int64_t count;                     ///< This parameter's updates, counted from 1.
-  DType dtype;                       ///< What the update computes in: f32 or f64.
-  bool decays = true;                ///< False if the rule's `no_decay` picks this parameter.
-  std::array<double, 2> norms = {};  ///< Of the rule's two `norm_terms`, if it has them.
+  double lr;                          ///< The learning rate times the parameter's `lr_scale`.
+  int64_t count;                      ///< This parameter's updates, counted from 1.
+  DType dtype;                        ///< What the update computes in: f32 or f64.
+  bool decays = true;                 ///< False if the rule's `no_decay` picks this parameter.
+  std::array<double, 2> norms = {};   ///< Of the rule's two `norm_terms`, if it has them.
+  std::array<double, 2> totals = {};  ///< What the rule's `totals` last returned, or zeros.
 
   bool operator==(const Step&) const = default;
 };
@@ -46,11 +62,18 @@ struct Step {
 /// none.
 using ParameterFilter = std::function<bool(const Variable& param)>;
 
-/// A struct as described above. This checks just its `name` and `slot_names`.
+/// A tensor that a rule keeps for one parameter.
+struct Slot {
+  std::string
+      name;     ///< Distinct, not empty, without a dot, and not "master", "totals" or "updates".
+  Shape shape;  ///< Any.
+  double start = 0;  ///< Of each element.
+};
+
+/// A struct as described above. This checks just its `name`, and that it lists its slots.
 template <class T>
 concept Rule = std::copy_constructible<T> && requires {
   { T::name } -> std::convertible_to<const char*>;
-  T::slot_names.size();
-};
+} && (requires { T::slot_names.size(); } || requires(T rule, Shape shape) { rule.slots(shape); });
 
 }  // namespace reel::optim

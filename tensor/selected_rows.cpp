@@ -10,6 +10,7 @@
 #include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/row_recipe.h>
 #include <reel/tensor/internal/stored_rows.h>
 #include <reel/tensor/internal/sums.h>
 
@@ -19,6 +20,11 @@ using detail::fail;
 using detail::StoredRows;
 
 namespace {
+
+detail::Mutex& writing_out() {
+  static detail::Mutex mutex;
+  return mutex;
+}
 
 bool are_unique_and_ascending(std::span<const int64_t> ids) {
   return std::adjacent_find(ids.begin(), ids.end(), std::greater_equal()) == ids.end();
@@ -73,7 +79,15 @@ void SelectedRows::assign(int64_t height, Tensor rows, Tensor values, bool is_me
   impl_->values = std::move(values);
 }
 
-void SelectedRows::Impl::destroy(Impl* impl) noexcept { delete impl; }
+void SelectedRows::Impl::destroy(Impl* impl) noexcept {
+  delete impl->recipe;
+  delete impl;
+}
+
+bool SelectedRows::is_exclusive() const {
+  return impl().has_one_owner() &&
+         (StoredRows::recipe(*this) != nullptr || StoredRows::values(*this).is_exclusive());
+}
 
 SelectedRows SelectedRows::with_values(Tensor values) const {
   SelectedRows result;
@@ -81,17 +95,42 @@ SelectedRows SelectedRows::with_values(Tensor values) const {
   return result;
 }
 
-const SelectedRows::Impl& SelectedRows::trimmed() const {
-  static detail::Mutex mutex;
-  const std::scoped_lock lock(mutex);
-  if (!impl_->trimmed) {
+const SelectedRows::Impl& SelectedRows::written_out() const {
+  const auto known = [&](const SelectedRows& offer) -> const Impl* {
+    const std::scoped_lock lock(writing_out());
+    if (!impl_->written_out) impl_->written_out = offer.impl_;
+    return impl_->written_out.get();
+  };
+  if (const Impl* done = known({})) return *done;
+  SelectedRows listed;
+  if (impl_->recipe != nullptr) {
+    listed.assign(height(), impl_->rows, impl_->recipe->write_out(), is_merged());
+  } else {
     const Tensor ids = impl_->rows.to(Device::cpu());
     const int64_t count = ids.numel() - std::ranges::count(detail::ids_of(ids), height());
-    SelectedRows listed;
     listed.assign(height(), impl_->rows.slice(0, 0, count), impl_->values.slice(0, 0, count), true);
-    impl_->trimmed = listed.impl_;
   }
-  return *impl_->trimmed;
+  return *known(listed);
+}
+
+const detail::RowRecipe* StoredRows::recipe(const SelectedRows& rows) {
+  if (rows.impl().recipe == nullptr) return nullptr;
+  const std::scoped_lock lock(writing_out());
+  return rows.impl_->written_out ? nullptr : rows.impl_->recipe;
+}
+
+SelectedRows StoredRows::by_recipe(int64_t height, Tensor ids, detail::RowRecipe recipe) {
+  SelectedRows result;
+  result.impl_ = detail::Ref<SelectedRows::Impl>::adopt(new SelectedRows::Impl);
+  SelectedRows::Impl& impl = *result.impl_;
+  detail::TensorAccess::freeze(ids);
+  impl.is_merged = recipe.is_a_merge();
+  impl.rows = std::move(ids);
+  impl.values = recipe.sources.front();
+  impl.shape = impl.values.shape();
+  impl.shape[0] = height;
+  impl.recipe = new detail::RowRecipe(std::move(recipe));
+  return result;
 }
 
 SelectedRows StoredRows::padded(int64_t height, Tensor ids, Tensor values) {

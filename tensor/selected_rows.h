@@ -10,8 +10,9 @@
 
 namespace reel {
 namespace detail {
+struct RowRecipe;
 struct StoredRows;
-}
+}  // namespace detail
 
 /// Some rows of a [height, ...] tensor whose other rows are zero. Row ids may repeat, and then
 /// their values add up. Like a Tensor it is a handle, and shares the memory of its values.
@@ -29,7 +30,7 @@ class SelectedRows {
   int64_t height() const { return shape()[0]; }
   /// Contiguous i64, read-only, and on the device of the values. After a merge on a GPU, the first
   /// call of either of these two waits for it, to learn how many rows there are.
-  const Tensor& rows() const { return shown().rows; }
+  const Tensor& rows() const { return (impl().is_padded ? written_out() : impl()).rows; }
   const Tensor& values() const { return shown().values; }
   /// Of the tensor that it stands for.
   const Shape& shape() const { return impl().shape; }
@@ -47,7 +48,7 @@ class SelectedRows {
   SelectedRows with_values(Tensor values) const;
 
   /// Whether its values are contiguous and can be overwritten unnoticed.
-  bool is_exclusive() const { return impl().has_one_owner() && impl().values.is_exclusive(); }
+  bool is_exclusive() const;
 
  private:
   friend detail::StoredRows;
@@ -56,9 +57,10 @@ class SelectedRows {
     static void destroy(Impl* impl) noexcept;
 
     bool is_merged = false, is_padded = false;
-    Tensor rows, values;
+    Tensor rows, values;  // Under a recipe, the values are just what that reads first.
     Shape shape;
-    mutable detail::Ref<Impl> trimmed;
+    const detail::RowRecipe* recipe = nullptr;  // Its own.
+    mutable detail::Ref<Impl> written_out;      // Without padding or a recipe.
     uint64_t modest_at_version = UINT64_MAX;
   };
 
@@ -67,8 +69,10 @@ class SelectedRows {
     if (!impl_) fail_undefined();
     return *impl_;
   }
-  const Impl& shown() const { return impl().is_padded ? trimmed() : impl(); }
-  const Impl& trimmed() const;
+  const Impl& shown() const {
+    return impl().is_padded || impl().recipe != nullptr ? written_out() : impl();
+  }
+  const Impl& written_out() const;
   [[noreturn]] static void fail_undefined();
 
   detail::Ref<Impl> impl_;

@@ -7,6 +7,7 @@
 #include <reel/autograd/internal/properties.h>
 #include <reel/autograd/internal/stored_gradient.h>
 #include <reel/autograd/internal/table_store.h>
+#include <reel/autograd/internal/training_weights.h>
 #include <reel/autograd/node.h>
 
 namespace reel::detail {
@@ -33,7 +34,8 @@ class Annex : public Attributes, public Pooled {
   HookList<GradientHook> gradient_hooks;
   HookList<ReduceHook> reduce_hooks;
   Properties properties;
-  bool holds_average = false;        ///< In place of its own value, for a while.
+  bool holds_average = false;  ///< In place of its own value, for a while.
+  TrainingWeightsMark training_weights;
   std::weak_ptr<Averager> averager;  ///< The DataParallel that has it.
   std::weak_ptr<const Team> team;    ///< That averages its gradient only in the step.
   std::shared_ptr<TableStore> store;

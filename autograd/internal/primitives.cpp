@@ -71,6 +71,7 @@ bool is_reusable(const Variable& x) {
 }
 
 bool lies_like(const Tensor& like, const Variable& x) {
+  if (recipe_of(x) != nullptr) return true;
   if (x.is_sparse() || !like.defined() || like.is_contiguous())
     return stored_values(x).is_contiguous();
   return lies_in(AxisOrder::of(like), x.value());

@@ -17,6 +17,11 @@ inline const Tensor& stored_values(const Variable& x) {
   return x.is_dense() ? x.value() : StoredRows::values(x.selected_rows());
 }
 
+/// Null unless it is sparse, and those have yet to be written out. Asking for them does that.
+inline const RowRecipe* recipe_of(const Variable& x) {
+  return x.is_dense() ? nullptr : StoredRows::recipe(x.selected_rows());
+}
+
 /// `is_exclusive`, where a dense one's axes may lie in any order.
 bool is_reusable(const Variable& x);
 

@@ -15,7 +15,9 @@ Variable unshared(const Tensor& like, Variable x) {
   return is_reusable(x) && lies_like(like, x) ? std::move(x) : copy_like(like, x, x.dtype());
 }
 
-int64_t row_count(const Variable& sparse) { return stored_values(sparse).shape()[0]; }
+int64_t row_count(const Variable& sparse) {
+  return StoredRows::ids(sparse.selected_rows()).numel();
+}
 
 }  // namespace
 

@@ -1,9 +1,12 @@
 #include <reel/dist/internal/agreement.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <set>
 
+#include <reel/autograd/autocast.h>
+#include <reel/autograd/internal/primitives.h>
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/settings.h>
 #include <reel/nn/internal/root_of.h>
@@ -35,23 +38,51 @@ std::string text_of(const optim::Regularizer& regularizer) {
   return "no regularizer";
 }
 
+std::string text_of_tensor_rule(const Updater& rule) {
+  const NoGrad no_grad;
+  const Autocast off(DType::f32);
+  const DeviceScope here(Device::cpu());
+  const Shape shape{4, 4};
+  Generator generator(1);
+  Variable p = generator.randn(shape, DType::f64);
+  try {
+    std::vector<Variable> slots;
+    for (const optim::Slot& slot : rule.slots_for(shape))
+      slots.emplace_back(Tensor::full(slot.shape, slot.start, DType::f64));
+    for (int64_t count = 1; count <= 3; ++count)
+      rule.apply(p, generator.randn(shape, DType::f64), slots, {0.5, count, DType::f64});
+    return fmt::format("{} with options whose trial steps end at a norm of {:.5g}",
+                       rule.facts().name, static_cast<double>(std::sqrt(squares_of(p))));
+  } catch (const std::exception&) {
+    return rule.facts().name;  // It need not take this shape.
+  }
+}
+
 // A rule's options cannot be listed, so this is what a few steps with them come to. It is rounded,
 // as the ranks' instruction sets may differ.
-std::string text_of(const Updater& updater) {
+std::string text_of(const Updater& rule) {
+  if (rule.facts().reach == Updater::Reach::tensor) return text_of_tensor_rule(rule);
   constexpr size_t kSize = 4;
+  const Updater& updater = rule.for_shape({kSize});
   using Numbers = std::array<double, kSize>;
   Numbers values{1, -0.5, 2, 0.25};
   std::array<Numbers, kMaxSlots> slots{};
   Update update{
       .updater = &updater, .size = kSize, .parameter = values.data(), .gradient_dtype = DType::f64};
-  for (size_t i = 0; i < kMaxSlots; ++i) {
-    slots[i].fill(updater.facts().slot_starts[i]);
-    if (updater.facts().slot_names[i] != nullptr) update.slots[i] = slots[i].data();
+  const std::vector<optim::Slot> wanted = updater.slots_for({kSize});
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    slots[i].fill(wanted[i].start);
+    if (!wanted[i].name.empty()) update.slots[i] = slots[i].data();
   }
   int64_t count = 0;
   for (const Numbers& gradient :
        {Numbers{3, 1e-7, -1, 40}, Numbers{0.01, 1e-7, 2, 0}, Numbers{-0.02, 0, 1, 1}}) {
-    update.step = {.lr = 0.5, .count = ++count, .dtype = DType::f64, .norms = {2, 3}};
+    update.step = {.lr = 0.5,
+                   .count = ++count,
+                   .dtype = DType::f64,
+                   .norms = {2, 3},
+                   .totals = update.step.totals};
+    update.step.totals = updater.totals(update.step);
     const Span span{&update, 0, kSize, gradient.data(), kSize, {}};
     updater.update({&span, 1});
   }
@@ -126,6 +157,8 @@ Facts facts_of(const OptimizerCore::Group& group, std::span<const OptimizerCore:
               text_of(options.sparse),
               options.on_non_finite == optim::OnNonFinite::skip ? "OnNonFinite::skip"
                                                                 : "OnNonFinite::fail"};
+  facts.push_back(options.rounding ? fmt::format("StochasticRounding({})", options.rounding->seed)
+                                   : "no StochasticRounding");
   for (const OptimizerCore::Entry& entry : added) {
     const Variable& param = entry.state.param();
     facts.push_back(fact_of(param) + (entry.state.decays() ? "" : " without the rule's decay"));

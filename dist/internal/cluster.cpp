@@ -153,12 +153,12 @@ Spread Cluster::spread(Tensor stand_in, const Partition& partition,
     request(call, asked);
     return call;
   };
-  const auto read_piece = [this, &partition, own, start](const Piece& piece) {
+  const auto read_piece = [this, partition, own, start](const Piece& piece) {
     Tensor rows;
     link_->guard([&] { rows = read(start(Request::Kind::read, piece), partition, own(), piece); });
     return rows;
   };
-  const auto write_piece = [this, &partition, own, start](const Piece& piece, const Tensor& rows) {
+  const auto write_piece = [this, partition, own, start](const Piece& piece, const Tensor& rows) {
     link_->guard([&] { write(start(Request::Kind::write, piece), partition, own(), piece, rows); });
   };
   return {crew("Checkpoint"), std::move(stand_in), read_piece, write_piece};

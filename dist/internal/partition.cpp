@@ -49,6 +49,13 @@ Partition Partition::interleaved(const Variable& param, int servers, int first_r
   return partition;
 }
 
+Partition Partition::for_slot(const Shape& slot_shape) const {
+  Partition partition = *this;
+  partition.shape = slot_shape;
+  if (shares_.size() == 1) partition.shares_[0].end = rows_in(slot_shape);
+  return partition;
+}
+
 const Share* Partition::share_of(int rank) const {
   const auto found = std::ranges::find(shares_, rank, &Share::rank);
   return found == shares_.end() ? nullptr : &*found;

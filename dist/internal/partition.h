@@ -34,6 +34,9 @@ class Partition {
   /// Row i is on server i mod `servers`.
   static Partition interleaved(const Variable& param, int servers, int first_rank);
 
+  /// Of what goes with the tensor's rows, or if it is not cut, with all of it.
+  Partition for_slot(const Shape& slot_shape) const;
+
   const std::vector<Share>& shares() const { return shares_; }
   /// Null if it has none.
   const Share* share_of(int rank) const;

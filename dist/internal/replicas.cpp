@@ -89,7 +89,7 @@ void Replicas::note_step(OptimizerCore& core, std::span<const Tensor> rows) {
     if (std::exchange(stamp, stamp_of(variable)) == stamp_of(variable)) continue;
     history.may_differ_anywhere |= ++history.steps > 1 || !rows[i].defined();
     history.rows = rows[i];
-    history.updates = entry.state.updates();
+    history.updates = entry.state.progress().updates;
     history.group = groups[entry.group];
   }
 }

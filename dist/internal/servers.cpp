@@ -75,13 +75,21 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
   for (const Entry& entry : added) {
     const Variable& param = params.emplace_back(entry.state.param());
     const bool splits = can_be_split(param, group.options);
+    const Updater::Facts& rule = entry.state.updater().facts();
+    const bool is_whole = rule.reach == Updater::Reach::tensor;
     if (needs_servers(param)) {
       ServedTable::require_placeable(op, param, *cluster_);
+      if (is_whole || rule.evaluation_shift != 0) {
+        fail(
+            "{}: {} is a distributed table, but {} needs all of it in one place; give it a group "
+            "with another rule",
+            op, describe(param), rule.name);
+      }
       if (!splits) fail_split(op, param);
       continue;
     }
     in_blocks.push_back(param);
-    if (!splits || !has_whole_rows(param.value())) kept_whole.push_back(param);
+    if (is_whole || !splits || !has_whole_rows(param.value())) kept_whole.push_back(param);
   }
   const std::vector<Variable> buffers = buffers_beside(params);
   start_alike(link, op, facts_of(group, added), in_blocks, buffers, first_device(params));
@@ -104,7 +112,9 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
       const Share* share = partitions_.back().share_of(link.rank());
       part = (share == nullptr ? Share() : *share).in(param.value());
     }
-    entry.state.confine_to(part, [this, index](size_t slot) { return spread_of(index, slot); });
+    const Share* own = partitions_.back().share_of(link.rank());
+    entry.state.confine_to(part, own != nullptr ? own->begin : 0, own != nullptr ? own->step : 1,
+                           [this, index](size_t slot) { return spread_of(index, slot); });
     versions_on_servers_.push_back(param.value().version());
     ++index;
   }
@@ -112,13 +122,14 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
 }
 
 Spread Servers::spread_of(size_t index, size_t slot) {
-  const Partition& partition = partitions_[index];
+  const ParameterState& state = entry(index).state;
+  const Partition partition = partitions_[index].for_slot(state.shape_of(slot));
   const auto ask = [=, this] {
     return Request{.entry = static_cast<int64_t>(index),
                    .slot = static_cast<int64_t>(slot),
                    .extras = {counts_of(core())}};
   };
-  return cluster_->spread(stand_in(partition.shape, widened(partition.dtype)), partition, ask,
+  return cluster_->spread(stand_in(partition.shape, state.dtype_of(slot)), partition, ask,
                           [=, this] { return entry(index).state.slot_memory(slot); });
 }
 
@@ -145,7 +156,9 @@ void Servers::serve() {
 void Servers::answer(const Request& request) {
   if (!request.extras.empty()) adopt_counts(core(), request.extras.front());
   ParameterState& state = entry(request.entry).state;
-  const Partition& partition = partitions_[request.entry];
+  const Partition& of_value = partitions_[request.entry];
+  const Partition partition =
+      request.slot == Request::kValue ? of_value : of_value.for_slot(state.shape_of(request.slot));
   const Tensor own =
       request.slot == Request::kValue ? state.part().value() : state.slot_memory(request.slot);
   switch (request.kind) {

@@ -1,17 +1,31 @@
 #include <reel/dist/internal/settings.h>
 
+#include <bit>
+
 namespace reel::detail {
+namespace {
+
+using Words = std::array<int64_t, sizeof(ParameterState::Progress) / sizeof(int64_t)>;
+
+}  // namespace
 
 Tensor counts_of(OptimizerCore& core) {
   std::vector<int64_t> counts{core.applied_steps()};
-  for (const OptimizerCore::Entry& entry : core.entries()) counts.push_back(entry.state.updates());
+  for (const OptimizerCore::Entry& entry : core.entries()) {
+    const Words words = std::bit_cast<Words>(entry.state.progress());
+    counts.insert(counts.end(), words.begin(), words.end());
+  }
   return as_tensor(counts);
 }
 
 void adopt_counts(OptimizerCore& core, const Tensor& counts) {
   const auto* next = counts.data<int64_t>();
   core.set_applied_steps(*next++);
-  for (OptimizerCore::Entry& entry : core.entries()) entry.state.set_updates(*next++);
+  for (OptimizerCore::Entry& entry : core.entries()) {
+    Words words;
+    for (int64_t& word : words) word = *next++;
+    entry.state.set_progress(std::bit_cast<ParameterState::Progress>(words));
+  }
 }
 
 Tensor settings_of(OptimizerCore& core, const StepSettings& step) {

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
+#include <reel/backend/internal/visit.h>
 #include <reel/kernels/embedding.h>
 #include <reel/kernels/formulas/masking.h>
 #include <reel/tensor/internal/float_arrays.h>
 #include <reel/tensor/internal/indexing.h>
-#include <reel/tensor/internal/sums.h>
+#include <reel/tensor/internal/row_groups.h>
 
 namespace reel::detail::cpu {
 namespace {
@@ -21,20 +21,20 @@ void sum_bags(const BagProblem& p, bool takes_means) {
   // Where the table's rows have gaps, only those that are needed are copied.
   const bool gathers = p.in.shape()[1] > 1 && p.in.strides()[1] != 1;
   const RowSource source(gathers ? take_rows(p.in, p.bags.ids) : p.in);
-  ScratchVector<RowRef> rows;
-  rows.reserve(p.bags.ids.numel());
-  for (const int64_t id : ids_of(p.bags.ids))
-    rows.push_back({id, source[gathers ? std::ssize(rows) : id]});
-  sum_groups_into(p.out, p.in.dtype(), rows, p.bags.starts, takes_means);
+  const std::span<const int64_t> ids = ids_of(p.bags.ids);
+  const ScratchArray<RowRef> rows(std::ssize(ids) + 1);
+  for (int64_t i = 0; i < std::ssize(ids); ++i)
+    rows.data()[i] = {ids[i], source[gathers ? i : ids[i]]};
+  sum_groups_into(p.out, p.in.dtype(), {rows.data(), ids.size()}, p.bags.starts, takes_means);
 }
 
-// Calls `body.operator()<V>(bag, buffers)`, where the buffers have room for three rows.
+// Calls `body.operator()<V>(bag, buffers)`, where the buffers have room for two rows.
 template <class T, class Body>
 void for_each_bag(const BagProblem& p, const Body& body) {
   const int64_t width = p.in.shape()[1];
   const int64_t work = width * (1 + p.bags.ids.numel() / p.bags.count());
   parallel_for(p.bags.count(), grain_for(work), [&](int64_t begin, int64_t end) {
-    const ScratchArray<T> buffers(3 * width);
+    const ScratchArray<T> buffers(2 * width);
     simd::vectorize<T>([&]<class V>() {
       for (int64_t bag = begin; bag < end; ++bag) body.template operator()<V>(bag, buffers.data());
     });
@@ -77,32 +77,21 @@ void sum_weighted_bags(const BagProblem& p) {
   });
 }
 
-void differentiate_weighted_bags(const BagProblem& p, const Tensor& of_rows,
-                                 const Tensor& of_weights) {
+void differentiate_weighted_bags(const BagProblem& p, const Tensor& of_weights) {
   const int64_t width = p.in.shape()[1];
   visit_real(p.weights->dtype(), [&]<class T>() {
     const FloatsIn<T> rows(p.in);
     const FloatsIn<T> given(p.out);
     const T* weights = p.weights->data<T>();
-    const std::optional<FloatsOut<T>> by_row =
-        of_rows.defined() ? std::optional(FloatsOut<T>(of_rows)) : std::nullopt;
-    T* by_weight = of_weights.defined() ? of_weights.output_data<T>() : nullptr;
+    T* by_weight = of_weights.output_data<T>();
     for_each_bag<T>(p, [&]<class V>(int64_t bag, T* buffers) {
       const T* grad = given.read(bag * width, width, buffers);
       for (int64_t i = p.bags.starts[bag]; i < p.bags.starts[bag + 1]; ++i) {
         const V weight = weights[i];
-        if (by_weight != nullptr) {
-          const T* row = rows.read(i * width, width, buffers + width);
-          by_weight[i] = simd::sum<V>(width, [&](auto at) {
-            return formulas::Weighted::grad_b(at.load(grad), Point<V>{at.load(row), weight, {}});
-          });
-        }
-        if (!by_row) continue;
-        T* slopes = by_row->start(i * width, buffers + 2 * width);
-        simd::for_each_vector<V>(width, [&](auto at) {
-          at.store(slopes, formulas::Weighted::grad_a(at.load(grad), Point<V>{{}, weight, {}}));
+        const T* row = rows.read(i * width, width, buffers + width);
+        by_weight[i] = simd::sum<V>(width, [&](auto at) {
+          return formulas::Weighted::grad_b(at.load(grad), Point<V>{at.load(row), weight, {}});
         });
-        by_row->finish(i * width, width, slopes);
       }
     });
   });

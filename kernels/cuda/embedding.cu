@@ -74,22 +74,6 @@ void weighted_sum_as(const BagProblem& p) {
 }
 
 template <class T>
-void row_grads_as(const BagProblem& p, const Tensor& owners, const Tensor& of_rows) {
-  const auto* bag_of = input<int64_t>(owners);
-  const T* weights = input<T>(*p.weights);
-  const BagRows<T> grad(p.out);
-  const BagRows<T> out(of_rows);
-  const RowPacks packs(grad.width);
-  for_each(p.in.device(), packs.count_for(owners.numel()), [=] __device__(int64_t pack) {
-    const RowPacks::Place at = packs[pack];
-    const Point<Number<T>> point{0, weights[at.row], 0};
-    out.set(at.row, at,
-            each([&](T g) { return formulas::Weighted::grad_a(Number<T>(g), point).value; },
-                 grad.at(bag_of[at.row], at)));
-  });
-}
-
-template <class T>
 void weight_grads_as(const BagProblem& p, const Tensor& owners, const Tensor& of_weights) {
   const auto* bag_of = input<int64_t>(owners);
   const T* weights = input<T>(*p.weights);
@@ -136,13 +120,9 @@ void sum_weighted_bags(const BagProblem& p) {
   visit_real(p.weights->dtype(), [&]<class T>() { weighted_sum_as<T>(p); });
 }
 
-void differentiate_weighted_bags(const BagProblem& p, const Tensor& of_rows,
-                                 const Tensor& of_weights) {
+void differentiate_weighted_bags(const BagProblem& p, const Tensor& of_weights) {
   const Tensor owners = p.bags.owners.to(p.in.device());
-  visit_real(p.weights->dtype(), [&]<class T>() {
-    if (of_rows.defined()) row_grads_as<T>(p, owners, of_rows);
-    if (of_weights.defined()) weight_grads_as<T>(p, owners, of_weights);
-  });
+  visit_real(p.weights->dtype(), [&]<class T>() { weight_grads_as<T>(p, owners, of_weights); });
 }
 
 void mark_maxima_of_bags(const BagProblem& p) {

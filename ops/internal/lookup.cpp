@@ -20,8 +20,8 @@ void Lookup::backward(BackwardContext& pass) const {
   const Variable rows = reshape(pass.grad(), shape);
   if (padding_id == kNoPadding) return send_rows(pass, ids, rows, is_sparse);
   if (!is_recording()) {
-    Variable kept = rows_without({pass.input_shape(0)[0], ids, rows.value()}, padding_id);
-    return is_sparse ? pass.send(0, std::move(kept)) : send_dense(pass, kept, 0);
+    return send_rows(pass, rows_without({pass.input_shape(0)[0], ids, rows.value()}, padding_id),
+                     is_sparse);
   }
   const Tensor listed = ids.to(Device::cpu());
   const Tensor places = places_without(padding_id, listed);
@@ -52,9 +52,12 @@ void send_dense(BackwardContext& pass, const Variable& rows, int axis) {
   pass.send(0, transpose(densified(rows), 0, axis));
 }
 
-void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse) {
-  Variable rows = as_rows(pass.input_shape(0)[0], ids, values);
+void send_rows(BackwardContext& pass, Variable rows, bool is_sparse) {
   is_sparse ? pass.send(0, std::move(rows)) : send_dense(pass, rows, 0);
+}
+
+void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse) {
+  send_rows(pass, as_rows(pass.input_shape(0)[0], ids, values), is_sparse);
 }
 
 }  // namespace reel::detail

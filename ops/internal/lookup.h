@@ -27,7 +27,9 @@ Tensor ids_for(const char* op, const Tensor& ids, int64_t height);
 /// Sends input 0 a dense gradient: sparse `rows`, with their first axis and `axis` swapped.
 void send_dense(BackwardContext& pass, const Variable& rows, int axis);
 
-/// Sends input 0, a table, `values` as the gradients of its rows at `ids`.
+/// Sends input 0, a table, its gradient: `rows` as they are, or dense.
+void send_rows(BackwardContext& pass, Variable rows, bool is_sparse);
+/// Likewise `values` as the gradients of its rows at `ids`.
 void send_rows(BackwardContext& pass, const Tensor& ids, const Variable& values, bool is_sparse);
 
 }  // namespace reel::detail

@@ -15,7 +15,7 @@ template <class T>
 __device__ Squares squares_of_gradient(const Chunk& chunk, const Team& team) {
   Squares sum{};
   chunk.share(team, [&](const Piece& piece) {
-    const Pack<T> g = chunk.gradient_at<T>(piece);
+    const Pack<T> g = gradient_at<T>(chunk.update, piece);
     simd::unroll<kPack>([&](int lane) { sum = sum + Squares::of(g[lane]); });
   });
   return sum;

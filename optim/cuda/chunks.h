@@ -11,11 +11,14 @@ namespace reel::detail::gpu {
 
 inline constexpr int64_t kPacksInAChunk = int64_t{8} * kMostThreads;
 
+constexpr int64_t rows_visited(const Update& update) {
+  if (update.size == 0) return 0;
+  return update.rows == Update::Rows::listed ? std::ssize(update.ids) : update.size / update.width;
+}
+
 constexpr int64_t packs_in(const Update& update) {
   if (update.size == 0 || update.rows == Update::Rows::dense) return ceil_div(update.size, kPack);
-  const bool visits_all = update.rows == Update::Rows::all;
-  return RowPacks(update.width)
-      .count_for(visits_all ? update.size / update.width : std::ssize(update.ids));
+  return RowPacks(update.width).count_for(rows_visited(update));
 }
 
 /// The number of each update's first chunk, and then the count of all.
@@ -39,10 +42,10 @@ struct Piece {
   int count;  ///< 0 in the padding of selected rows.
 };
 
-constexpr Piece piece_at(const Update& update, int64_t pack) {
+/// `at.row` counts the rows that it visits.
+constexpr Piece piece_in_row(const Update& update, const RowPacks::Place& at) {
   if (update.rows == Update::Rows::dense)
-    return {pack * kPack, pack * kPack, pack_size(pack * kPack, update.size)};
-  const RowPacks::Place at = RowPacks(update.width)[pack];
+    return {at.row * update.width + at.column, at.row * update.width + at.column, at.count};
   const int64_t* ids = update.ids.data();
   if (update.rows == Update::Rows::listed) {
     const int64_t offset = ids[at.row] * update.width + at.column;
@@ -53,6 +56,12 @@ constexpr Piece piece_at(const Update& update, int64_t pack) {
   const bool is_listed = place < count && ids[place] == at.row;
   return {at.row * update.width + at.column,
           is_listed ? place * update.width + at.column : Piece::kZero, at.count};
+}
+
+constexpr Piece piece_at(const Update& update, int64_t pack) {
+  if (update.rows == Update::Rows::dense)
+    return {pack * kPack, pack * kPack, pack_size(pack * kPack, update.size)};
+  return piece_in_row(update, RowPacks(update.width)[pack]);
 }
 
 }  // namespace reel::detail::gpu

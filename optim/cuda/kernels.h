@@ -5,6 +5,7 @@
 
 #include <reel/backend/cuda/gpu.h>
 #include <reel/kernels/schedule.h>
+#include <reel/optim/adam_rules.h>
 #include <reel/optim/internal/gpu_pass.h>
 #include <reel/optim/internal/norm_clips.h>
 #include <reel/optim/internal/verdict.h>
@@ -18,6 +19,10 @@ template <class Rule>
 struct RuleKernels {
   static void launch(const GpuPass& pass, const Rule& rule);
 };
+
+/// Of the rules in row_rules.h.
+void run_rowwise_adagrad(const GpuPass& pass, double epsilon);
+void run_coded_adam(const GpuPass& pass, const optim::AdamW& rule);
 
 /// A user's rule reads and writes the parameter, the gradient and the slots, in that order.
 inline constexpr size_t kRuleNumbers = 2 + kMaxSlots;

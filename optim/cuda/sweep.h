@@ -5,6 +5,7 @@
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/vector_loops.h>
 #include <reel/optim/cuda/chunks.h>
+#include <reel/optim/internal/rounding.h>
 #include <reel/optim/internal/trial.h>
 #include <reel/optim/internal/verdict.h>
 #include <reel/optim/vector_stages.h>
@@ -48,12 +49,6 @@ class Chunk {
     });
   }
 
-  template <class T>
-  __device__ Pack<T> gradient_at(const Piece& piece) const {
-    if (piece.gradient == Piece::kZero) return {};
-    return load_floats<T>(update.gradient_dtype, update.gradient, piece.gradient, piece.count);
-  }
-
   const int64_t number, index;
   const Update update;  ///< A copy, which the kernel's stores cannot change.
 
@@ -72,26 +67,63 @@ __device__ inline Squares total_of(const Team& team, const Squares& own) {
   return team.reduce(own, [](const Squares& a, const Squares& b) { return a + b; });
 }
 
+template <class T>
+__device__ Pack<T> gradient_at(const Update& update, const Piece& piece) {
+  if (piece.gradient == Piece::kZero) return {};
+  return load_floats<T>(update.gradient_dtype, update.gradient, piece.gradient, piece.count);
+}
+
+/// With the master copy, which takes in what others wrote to an f16 or bf16 one.
+template <class T>
+__device__ Pack<T> parameter_at(const Update& update, const Piece& piece) {
+  if (update.parameter == nullptr)
+    return load_floats<T>(update.half_dtype, update.half, piece.offset, piece.count);
+  const Pack<T> p = load(static_cast<const T*>(update.parameter) + piece.offset, piece.count);
+  if constexpr (std::is_same_v<T, float>) {
+    if (update.half == nullptr) return p;
+    const auto current = [&](float master, uint16_t half) {
+      return narrow(update.half_dtype, master) == half ? master : widen(update.half_dtype, half);
+    };
+    return each(current, p,
+                load(static_cast<const uint16_t*>(update.half) + piece.offset, piece.count));
+  } else {
+    return p;
+  }
+}
+
+/// What a kernel needs of a `GpuPass` to tell whether it is to update, to try out, or to do
+/// neither.
+class Purpose {
+ public:
+  explicit Purpose(const GpuPass& pass)
+      : halt_(pass.halt), is_wary_(pass.is_wary), trial_(pass.trial), first_(pass.first) {}
+
+  __device__ bool is_halted() const { return halt_ != nullptr && *halt_ != 0; }
+  __device__ bool is_trial() const { return trial_ != nullptr; }
+  __device__ bool leaves_out(const Update& update) const {
+    return is_trial() && !is_risky(update) && (is_wary_ == nullptr || *is_wary_ == 0);
+  }
+  __device__ void report(Outcome outcome, int64_t index) const {
+    if (outcome == Outcome::large) atomicOr(&trial_->has_large_values, 1);
+    if (outcome == Outcome::not_finite)
+      atomicMin(&trial_->bad_update, first_ + static_cast<int>(index));
+  }
+
+ private:
+  const int *halt_, *is_wary_;
+  Findings* trial_;
+  int first_;
+};
+
 /// The arrays of an update at one piece, in registers.
 template <class T, int Slots>
 struct Operands {
-  __device__ Operands(const Chunk& chunk, const Piece& piece)
-      : p(load(static_cast<const T*>(chunk.update.parameter) + piece.offset, piece.count)),
-        g(chunk.gradient_at<T>(piece)) {
-    const Update& update = chunk.update;
+  __device__ Operands(const Update& update, const Piece& piece)
+      : p(parameter_at<T>(update, piece)), g(gradient_at<T>(update, piece)) {
     simd::unroll<Slots>([&](int i) {
       if (update.slots[i] != nullptr)
         slots[i] = load(static_cast<const T*>(update.slots[i]) + piece.offset, piece.count);
     });
-    if constexpr (std::is_same_v<T, float>) {
-      if (update.half == nullptr) return;
-      // The master copy takes in what others wrote to the parameter.
-      const auto current = [&](float master, uint16_t half) {
-        return narrow(update.half_dtype, master) == half ? master : widen(update.half_dtype, half);
-      };
-      p = each(current, p,
-               load(static_cast<const uint16_t*>(update.half) + piece.offset, piece.count));
-    }
   }
 
   /// Calls `body(lane, p, g, slots)` for each element, with g through the stages.
@@ -108,11 +140,19 @@ struct Operands {
   }
 
   __device__ void write(const Update& update, const Piece& piece) const {
-    store(static_cast<T*>(update.parameter) + piece.offset, piece.count, p);
     simd::unroll<Slots>([&](int i) {
       if (update.slots[i] != nullptr)
         store(static_cast<T*>(update.slots[i]) + piece.offset, piece.count, slots[i]);
     });
+    if (update.parameter == nullptr) {
+      const uint32_t first = position_of(update, piece.offset);
+      const auto round = [&](T x, int lane) {
+        return rounded_by_chance(static_cast<float>(x), update.dither.key, first + lane);
+      };
+      return store(static_cast<uint16_t*>(update.half) + piece.offset, piece.count,
+                   each(round, p, places_in_a_pack()));
+    }
+    store(static_cast<T*>(update.parameter) + piece.offset, piece.count, p);
     if (update.half != nullptr)
       store_floats(update.half_dtype, update.half, piece.offset, piece.count, p);
   }
@@ -120,16 +160,17 @@ struct Operands {
   /// The worst that `write` would do.
   __device__ Outcome outcome(const Update& update, const Piece& piece) const {
     Outcome worst = Outcome::usual;
-    const auto judge = [&](const void* array, const Pack<T>& after, T limit) {
-      const Pack<T> before = load(static_cast<const T*>(array) + piece.offset, piece.count);
+    const auto judge = [&](const Pack<T>& before, const Pack<T>& after, T limit) {
       simd::unroll<kPack>([&](int lane) {
         const Outcome own = outcome_of(before[lane], after[lane], limit);
         if (lane < piece.count && own > worst) worst = own;
       });
     };
-    judge(update.parameter, p, overflow_limit<T>(update));
+    judge(parameter_at<T>(update, piece), p, overflow_limit<T>(update));
     simd::unroll<Slots>([&](int i) {
-      if (update.slots[i] != nullptr) judge(update.slots[i], slots[i], INFINITY);
+      if (update.slots[i] != nullptr)
+        judge(load(static_cast<const T*>(update.slots[i]) + piece.offset, piece.count), slots[i],
+              INFINITY);
     });
     return worst;
   }
@@ -141,26 +182,19 @@ struct Operands {
 template <class T, class Source>
 void update_chunks(const GpuPass& pass, const Source& source) {
   const Chunk::List list(pass);
-  const int* halt = pass.halt;
-  const int* is_wary = pass.is_wary;
-  Findings* trial = pass.trial;
-  const int first = pass.first;
+  const Purpose purpose(pass);
   for_each_chunk(pass, [=] __device__(int64_t item, Team team) {
-    if (halt != nullptr && *halt != 0) return;
+    if (purpose.is_halted()) return;
     const Chunk chunk(list, item);
-    if (trial != nullptr && !is_risky(chunk.update) && (is_wary == nullptr || *is_wary == 0))
-      return;
+    if (purpose.leaves_out(chunk.update)) return;
     const auto rule = source.for_update(chunk.index, chunk.update);
     const VectorStages<Number<T>> stages(chunk.update.stages);
     chunk.share(team, [&](const Piece& piece) {
-      Operands<T, Source::kSlots> operands(chunk, piece);
+      Operands<T, Source::kSlots> operands(chunk.update, piece);
       operands.for_each_lane(stages, [&](int /*lane*/, Number<T>& p, const Number<T>& g,
                                          Number<T>* slots) { rule.update(p, g, slots); });
-      if (trial == nullptr) return operands.write(chunk.update, piece);
-      const Outcome outcome = operands.outcome(chunk.update, piece);
-      if (outcome == Outcome::large) atomicOr(&trial->has_large_values, 1);
-      if (outcome == Outcome::not_finite)
-        atomicMin(&trial->bad_update, first + static_cast<int>(chunk.index));
+      if (!purpose.is_trial()) return operands.write(chunk.update, piece);
+      purpose.report(operands.outcome(chunk.update, piece), chunk.index);
     });
   });
 }
@@ -175,7 +209,7 @@ void measure_chunks(const GpuPass& pass, const Source& source) {
     const VectorStages<Number<T>> stages(chunk.update.stages);
     std::array<Squares, 2> sums{};
     chunk.share(team, [&](const Piece& piece) {
-      Operands<T, Source::kSlots> operands(chunk, piece);
+      Operands<T, Source::kSlots> operands(chunk.update, piece);
       operands.for_each_lane(
           stages, [&](int lane, Number<T>& p, const Number<T>& g, Number<T>* slots) {
             if (lane >= piece.count) return;

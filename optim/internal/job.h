@@ -1,8 +1,12 @@
 #pragma once
 
+#include <vector>
+
 #include <reel/optim/options.h>
 
 namespace reel::detail {
+
+class ParameterState;
 
 /// What an Update stands for, in variables and options.
 struct Job {
@@ -13,6 +17,9 @@ struct Job {
   const optim::Clip* clip;
   const optim::Regularizer* regularizer;
   bool needs_clip, is_lazy;
+  /// Just for a rule on whole tensors: where its slots are, and what they are to become.
+  ParameterState* state = nullptr;
+  std::vector<Variable> new_slots = {};
 
   bool has_users_function() const {
     return std::holds_alternative<optim::CustomClip>(*clip) ||

@@ -72,7 +72,8 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   added.reserve(params.size());
   for (const Variable& param : params) {
     if (groups_[group].catches_up()) require_closed_form(op, param, groups_[group].options);
-    added.push_back({&annex_of(Access::vertex(param)), group, ParameterState(param, updater)});
+    added.push_back({&annex_of(Access::vertex(param)), group,
+                     ParameterState(param, updater, groups_[group].options.rounding)});
   }
   if (team_) {
     ParameterMemory(parameter_memory_).add(op, params);
@@ -85,6 +86,8 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   for (Entry& entry : added) {
     if (team_ && team_->crew().size() > 1) entry.annex->team = team_;
     index_.emplace(entry.annex, entries_.size());
+    if (training_scopes_ > 0 && updater.facts().evaluation_shift != 0)
+      entry.annex->training_weights.set(true);
     entries_.push_back(std::move(entry));
   }
   adjustments_.resize(entries_.size());
@@ -186,6 +189,7 @@ void OptimizerCore::backward(const char* op, const Variable& loss,
 }
 
 bool OptimizerCore::lies_on_a_parameter(const Variable& gradient) const {
+  if (recipe_of(gradient) != nullptr) return false;
   const Tensor& values = stored_values(gradient);
   return !values.is_exclusive() && !is_reusable(values) &&
          parameter_memory_.find(values) != nullptr;
@@ -202,6 +206,12 @@ void OptimizerCore::require_steppable(const char* op, const Entry& entry) {
   const Annex& annex = *entry.annex;
   const Variable& param = entry.state.param();
   require_own_value(op, annex, param);
+  if (entry.state.updater().facts().evaluation_shift != 0 && !annex.training_weights.is_set()) {
+    fail(
+        "{}: {} holds its weights for evaluation, and {} needs gradients at others; compute the "
+        "loss and step while `const auto training = optimizer.training();` lives",
+        op, describe(param), entry.state.updater().facts().name);
+  }
   if (annex.store && !entry.state.is_confined())
     require_local(op, param, "only its ShardedOptimizer can update it");
   if (!is_finite_and_not_negative(annex.lr_scale)) {
@@ -222,13 +232,23 @@ void OptimizerCore::add_to_plan(StepPlan& plan, const char* op, Entry& entry, Va
           .needs_clip = annex.need_clip,
           .is_lazy = group.options.sparse == optim::SparseUpdate::lazy ||
                      group.updater->facts().is_always_lazy};
+  const Updater& updater = entry.state.updater();
+  if (updater.facts().reach == Updater::Reach::tensor) {
+    job.state = &entry.state;
+    if (job.is_lazy && job.gradient.is_sparse()) {
+      fail(
+          "{}: {} has a sparse gradient, but {} updates whole tensors and so cannot be lazy; use "
+          "SparseUpdate::exact, or give it another rule",
+          op, describe(*job.param), updater.facts().name);
+    }
+  }
   if (annex.properties.was_used()) {
     plan.use_own_clip(job);
     plan.use_own_regularizer(job);
   }
-  const bool defers = group.catches_up() && can_defer(op, job, *group.updater);
+  const bool defers = group.catches_up() && can_defer(op, job, updater);
   job.is_lazy |= defers;
-  Update& update = plan.add(std::move(job), group.updater.get());
+  Update& update = plan.add(std::move(job), &updater);
   entry.state.prepare(update, group.rate * annex.lr_scale, defers);
   update.is_suspect |= is_wary_;
 }
@@ -297,7 +317,7 @@ optim::GradNorm OptimizerCore::run_unattended(StepPlan& plan, const StepSettings
     if (entry->complaints == nullptr)
       entry->complaints = &lasting_complaints(*groups_[entry->group].updater, entry->state.param());
     complaints.push_back(entry->complaints);
-    step.entries.push_back(entry - entries_.data());
+    step.entries.emplace_back(entry - entries_.data(), entry->state.progress());
   }
   step.verdict = plan.run_unattended(complaints, is_wary_there_);
   unconfirmed_.push_back(std::move(step));
@@ -315,7 +335,7 @@ void OptimizerCore::settle(bool waits) {
       continue;
     }
     has_dropped = true;
-    for (const size_t entry : step.entries) entries_[entry].state.take_back_update();
+    for (const auto& [entry, before] : step.entries) entries_[entry].state.go_back_to(before);
     if (step.is_counted) --applied_steps_;
   }
   if constexpr (kHasCuda) {
@@ -329,6 +349,35 @@ void OptimizerCore::follow_parameters(const char* op) {
   memory.add(op, parameters());
   for (Entry& entry : entries_) entry.state.follow_parameter();
   parameter_memory_ = std::move(memory);
+}
+
+void OptimizerCore::shift_weights(bool to_training) {
+  constexpr const char* kOp = "Optimizer::training";
+  const RoleScope role(OpRole::optimize);
+  for (Entry& entry : entries_) {
+    const double shift = entry.state.updater().facts().evaluation_shift;
+    if (shift == 0 || entry.annex->training_weights.is_set() == to_training) continue;
+    require_not_stepping(kOp);
+    require_own_value(kOp, *entry.annex, entry.state.param());
+    follow_parameters(kOp);
+    if (entry.state.progress().updates > 0) entry.state.shift_by(to_training ? -shift : shift);
+    entry.annex->training_weights.set(to_training);
+  }
+}
+
+void OptimizerCore::begin_training() {
+  guard([&] { shift_weights(/*to_training=*/true); });
+  ++training_scopes_;
+}
+
+// Where it cannot be done, the parameters keep their mark, so that evaluating them is still
+// refused.
+void OptimizerCore::end_training(bool is_unwinding) noexcept {
+  if (--training_scopes_ > 0 || (is_unwinding && team_ && team_->crew().size() > 1)) return;
+  try {
+    shift_weights(/*to_training=*/false);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): that mark reports it.
+  }
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries) {
@@ -360,6 +409,7 @@ void OptimizerCore::list_state(State& state) {
   for (size_t i = 0; i < entries_.size(); ++i) {
     Entry& entry = entries_[i];
     require_own_value("Checkpoint", *entry.annex, entry.state.param());
+    require_evaluation_weights("Checkpoint", entry.state.param());
     state.add(fmt::format("{}.{}", groups_[entry.group].updater->facts().name, names[i]),
               entry.state);
     const Variable& param = entry.state.param();

@@ -111,19 +111,24 @@ class OptimizerCore {
   /// Also forgets those passes.
   void clear_grad();
 
+  /// For `Optimizer::Training`.
+  void begin_training();
+  void end_training(bool is_unwinding) noexcept;
+
   void list_state(State& state);
 
  private:
   struct Unconfirmed {
     bool is_counted;
     std::shared_ptr<const Verdict> verdict;
-    std::vector<size_t> entries;
+    std::vector<std::pair<size_t, ParameterState::Progress>> entries;  // As they were before.
   };
 
   std::shared_ptr<Averager> find_averager() const;
   optim::GradNorm run_unattended(StepPlan& plan, const StepSettings& settings);
   void settle(bool waits);
   void begin();
+  void shift_weights(bool to_training);
   void set_rates(std::span<Group> groups) const;
   void add_to_plan(StepPlan& plan, const char* op, Entry& entry, Variable gradient);
 
@@ -137,6 +142,7 @@ class OptimizerCore {
   bool has_begun_ = false;                         // With a step or a checkpoint.
   std::vector<ParameterAdjustments> adjustments_;  // Of each entry, and out of a step's way.
   size_t begun_entries_ = 0;
+  int training_scopes_ = 0;
 
   bool is_stepping_ = false, is_taken_over_ = false;
   std::vector<Entry*> updated_;

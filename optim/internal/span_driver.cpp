@@ -2,81 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 
 #include <reel/backend/cpu/float_mode.h>
-#include <reel/backend/cpu/half_arrays.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
 #include <reel/backend/internal/visit.h>
-#include <reel/backend/scratch.h>
 #include <reel/optim/cuda/kernels.h>
-#include <reel/optim/fused_update.h>
+#include <reel/optim/internal/staged_span.h>
 #include <reel/optim/internal/trial.h>
 #include <reel/tensor/internal/norm.h>
+#include <reel/tensor/internal/row_groups.h>
 
 namespace reel::detail {
 
 namespace {
 
-constexpr int64_t kLargestSpan = 8192;
+using Parts = StagedSpan::Parts;
 
 int64_t rows_in_a_span(const Update& update) {
   return std::max<int64_t>(1, kLargestSpan / update.width);
-}
-
-bool has_halves(const Update& update) {
-  return update.half != nullptr || is_half(update.gradient_dtype);
-}
-
-// It is one kernel for the whole span, since a table's rows are too short to pay for a call each.
-template <class Half>
-void round_master(const Span& span) {
-  const Update& update = *span.update;
-  simd::vectorize<float>([&span, half = static_cast<Half*>(update.half),
-                          master = static_cast<const float*>(update.parameter),
-                          is_listed = update.rows == Update::Rows::listed,
-                          width = update.width]<class V>() {
-    const auto round = [&](int64_t offset, int64_t size) {
-      simd::for_each_vector<V>(size,
-                               [&](auto at) { at.store(half + offset, at.load(master + offset)); });
-    };
-    if (!is_listed) return round(span.begin, span.end - span.begin);
-    for (const int64_t id : span.ids) round(id * width, width);
-  });
-}
-
-// Calls `body` with the span as the fused loop takes it. A span fits in the cache, so these extra
-// passes cost no memory traffic. The master copy first takes in what others wrote to the parameter.
-template <class Body>
-void in_full_precision(Span span, const Body& body) {
-  const Update& update = *span.update;
-  if (!has_halves(update)) return body(span);
-  std::array<float, kLargestSpan> usual;
-  std::optional<ScratchArray<float>> long_row;
-  if (is_half(update.gradient_dtype)) {
-    float* wide = span.gradient_size <= kLargestSpan ? usual.data()
-                                                     : long_row.emplace(span.gradient_size).data();
-    widen(update.gradient_dtype, span.gradient, wide, span.gradient_size);
-    span.gradient = wide;
-  }
-  if (update.half != nullptr && !update.is_master_current) {
-    for_each_stretch<float>(span, [&](int64_t offset, int64_t size, const float* /*gradient*/) {
-      widen_changed(update.half_dtype, static_cast<const uint16_t*>(update.half) + offset,
-                    static_cast<float*>(update.parameter) + offset, size);
-    });
-  }
-  body(span);
-}
-
-void update_halves(const Span& span) {
-  const Update& update = *span.update;
-  in_full_precision(span, [&](const Span& wide) {
-    update.updater->update({&wide, 1});
-    if (update.half == nullptr) return;
-    update.half_dtype == DType::f16 ? round_master<Float16>(wide) : round_master<BFloat16>(wide);
-  });
 }
 
 // Squares that overflowed, or were lost below the normal range, are summed again from terms that a
@@ -93,13 +38,13 @@ void measure_terms(const Span& span, long double* squares) {
   std::array<double, 2> scales{1, 1};
   std::array<double, 2> sums{};
   if (update.updater->facts().needs_norms) {
-    in_full_precision(span, [&](const Span& wide) {
-      const FlushDenormals flush;
-      sums = update.updater->sum_norm_squares(wide, scales);
-      visit_real(update.step.dtype,
-                 [&]<class T>() { scales = {rescue_scale<T>(sums[0]), rescue_scale<T>(sums[1])}; });
-      if (scales[0] != 1 || scales[1] != 1) sums = update.updater->sum_norm_squares(wide, scales);
-    });
+    const StagedSpan staged(span, Parts::all);
+    const FlushDenormals flush;
+    sums = update.updater->sum_norm_squares(staged.span(), scales);
+    visit_real(update.step.dtype,
+               [&]<class T>() { scales = {rescue_scale<T>(sums[0]), rescue_scale<T>(sums[1])}; });
+    if (scales[0] != 1 || scales[1] != 1)
+      sums = update.updater->sum_norm_squares(staged.span(), scales);
   }
   for (int i = 0; i < 2; ++i)
     squares[i] = static_cast<long double>(sums[i]) / scales[i] / scales[i];
@@ -109,6 +54,7 @@ void measure_terms(const Span& span, long double* squares) {
 // squares, are never slow denormals, and memory serves four streams faster than one.
 bool is_usual(const Span& span) {
   if (span.update->is_checked) return true;
+  if (span.update->terms != nullptr) return false;
   return visit_float(span.update->gradient_dtype, [&]<class Element>() {
     using T = Widened<Element>;
     const auto* values = static_cast<const Element*>(span.gradient);
@@ -126,66 +72,43 @@ bool is_usual(const Span& span) {
   });
 }
 
-constexpr int64_t kTriedAtOnce = 512;
-
-template <class T>
-Outcome worst_outcome(const void* before, std::span<const T> after, T limit) {
-  const long double usual = std::min<T>(limit, kLargeValue);
-  if (sum_of_squares(dtype_of<T>(), after.data(), std::ssize(after)) < usual * usual / 2)
-    return Outcome::usual;
-  Outcome worst = Outcome::usual;
-  for (size_t i = 0; i < after.size(); ++i)
-    worst = std::max(worst, outcome_of(static_cast<const T*>(before)[i], after[i], limit));
-  return worst;
+long double squares_of_gradient(const Span& span) {
+  const DType dtype = span.update->gradient_dtype;
+  if (span.update->terms == nullptr)
+    return sum_of_squares(dtype, span.gradient, span.gradient_size);
+  const StagedSpan staged(span, Parts::gradient);
+  return sum_of_squares(widened(dtype), staged.span().gradient, span.gradient_size);
 }
 
-// Copies of a few elements make a small update of their own, so rules need no second loop.
-template <class T>
-Outcome try_elements(const Update& real, int64_t offset, int64_t count, const T* gradient) {
-  std::array<const T*, 1 + kMaxSlots> before{static_cast<const T*>(real.parameter) + offset};
-  std::array<std::array<T, kTriedAtOnce>, 1 + kMaxSlots> after;
-  Update copy{.parameter = after[0].data(), .step = real.step, .stages = real.stages};
-  for (size_t i = 0; i < kMaxSlots; ++i) {
-    if (real.slots[i] == nullptr) continue;
-    before[1 + i] = static_cast<const T*>(real.slots[i]) + offset;
-    copy.slots[i] = after[1 + i].data();
-  }
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (before[i] != nullptr) std::copy_n(before[i], count, after[i].data());
-  }
-  const Span whole{&copy, 0, count, gradient, count, {}};
-  real.updater->update({&whole, 1});
-  Outcome worst = Outcome::usual;
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (before[i] == nullptr) continue;
-    const T limit = i == 0 ? overflow_limit<T>(real) : INFINITY;
-    worst = std::max(worst, worst_outcome<T>(before[i], std::span(after[i]).first(count), limit));
-  }
-  return worst;
-}
-
+// The update runs on copies, so rules need no second loop.
 template <class T>
 Outcome try_span(const Span& span) {
   const FlushDenormals flush;
+  const Update& update = *span.update;
+  const StagedSpan after(span, Parts::copies);
+  update.updater->update({&after.span(), 1});
+  const T slot_limit = update.updater->facts().has_coded_slots ? kLargestCoded : INFINITY;
   Outcome worst = Outcome::usual;
-  for_each_stretch<T>(span, [&](int64_t offset, int64_t size, const T* gradient) {
-    for (int64_t done = 0; done < size; done += kTriedAtOnce) {
-      worst = std::max(
-          worst, try_elements(*span.update, offset + done, std::min(kTriedAtOnce, size - done),
-                              gradient == nullptr ? nullptr : gradient + done));
-    }
-  });
+  for (size_t which = 0; which <= kMaxSlots; ++which) {
+    const auto* values = static_cast<const T*>(after.span().copy(which));
+    if (values == nullptr) continue;
+    const T limit = which == 0 ? overflow_limit<T>(update) : slot_limit;
+    const long double usual = std::min<T>(limit, kLargeValue);
+    const int64_t count = after.size_of_copy(which);
+    if (sum_of_squares(dtype_of<T>(), values, count) < usual * usual / 2) continue;
+    const StagedSpan before(span, Parts::copies);
+    const auto* old_values = static_cast<const T*>(before.span().copy(which));
+    for (int64_t i = 0; i < count; ++i)
+      worst = std::max(worst, outcome_of(old_values[i], values[i], limit));
+  }
   return worst;
 }
 
 // Leaves 0, 1 or an infinity, so that the sum over an update's spans tells the worst outcome.
 void weigh_outcome(const Span& span, long double* weight) {
   Outcome outcome = Outcome::usual;
-  if (is_risky(*span.update)) {
-    in_full_precision(span, [&](const Span& wide) {
-      outcome = visit_real(span.update->step.dtype, [&]<class T>() { return try_span<T>(wide); });
-    });
-  }
+  if (is_risky(*span.update))
+    outcome = visit_real(span.update->step.dtype, [&]<class T>() { return try_span<T>(span); });
   *weight = outcome == Outcome::large ? 1 : 0;
   if (outcome == Outcome::not_finite) *weight = INFINITY;
 }
@@ -210,9 +133,9 @@ void SpanDriver::cut(std::span<const Update> updates) {
 }
 
 void SpanDriver::cut_elements(const Update& update) {
-  for (int64_t begin = 0; begin < update.size; begin += kLargestSpan) {
-    add(update, begin, std::min(begin + kLargestSpan, update.size), {});
-  }
+  const int64_t length = update.width == 0 ? kLargestSpan : rows_in_a_span(update) * update.width;
+  for (int64_t begin = 0; begin < update.size; begin += length)
+    add(update, begin, std::min(begin + length, update.size), {});
 }
 
 void SpanDriver::cut_listed_rows(const Update& update) {
@@ -240,11 +163,17 @@ void SpanDriver::add(const Update& update, int64_t begin, int64_t end,
   const bool is_dense = update.rows == Update::Rows::dense;
   const int64_t first = is_dense ? begin : (ids.data() - update.ids.data()) * update.width;
   const int64_t size = is_dense ? end - begin : std::ssize(ids) * update.width;
-  const void* gradient =
-      static_cast<const std::byte*>(update.gradient) + first * size_of(update.gradient_dtype);
-  spans_.push_back({&update, begin, end, gradient, size, ids});
+  Span& span = spans_.emplace_back(Span{&update, begin, end, nullptr, size, ids});
   starts_.push_back(work_);
-  work_ += spans_.back().size() + kCostOfStarting;
+  work_ += span.size() + kCostOfStarting;
+  if (update.terms == nullptr) {
+    span.gradient =
+        static_cast<const std::byte*>(update.gradient) + first * size_of(update.gradient_dtype);
+    return;
+  }
+  constexpr int64_t kTermsWorthAnUpdate = 8;
+  work_ += update.terms->terms_in(first / update.width, std::ssize(ids)) * update.width /
+           kTermsWorthAnUpdate;
 }
 
 // Calls `body(begin, end)` on ranges of spans that hold about equal work.
@@ -278,9 +207,7 @@ std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& 
 
 std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
   const std::span<long double> sums = measure(1, [=](const Span& span, long double* squares) {
-    *squares = is_rough && is_usual(span)
-                   ? 0
-                   : sum_of_squares(span.update->gradient_dtype, span.gradient, span.gradient_size);
+    *squares = is_rough && is_usual(span) ? 0 : squares_of_gradient(span);
   });
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::measure_gradients(updates_, sums);
@@ -319,11 +246,13 @@ void SpanDriver::update() const {
     for (std::span rest = std::span(spans_).subspan(begin, end - begin); !rest.empty();) {
       const Update& first = *rest.front().update;
       size_t count = 1;
-      if (has_halves(first)) {
-        update_halves(rest.front());
+      if (StagedSpan::is_needed(first)) {
+        const StagedSpan staged(rest.front(), Parts::all);
+        first.updater->update({&staged.span(), 1});
+        staged.store();
       } else {
         const auto is_alike = [&](const Update& next) {
-          return next.updater == first.updater && !has_halves(next);
+          return next.updater == first.updater && !StagedSpan::is_needed(next);
         };
         while (count < rest.size() && is_alike(*rest[count].update)) ++count;
         first.updater->update(rest.first(count));

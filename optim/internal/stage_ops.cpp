@@ -1,5 +1,6 @@
 #include <reel/optim/internal/stage_ops.h>
 
+#include <reel/autograd/autocast.h>
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/labels.h>
 #include <reel/autograd/internal/primitives.h>
@@ -8,6 +9,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/logic.h>
+#include <reel/optim/internal/parameter_state.h>
 #include <reel/tensor/internal/order.h>
 
 namespace reel::detail {
@@ -36,15 +38,15 @@ Variable call_users(const char* op, const char* what, const optim::GradientFunct
 
 }  // namespace
 
-Variable run_stages_as_ops(const char* op, Job& job, const Stages& stages) {
+Variable run_stages_as_ops(const char* op, Job& job, const Stages& stages, Variable p) {
   const Variable& param = *job.param;
   LabelScope labels;
   labels.add_parameter(Access::vertex(param));
 
-  const bool keeps_rows = job.gradient.is_sparse() &&
+  const bool keeps_rows = job.gradient.is_sparse() && job.state == nullptr &&
                           (job.is_lazy || (stages.keeps_zero() && !job.has_users_function()));
   Variable g = own_values(job.gradient, keeps_rows);
-  Variable p = *job.part;
+  if (!p.defined()) p = *job.part;
   if (stages.is_regularized() || job.has_users_function()) {
     if (keeps_rows) p = take_rows(p.value(), job.gradient.selected_rows().rows());
     if (is_half(p.dtype())) p = copy_in_order(p.value(), DType::f32);
@@ -66,6 +68,33 @@ Variable run_stages_as_ops(const char* op, Job& job, const Stages& stages) {
     g = call_users(op, "regularizer", regularizer->apply, param, p, std::move(g));
   }
   return keeps_rows ? job.gradient.selected_rows().with_values(g.value()) : g;
+}
+
+Variable run_rule_as_ops(const char* op, Job& job, const Update& update, Variable p) {
+  LabelScope labels;
+  labels.add_parameter(Access::vertex(*job.param));
+  const TagScope tag("update");
+  const Autocast off(DType::f32);
+  const DeviceScope there(p.device());
+  std::vector<Variable> slots = job.state->copies_of_slots();
+  update.updater->apply(p, laid_out_like({}, std::move(job.gradient)), slots, update.step);
+  const auto own = [&](Variable& result, const Shape& shape, const std::string& what) {
+    if (!result.is_dense() || result.shape() != shape || result.dtype() != update.step.dtype ||
+        result.device() != update.device) {
+      fail("{}: {} left {} of {} {}; it must stay a dense {} {} on {}", op,
+           update.updater->facts().name, what, describe(*job.param),
+           result.defined()
+               ? fmt::format("as {} {} on {}", result.dtype(), result.shape(), result.device())
+               : "undefined",
+           update.step.dtype, shape, update.device);
+    }
+    if (!result.is_exclusive()) result = result.value().clone();
+  };
+  own(p, job.param->shape(), "the values");
+  for (size_t i = 0; i < slots.size(); ++i)
+    own(slots[i], job.state->shape_of(i), fmt::format("slot {}", i));
+  job.new_slots = std::move(slots);
+  return p;
 }
 
 }  // namespace reel::detail

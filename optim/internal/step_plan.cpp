@@ -13,11 +13,13 @@
 #include <reel/optim/cuda/kernels.h>
 #include <reel/optim/internal/norm_clips.h>
 #include <reel/optim/internal/parameter_list.h>
+#include <reel/optim/internal/parameter_state.h>
 #include <reel/optim/internal/stage_ops.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/optim/internal/trial.h>
 #include <reel/tensor/internal/indexing.h>
 #include <reel/tensor/internal/order.h>
+#include <reel/tensor/internal/row_recipe.h>
 
 namespace reel::detail {
 namespace {
@@ -46,11 +48,14 @@ const optim::Clip& no_clip() {
 }
 
 void point_at_gradient(Update& update, Job& job, const Tensor& param) {
-  if (!param.is_contiguous() || !stored_values(job.gradient).is_contiguous())
-    lay_out_gradient(job, param);
-  const Tensor& values = stored_values(job.gradient);
-  update.gradient = values.raw_data();
-  update.gradient_dtype = values.dtype();
+  const RowRecipe* recipe = param.is_contiguous() ? recipe_of(job.gradient) : nullptr;
+  update.terms = recipe != nullptr && recipe->is_a_merge() ? &recipe->groups : nullptr;
+  if (update.terms == nullptr) {
+    if (!param.is_contiguous() || !stored_values(job.gradient).is_contiguous())
+      lay_out_gradient(job, param);
+    update.gradient = stored_values(job.gradient).raw_data();
+  }
+  update.gradient_dtype = job.gradient.dtype();
   update.rows = Update::Rows::dense;
   if (job.gradient.is_dense()) return;
   const auto rule_rests = [](const Updater* updater) {
@@ -62,7 +67,9 @@ void point_at_gradient(Update& update, Job& job, const Tensor& param) {
   const Tensor& ids = StoredRows::ids(job.gradient.selected_rows());
   update.ids = {static_cast<const int64_t*>(ids.raw_data()), static_cast<size_t>(ids.numel())};
   update.width = row_width(job.gradient.shape());
-  update.is_checked = StoredRows::is_known_as_modest(job.gradient.selected_rows());
+  update.is_checked = update.terms != nullptr
+                          ? recipe->is_modest
+                          : StoredRows::is_known_as_modest(job.gradient.selected_rows());
 }
 
 Complaints complaints_about(const Updater& updater, const Variable& param) {
@@ -135,7 +142,7 @@ Update& StepPlan::add(Job&& job, const Updater* updater) {
   if (!job.needs_clip) job.clip = &no_clip();
   if (settings_.is_inside_backward) require_no_global_norm(*job.clip, *job.param);
   clips_by_norm_ |= needs_norms(*job.clip);
-  has_users_functions_ |= job.has_users_function();
+  runs_ops_ |= job.has_users_function() || job.state != nullptr;
   rules_need_norms_ |= updater != nullptr && updater->facts().needs_norms;
   takes_norms_ |= clips_by_norm_;
 
@@ -180,7 +187,7 @@ bool StepPlan::refuse_non_finite(const std::string& finding) const {
 bool StepPlan::can_run_unattended() const {
   if (updates_.empty() || updates_.front().device.is_cpu() || settings_.peers != nullptr)
     return false;
-  if (settings_.skips_non_finite || has_users_functions_) return false;
+  if (settings_.skips_non_finite || runs_ops_) return false;
   return std::ranges::all_of(updates_, [&](const Update& update) {
     const Updater::Facts& facts = update.updater->facts();
     return update.device == updates_.front().device && (facts.has_kernel || !facts.needs_norms);
@@ -252,21 +259,40 @@ bool StepPlan::measure_for_rules() {
   return true;
 }
 
-bool StepPlan::run_users_functions() {
+// Results are checked once all have been asked for, since a check waits for a GPU.
+bool StepPlan::run_ops() {
+  const auto runs_here = [](const Job& job) {
+    const bool is_elsewhere =
+        job.part->shape() != job.param->shape() && job.part->shape().numel() == 0;
+    return (job.has_users_function() || job.state != nullptr) && !is_elsewhere;
+  };
+  const bool checks = is_step() || clips_by_norm_;
   for (size_t i = 0; i < jobs_.size(); ++i) {
     Job& job = jobs_[i];
     updates_[i].is_master_current = false;  // A function may write to any parameter.
-    const bool is_elsewhere = job.part->shape().numel() == 0 && job.param->shape().numel() > 0;
-    if (!job.has_users_function() || is_elsewhere) continue;
-    job.gradient = run_stages_as_ops(settings_.op, job, updates_[i].stages);
-    const long double squares = is_step() || clips_by_norm_ ? squares_of(job.gradient) : 0;
-    if (!std::isfinite(squares)) {
-      return refuse_non_finite(fmt::format("the clip or regularizer of {} made NaN or an infinity",
-                                           describe(*job.param)));
+    if (!runs_here(job)) continue;
+    Variable p = job.state != nullptr ? job.state->copy_of_part() : Variable();
+    job.gradient = run_stages_as_ops(settings_.op, job, updates_[i].stages, p);
+    if (job.has_users_function() && checks) {
+      const long double squares = squares_of(job.gradient);
+      if (!std::isfinite(squares)) {
+        return refuse_non_finite(fmt::format(
+            "the clip or regularizer of {} made NaN or an infinity", describe(*job.param)));
+      }
+      updates_[i].gradient_squares = static_cast<double>(squares);
     }
+    if (job.state != nullptr)
+      job.gradient = run_rule_as_ops(settings_.op, job, updates_[i], std::move(p));
     updates_[i].stages = {};
-    updates_[i].gradient_squares = static_cast<double>(squares);
     point_at_gradient(updates_[i], job, held_memory(*job.part));
+  }
+  for (size_t i = 0; i < jobs_.size(); ++i) {
+    if (jobs_[i].state == nullptr || !runs_here(jobs_[i])) continue;
+    long double squares = squares_of(jobs_[i].gradient);
+    updates_[i].gradient_squares = static_cast<double>(squares);
+    for (const Variable& slot : jobs_[i].new_slots) squares += squares_of(slot);
+    if (!std::isfinite(squares))
+      return refuse_non_finite(complaints_about(*updates_[i].updater, *jobs_[i].param).bad_update);
   }
   driver_.cut(updates_);
   return true;
@@ -274,14 +300,17 @@ bool StepPlan::run_users_functions() {
 
 bool StepPlan::update() {
   Peers* const peers = settings_.peers;
-  const bool is_finite = !has_users_functions_ || run_users_functions();
+  const bool is_finite = !runs_ops_ || run_ops();
   const auto agree = [&](bool can_go_on) {
     return peers == nullptr ? can_go_on : peers->agree(can_go_on);
   };
-  if (rules_need_norms_ && has_users_functions_ && !agree(is_finite)) return false;
+  if (rules_need_norms_ && runs_ops_ && !agree(is_finite)) return false;
   if (rules_need_norms_ && !measure_for_rules()) return false;
   if (!agree(is_finite && try_out())) return false;
   watch_updates([&] { driver_.update(); });
+  for (size_t i = 0; runs_ops_ && i < jobs_.size(); ++i) {
+    if (jobs_[i].state != nullptr) jobs_[i].state->adopt_slots(jobs_[i].new_slots);
+  }
   if (peers != nullptr) peers->on_updated(updates_);
   return true;
 }
@@ -289,7 +318,7 @@ bool StepPlan::update() {
 // Users' functions go first and work on copies, since they may throw.
 void StepPlan::store_gradients() {
   settings_.skips_non_finite = false;
-  if (has_users_functions_) run_users_functions();
+  if (runs_ops_) run_ops();
   for (size_t i = 0; i < jobs_.size(); ++i) {
     Job& job = jobs_[i];
     const Stages& stages = updates_[i].stages;

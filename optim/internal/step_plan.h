@@ -80,7 +80,7 @@ class StepPlan {
  private:
   bool is_step() const { return !updates_.empty() && updates_.front().updater != nullptr; }
   bool refuse_non_finite(const std::string& finding) const;
-  bool run_users_functions();
+  bool run_ops();  // Users' functions, and rules on whole tensors.
   bool measure_for_rules();
   bool try_out();
   void watch(const char* name, const char* tag, FunctionRef<void()> work) const;
@@ -91,7 +91,7 @@ class StepPlan {
   std::vector<Job>& jobs_;  // Of each update.
   std::vector<std::shared_ptr<const void>>& own_settings_;
   SpanDriver& driver_;
-  bool clips_by_norm_ = false, has_users_functions_ = false, rules_need_norms_ = false;
+  bool clips_by_norm_ = false, runs_ops_ = false, rules_need_norms_ = false;
   bool takes_norms_ = settings_.skips_non_finite, has_large_values_ = false;
   std::optional<double> grad_norm_;
 };

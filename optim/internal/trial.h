@@ -27,12 +27,14 @@ REEL_HOST_DEVICE inline bool is_risky(const Update& update) {
 enum class Outcome { usual, large, not_finite };
 
 inline constexpr double kLargeValue = 0x1p62;
+inline constexpr float kLargestCoded = 0x1.Ep127F;
 
-/// From where a new value of the parameter rounds to an infinity.
+/// From where a new value of the parameter may round to an infinity.
 template <class T>
 REEL_HOST_DEVICE T overflow_limit(const Update& update) {
   if (update.half == nullptr) return INFINITY;
-  return update.half_dtype == DType::f16 ? 65520 : 0x1.FFp127F;
+  if (update.half_dtype == DType::f16) return 65520;
+  return update.parameter == nullptr ? 0x1.FEp127F : 0x1.FFp127F;
 }
 
 /// An infinity that stays as it was is the user's own, such as a mask.

@@ -8,6 +8,7 @@
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/cuda/views.h>
 #include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/row_groups.h>
 
 namespace reel::detail::gpu {
 namespace {
@@ -35,7 +36,20 @@ struct Groups {
                               : load_floats<T>(table_dtype, table,
                                                rows[i] * packs.width() + at.column, at.count);
     });
+    if (factors == nullptr) return loaded;
+    simd::unroll<kAhead>([&](int i) {
+      if (rows[i] >= 0)
+        loaded[i] =
+            each([&](T x) { return rounded(row_times(x, factors[first + i * step])); }, loaded[i]);
+    });
     return loaded;
+  }
+
+  __device__ T rounded(T x) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (is_half(table_dtype)) return widen(table_dtype, narrow(table_dtype, x));
+    }
+    return x;
   }
 
   // Of a group of that many terms.
@@ -48,6 +62,7 @@ struct Groups {
   RowPacks packs;
   const void* table;
   const int64_t *ids, *starts;
+  const T* factors;  // May be null.
   int64_t count;
   int64_t long_from;  // The fewest terms of a long group.
   void* sums;
@@ -110,7 +125,7 @@ void sum_long_groups(Device device, const Groups<T>& groups, int64_t terms) {
 }  // namespace
 
 void sum_groups_into(const Tensor& out, const Tensor& table, const Tensor& ids,
-                     const Tensor& starts, bool takes_means) {
+                     const Tensor& starts, bool takes_means, const Tensor& factors) {
   // It balances the longest short group against the teams that find nothing to do.
   const auto long_from = std::max<int64_t>(128, std::llround(std::sqrt(ids.numel())));
   visit_real(widened(out.dtype()), [&]<class T>() {
@@ -118,6 +133,7 @@ void sum_groups_into(const Tensor& out, const Tensor& table, const Tensor& ids,
                            table.raw_data(),
                            input<int64_t>(ids),
                            input<int64_t>(starts),
+                           factors.defined() ? input<T>(factors) : nullptr,
                            out.shape()[0],
                            long_from,
                            out.output_bytes(),

@@ -29,9 +29,9 @@ Tensor places_of(const Tensor& ids, const Tensor& sorted);
 
 void sum_into(const Tensor& out, std::span<const Tensor* const> terms);
 /// Row i of `out` becomes the sum from the left of the rows of `table` at `ids[starts[i]]` up to
-/// `ids[starts[i + 1]]`. Both are contiguous.
+/// `ids[starts[i + 1]]`. Both are contiguous. Factors, one for each id, are as in a `RowRecipe`.
 void sum_groups_into(const Tensor& out, const Tensor& table, const Tensor& ids,
-                     const Tensor& starts, bool takes_means = false);
+                     const Tensor& starts, bool takes_means = false, const Tensor& factors = {});
 void add_merged_rows_into(const Tensor& total, const SelectedRows& merged);
 /// It leaves out the id `dropped`. The result is padded.
 SelectedRows merge_as(DType dtype, std::span<const SelectedRows> parts, int64_t dropped = -1);

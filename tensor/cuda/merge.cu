@@ -6,6 +6,7 @@
 #include <reel/backend/internal/visit.h>
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/cuda/views.h>
+#include <reel/tensor/internal/row_recipe.h>
 #include <reel/tensor/internal/stored_rows.h>
 
 namespace reel::detail::gpu {
@@ -62,6 +63,30 @@ void list_groups(const Tensor& sorted, int64_t height, const Tensor& unique, con
   });
 }
 
+template <class T>
+Tensor reordered(const Tensor& vector, const Tensor& order) {
+  Tensor result = Tensor::empty_like(vector);
+  const auto* from = input<T>(vector);
+  const auto* places = input<int64_t>(order);
+  auto* to = output<T>(result);
+  for_each(order.device(), order.numel(), [=] __device__(int64_t i) { to[i] = from[places[i]]; });
+  return result;
+}
+
+// The rows of a single part that only refers to them are read where they lie.
+void sum_in_order(const Tensor& sums, std::span<const SelectedRows> parts, const Tensor& order,
+                  const Tensor& starts) {
+  const RowRecipe* recipe = parts.size() == 1 ? StoredRows::recipe(parts[0]) : nullptr;
+  if (recipe == nullptr)
+    return sum_groups_into(sums, joined(parts, StoredRows::values, parts[0].dtype()), order,
+                           starts);
+  Tensor factors = recipe->factors;
+  if (factors.defined())
+    factors = visit_real(factors.dtype(), [&]<class T>() { return reordered<T>(factors, order); });
+  sum_groups_into(sums, recipe->sources.front(), reordered<int64_t>(recipe->picks, order), starts,
+                  /*takes_means=*/false, factors);
+}
+
 }  // namespace
 
 SelectedRows merge_as(DType dtype, std::span<const SelectedRows> parts, int64_t dropped) {
@@ -76,7 +101,7 @@ SelectedRows merge_as(DType dtype, std::span<const SelectedRows> parts, int64_t 
   const Tensor starts = Tensor::empty({shape[0] + 1}, DType::i64, device);
   list_groups(sorted.keys, height, unique, starts);
   Tensor sums = Tensor::empty(shape, dtype, device);
-  sum_groups_into(sums, joined(parts, StoredRows::values, parts[0].dtype()), sorted.order, starts);
+  sum_in_order(sums, parts, sorted.order, starts);
   return StoredRows::padded(height, std::move(unique), std::move(sums));
 }
 

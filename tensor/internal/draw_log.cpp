@@ -20,7 +20,7 @@ Generator& DrawScope::redirect(Generator& asked) {
   if (replayed_ != nullptr) {
     if (next_ == replayed_->size()) {
       fail(
-          "recompute: the function drew random numbers {} times in the forward pass, and more "
+          "recompute or LBFGS: the function drew random numbers {} times at first, and more "
           "often when it ran again; it must do the same each time",
           next_);
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/cpu/simd.h>
@@ -15,6 +14,7 @@
 #include <reel/tensor/internal/indexing.h>
 #include <reel/tensor/internal/layout.h>
 #include <reel/tensor/internal/order.h>
+#include <reel/tensor/internal/row_groups.h>
 
 namespace reel::detail {
 namespace {
@@ -41,17 +41,6 @@ void fold_arrays(T* out, int64_t length, int64_t count, const Term& term) {
     });
     total = out;
   } while (next < count);
-}
-
-// Likewise for terms of f16 or bf16, one to a sweep: converting them takes longer than the sweep.
-template <class V, class Term>
-void fold_halves(float* out, int64_t length, int64_t count, const Term& term) {
-  const auto* first = term(0);
-  simd::for_each_vector<V>(length, [&](auto at) { at.store(out, at.load(first)); });
-  for (int64_t i = 1; i < count; ++i) {
-    const auto* next = term(i);
-    simd::for_each_vector<V>(length, [&](auto at) { at.store(out, at.load(out) + at.load(next)); });
-  }
 }
 
 constexpr int64_t kSumBlock = 2048;
@@ -141,111 +130,6 @@ void add_two(const Tensor& out, const Element* a, const Element* b) {
   });
 }
 
-// The work of summing groups of rows, as tiles: one group's rows, in one band of columns. They lie
-// on a line, each as long as its group, so threads that share the line out evenly get equal work,
-// and a group that holds most of the rows is split between them by columns.
-class Tiles {
- public:
-  Tiles(std::span<const int64_t> starts, int64_t width)
-      : starts_(starts), width_(width), bands_(ceil_div(width, kBand)) {}
-
-  int64_t length() const { return start_of(groups()); }
-  static constexpr int64_t grain() { return grain_for(kBand); }
-
-  // Calls `body(group, column, columns)` for the tiles that start in [begin, end).
-  template <class Body>
-  void for_each(int64_t begin, int64_t end, const Body& body) const {
-    for (int64_t group = group_at(begin); start_of(group) < end; ++group) {
-      const int64_t start = start_of(group);
-      const int64_t stop = start_of(group + 1);
-      const auto column_at = [&](int64_t place) {
-        return std::min(width_, ceil_div((place - start) * bands_, stop - start) * kBand);
-      };
-      const int64_t first = begin <= start ? 0 : column_at(begin);
-      const int64_t last = end >= stop ? width_ : column_at(end);
-      for (int64_t column = first; column < last; column += kSumBlock) {
-        body(group, column, std::min(kSumBlock, last - column));
-      }
-    }
-  }
-
- private:
-  static constexpr int64_t kBand = 32;
-
-  int64_t groups() const { return std::ssize(starts_) - 1; }
-  // Writing a group's sum counts as one more row.
-  int64_t start_of(int64_t group) const { return (starts_[group] + group) * bands_; }
-  int64_t group_at(int64_t place) const {
-    const auto has_begun = [&](const int64_t& start) {
-      return start_of(&start - starts_.data()) <= place;
-    };
-    return std::partition_point(starts_.begin(), starts_.end(), has_begun) - starts_.begin() - 1;
-  }
-
-  std::span<const int64_t> starts_;
-  int64_t width_, bands_;
-};
-
-template <class Element>
-bool sum_groups(const Tensor& out, std::span<const RowRef> rows, std::span<const int64_t> starts,
-                bool takes_means) {
-  using T = Widened<Element>;
-  const int64_t width = row_width(out.shape());
-  const bool is_narrow = is_half(out.dtype());
-  const T modest = out.dtype() == DType::f16 ? 0x1p15 : 0x1p26;
-  void* const sums = out.output_bytes();
-  const Tiles tiles(starts, width);
-  std::atomic<bool> are_modest = true;
-  parallel_for(tiles.length(), Tiles::grain(), [&](int64_t begin, int64_t end) {
-    const T size = simd::vectorize<T>([=]<class V>() {
-      V sizes = 0;
-      std::array<T, kSumBlock> buffer;
-      tiles.for_each(begin, end, [&](int64_t group, int64_t column, int64_t columns) {
-        const int64_t offset = group * width + column;
-        T* sum = is_narrow ? buffer.data() : static_cast<T*>(sums) + offset;
-        const int64_t first = starts[group];
-        const int64_t count = starts[group + 1] - first;
-        const auto row = [&](int64_t i) {
-          return reinterpret_cast<const Element*>(rows[i].data) + column;
-        };
-        const auto term = [&](int64_t i) {
-          const int64_t ahead = first + i + kPrefetchDistance;
-          if (ahead < std::ssize(rows)) prefetch_row(row(ahead), columns * sizeof(Element));
-          return row(first + i);
-        };
-        if (!std::is_same_v<Element, T> && is_narrow && count == 1) {  // It is rounded already.
-          const Element* only = term(0);
-          V own = 0;
-          simd::for_each_vector<V>(columns, [&](auto at) { own = own + abs(at.load(only)); });
-          sizes = sizes + own;
-          return static_cast<void>(
-              std::copy_n(only, columns, static_cast<Element*>(sums) + offset));
-        }
-        if (count == 0) {
-          std::fill_n(sum, columns, T{0});
-        } else if constexpr (std::is_same_v<Element, T>) {
-          fold_arrays<V>(sum, columns, count, term);
-        } else {
-          fold_halves<V>(sum, columns, count, term);
-        }
-        if (takes_means && count > 1)
-          simd::for_each_vector<V>(columns, [&](auto at) { at.store(sum, at.load(sum) / count); });
-        V own = 0;
-        simd::for_each_vector<V>(columns, [&](auto at) {
-          const V total = at.load(sum);
-          own = own + abs(total);
-          if (!std::is_same_v<Element, T> && is_narrow)
-            at.store(static_cast<Element*>(sums) + offset, total);
-        });
-        sizes = sizes + own;
-      });
-      return sizes.sum_of_lanes();
-    });
-    if (!(size < modest)) are_modest = false;
-  });
-  return are_modest;
-}
-
 template <class Element, class T = Widened<Element>>
 void add_rows(T* total, int64_t width, std::span<const int64_t> ids, const RowSource& values) {
   parallel_for(std::ssize(ids), grain_for(width), [&](int64_t begin, int64_t end) {
@@ -301,22 +185,6 @@ void add_widened_into(const Tensor& total, const Tensor& term) {
   const Tensor sum = empty_as(total, total.dtype());
   sum_into(sum, std::array{&total, &term});
   total.copy_from(sum);
-}
-
-RowSource::RowSource(const Tensor& values) : values_(values) {
-  const Layout row(values.shape().part(1, values.rank()), values.strides().subspan(1));
-  // The gradient of a sum is one row over and over, and needs no more than that.
-  const bool repeats = values.strides()[0] == 0;
-  if (!row.is_contiguous()) values_ = (repeats ? values.slice(0, 0, 1) : values).contiguous();
-  first_ = static_cast<const std::byte*>(values_.raw_data());
-  const auto element = static_cast<int64_t>(size_of(values.dtype()));
-  stride_ = repeats || values.numel() == 0 ? 0 : values_.strides()[0] * element;
-}
-
-bool sum_groups_into(const Tensor& out, DType dtype, std::span<const RowRef> rows,
-                     std::span<const int64_t> starts, bool takes_means) {
-  return visit_float(
-      dtype, [&]<class Element>() { return sum_groups<Element>(out, rows, starts, takes_means); });
 }
 
 void add_merged_rows_into(const Tensor& total, const SelectedRows& merged) {

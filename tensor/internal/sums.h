@@ -21,31 +21,6 @@ void add_widened_into(const Tensor& total, const Tensor& term);
 /// out = a + b for f32 or f64 in the host's memory, on the calling thread. `out` may be either.
 void add_arrays(DType dtype, void* out, const void* a, const void* b, int64_t count);
 
-/// A row of contiguous numbers, and the id that it is summed under.
-struct RowRef {
-  int64_t id;
-  const std::byte* data;
-};
-
-/// Where the rows of a tensor lie. It holds a copy if they are not contiguous.
-class RowSource {
- public:
-  explicit RowSource(const Tensor& values);
-  const std::byte* operator[](int64_t row) const { return first_ + row * stride_; }
-
- private:
-  Tensor values_;
-  const std::byte* first_;
-  int64_t stride_;
-};
-
-/// Row i of contiguous `out` becomes the sum of `rows` from `starts[i]` up to `starts[i + 1]`, or
-/// their mean, or zero if there are none. The last start is the number of rows. They hold `dtype`,
-/// and `out` has that or its widened form.
-/// Returns true only if the sums are *modest*: finite, and with a norm far from overflow.
-bool sum_groups_into(const Tensor& out, DType dtype, std::span<const RowRef> rows,
-                     std::span<const int64_t> starts, bool takes_means = false);
-
 /// As `merge_rows`, for parts that are known to be alike. The sums are rounded to `dtype`, which is
 /// theirs or its widened form.
 SelectedRows merge_as(DType dtype, std::span<const SelectedRows> parts);

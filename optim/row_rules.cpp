@@ -1,0 +1,144 @@
+#include <reel/optim/row_rules.h>
+
+#include <reel/backend/internal/visit.h>
+#include <reel/base/internal/option_checks.h>
+#include <reel/optim/adagrad_rules.h>
+#include <reel/optim/adam_rules.h>
+#include <reel/optim/internal/built_in_rule.h>
+#include <reel/optim/internal/slot_codes.h>
+#include <reel/tensor/internal/indexing.h>
+
+namespace reel::detail {
+namespace {
+
+class RowUpdater : public Updater {
+ public:
+  const Updater& for_shape(const Shape& shape) const final {
+    return shape.rank() > 1 && row_width(shape) > 1 ? *this : plain();
+  }
+
+ protected:
+  RowUpdater(Facts own, std::unique_ptr<Updater> plain)
+      : Updater(std::move(own)), plain_(std::move(plain)) {
+    plain_->rename(facts().name);
+  }
+  const Updater& plain() const { return *plain_; }
+
+ private:
+  std::unique_ptr<Updater> plain_;
+};
+
+class RowwiseUpdater final : public RowUpdater {
+ public:
+  explicit RowwiseUpdater(const optim::Adagrad& options)
+      : RowUpdater({.name = optim::RowwiseAdagrad::name,
+                    .reach = Reach::row,
+                    .has_kernel = true,
+                    .rests_at_zero = true},
+                   make_updater(options)),
+        options_(options) {}
+
+  std::vector<optim::Slot> slots_for(const Shape& shape) const override {
+    return {{optim::RowwiseAdagrad::slot_names[0], {shape[0]}, options_.initial_accumulator}};
+  }
+
+  void update(std::span<const Span> spans) const override {
+    for (const Span& span : spans)
+      visit_real(span.update->step.dtype, [&]<class T>() { update_rows<T>(span); });
+  }
+
+  void launch([[maybe_unused]] const GpuPass& pass) const override {
+    if constexpr (kHasCuda)
+      gpu::run_rowwise_adagrad(pass, options_.constants(pass.updates.front().step).epsilon);
+  }
+
+ private:
+  template <class T>
+  void update_rows(const Span& span) const {
+    const Update& update = *span.update;
+    const optim::Adagrad::Constants c = options_.constants(update.step);
+    simd::vectorize<T>([&span, &update, c, width = update.width]<class V>() {
+      const VectorStages<V> stages(update.stages);
+      T* const sums = static_cast<T*>(update.slots[0]);
+      T* copied_sum = static_cast<T*>(span.copy(1));
+      const int64_t* next_id = span.ids.data();
+      const bool is_listed = update.rows == Update::Rows::listed;
+      for_each_stretch<T>(span, [&](const Stretch& stretch, const T* gradient) {
+        int64_t row = is_listed ? *next_id++ : stretch.offset / width;
+        if (stretch.upcoming >= 0) {
+          __builtin_prefetch(sums + next_id[kPrefetchDistance]);
+          if (span.copy(0) == nullptr)
+            prefetch_row(static_cast<T*>(update.parameter) + stretch.upcoming, width * sizeof(T));
+        }
+        for (int64_t done = 0; done < stretch.size; done += width, ++row) {
+          T* p = span.array_at<T>(0, stretch) + done;
+          const auto g = [&](auto at) {
+            return stages.apply(gradient == nullptr ? V() : at.load(gradient + done), at.load(p));
+          };
+          T& s = copied_sum != nullptr ? *copied_sum++ : sums[row];
+          s += simd::sum<V>(width, [&](auto at) { return g(at) * g(at); }) / static_cast<T>(width);
+          const V rate = static_cast<T>(c.lr) / (std::sqrt(s) + static_cast<T>(c.epsilon));
+          simd::for_each_vector<V>(width, [&](auto at) { at.store(p, at.load(p) - rate * g(at)); });
+        }
+      });
+    });
+  }
+
+  optim::Adagrad options_;
+};
+
+// On a CPU, a StagedSpan decodes and encodes the moments around AdamW's own loop.
+class CodedAdamUpdater final : public RowUpdater {
+ public:
+  explicit CodedAdamUpdater(optim::AdamW options)
+      : RowUpdater({.name = optim::Adam8bit::name,
+                    .reach = Reach::row,
+                    .no_decay = options.no_decay,
+                    .has_kernel = true,
+                    .has_coded_slots = true},
+                   make_updater(options)),
+        options_(std::move(options)) {}
+
+  std::vector<optim::Slot> slots_for(const Shape& shape) const override {
+    const auto& names = optim::Adam8bit::slot_names;
+    const Shape blocks{shape[0], blocks_in_a_row(row_width(shape))};
+    return {{names[0], shape}, {names[1], shape}, {names[2], blocks}, {names[3], blocks}};
+  }
+
+  void update(std::span<const Span> spans) const override { plain().update(spans); }
+
+  void launch([[maybe_unused]] const GpuPass& pass) const override {
+    if constexpr (kHasCuda) gpu::run_coded_adam(pass, options_);
+  }
+
+ private:
+  optim::AdamW options_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Updater> make_updater(const optim::RowwiseAdagrad& rule) {
+  require_non_negative(optim::RowwiseAdagrad::name, "epsilon", rule.epsilon);
+  require_non_negative(optim::RowwiseAdagrad::name, "initial_accumulator",
+                       rule.initial_accumulator);
+  return std::make_unique<RowwiseUpdater>(optim::Adagrad{rule.epsilon, rule.initial_accumulator});
+}
+
+// Codes have the range of f32, so for f64 too the epsilon must stand in for a root that was lost.
+template <>
+std::unique_ptr<Updater> make_updater(const optim::Adam8bit& rule) {
+  constexpr const char* kName = optim::Adam8bit::name;
+  require_decay_rate(kName, "beta1", rule.beta1);
+  require_decay_rate(kName, "beta2", rule.beta2);
+  require_non_negative(kName, "epsilon", rule.epsilon);
+  require_non_negative(kName, "weight_decay", rule.weight_decay);
+  return std::make_unique<CodedAdamUpdater>(
+      optim::AdamW{.beta1 = rule.beta1,
+                   .beta2 = rule.beta2,
+                   .epsilon = usable_root_epsilon(rule.epsilon, DType::f32),
+                   .weight_decay = rule.weight_decay,
+                   .no_decay = rule.no_decay});
+}
+
+}  // namespace reel::detail
