@@ -89,7 +89,9 @@ class LineSearch {
     const double narrowest = std::min(limits_.tolerance, kNarrowest) / largest(direction_);
     if (high.loss < low.loss) std::swap(low, high);
     while (has_trials_left() && std::abs(high.step - low.step) > narrowest) {
-      const Probe next = probe(step_between(low, high));
+      const double step = step_between(low, high);
+      if (step == low.step || step == high.step) break;
+      const Probe next = probe(step);
       if (next.loss == low.loss && next.slope == low.slope) break;  // Rounding gave it again.
       if (!gains_enough(next) || next.loss >= low.loss) {
         high = next;

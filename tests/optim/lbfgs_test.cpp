@@ -50,25 +50,28 @@ LBFGSOptions golden_options(const GoldenCase& golden) {
   return options;
 }
 
-TEST(Lbfgs, MakesEachOfPyTorchsTrials) {
-  for (const GoldenCase& golden : read_golden("lbfgs.txt")) {
-    Variables params;
-    for (const Tensor& start : golden.tensors.at("start")) params.push_back(parameter(start));
-    LBFGS optimizer(params, golden_options(golden));
-    for (size_t call = 0; call < golden.tensors.at("end").size(); ++call) {
-      SCOPED_TRACE(golden.name + ", call " + std::to_string(call));
-      Values losses;
-      const double last = optimizer.minimize([&] {
-        Variable loss = golden_loss(golden.name, params);
-        losses.push_back(loss.item());
-        return loss;
-      });
-      EXPECT_TRUE(near(tensor(losses, DType::f64), values_of(golden.tensors.at("losses")[call]),
-                       1e-6, 1e-12));
-      EXPECT_TRUE(near(joined_values(params), values_of(golden.tensors.at("end")[call]), 0, 1e-7));
-      EXPECT_EQ(last, golden_loss(golden.name, params).item());
-    }
+void follow_trials(const GoldenCase& golden) {
+  Variables params;
+  for (const Tensor& start : golden.tensors.at("start")) params.push_back(parameter(start));
+  LBFGS optimizer(params, golden_options(golden));
+  for (size_t call = 0; call < golden.tensors.at("end").size(); ++call) {
+    SCOPED_TRACE(golden.name + ", call " + std::to_string(call));
+    Values losses;
+    const double last = optimizer.minimize([&] {
+      Variable loss = golden_loss(golden.name, params);
+      losses.push_back(loss.item());
+      return loss;
+    });
+    EXPECT_TRUE(near(tensor(losses, DType::f64), values_of(golden.tensors.at("losses")[call]), 1e-6,
+                     1e-12));
+    EXPECT_TRUE(near(joined_values(params), values_of(golden.tensors.at("end")[call]), 0, 1e-7));
+    EXPECT_EQ(last, golden_loss(golden.name, params).item());
   }
+}
+
+TEST(Lbfgs, MakesEachOfPyTorchsTrials) {
+  for (const GoldenCase& golden : read_golden("lbfgs.txt"))
+    for_each_instruction_set([&] { follow_trials(golden); });
 }
 
 TEST(Lbfgs, FindsTheValleysEndInEachMixOfDtypes) {
@@ -272,7 +275,7 @@ TEST(Lbfgs, StepsBackFromPointsThatAreNotFinite) {
       {"minus infinity",
        [](const Variable& x) { return x.item() > 0 ? 100 * x - log(x) : x - kInf; }},
       {"a low loss with a NaN gradient",
-       [](const Variable& x) { return x.item() > 0 ? 100 * x - log(x) : sqrt(x - x); }}};
+       [](const Variable& x) { return x.item() > 0 ? 100 * x - log(x) : sqrt(0 * x); }}};
   for (const auto& each : losses) {
     const Variable x = param({0.5});
     const double last = LBFGS({x}, {.max_iter = 40}).minimize([&] { return each.second(x); });
@@ -292,6 +295,20 @@ TEST(Lbfgs, KeepsParametersFiniteWhereTheLossWouldLetThemGo) {
   LBFGS({x}, {.lr = 1e39}).minimize([&] { return exp(-x); });
   EXPECT_TRUE(std::isfinite(x.item()));
   EXPECT_GT(x.item(), 10);
+}
+
+TEST(Lbfgs, EndsASearchThatCannotSucceedBeforeItsEvaluationsRunOut) {
+  for (const bool is_bounded : {true, false}) {
+    const Variable x = param({1}, DType::f64);
+    int evaluations = 0;
+    LBFGS({x}, {.max_iter = 1, .max_eval = 1000, .tolerance_change = 0}).minimize([&] {
+      ++evaluations;
+      return is_bounded && x.item() < -0.3 ? x + 100 : x * 1;
+    });
+    EXPECT_LT(evaluations, 1000);
+    EXPECT_TRUE(std::isfinite(x.item()));
+    EXPECT_LT(x.item(), is_bounded ? -0.2999 : -1e300);
+  }
 }
 
 TEST(Lbfgs, UndoesACallWhoseLossThrows) {

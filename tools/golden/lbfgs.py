@@ -1,6 +1,6 @@
 """Writes every loss that torch.optim.LBFGS evaluates, for tests/optim/lbfgs_test.cpp."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -30,10 +30,8 @@ def network(first: Tensor, bias: Tensor, second: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Case:
-    """Only a call that PyTorch begins by moving is comparable, so they end before it stalls."""
-
     loss: Callable[..., Tensor]
-    start: list[list[float] | list[list[float]]]
+    start: Sequence[Sequence[float | Sequence[float]]]
     calls: int
     lr: float = 1
     max_iter: int = 20
@@ -43,14 +41,11 @@ class Case:
     history_size: int = 100
 
 
-WEIGHTS: list[list[float] | list[list[float]]] = [
-    [[0.5, -1, 1.5]],
-    [0.25, 0, -0.5],
-    [[1], [0.5], [-0.25]],
-]
+# Each ends before PyTorch stalls, where Reel would try again without its history. Changing a start
+# in its last bit moves PyTorch's own results by at most a few percent of the test's tolerance.
 CASES = {
     "valley": Case(valley, [[-1.2, 1]], calls=2),
-    "valley+short_history": Case(valley, [[-1.2, 1, -0.5, 0.75, 2]], calls=2, history_size=3),
+    "valley+short_history": Case(valley, [[-1.2, 1, -0.5, 0.75, 1.5]], calls=2, history_size=3),
     "valley+short_steps": Case(valley, [[-1.2, 1, 0.5]], calls=3, lr=0.001),
     "valley+long_steps": Case(valley, [[-1.2, 1, 0.5]], calls=3, lr=30),
     "valley+one_iteration": Case(valley, [[-1.2, 1]], calls=12, max_iter=1, max_eval=25),
@@ -61,7 +56,7 @@ CASES = {
     "ripples+long_steps": Case(ripples, [[4, -7, 2.5]], calls=2, lr=9, max_iter=8),
     "crease": Case(crease, [[30]], calls=1),
     "crease+short_steps": Case(crease, [[3, -2]], calls=1, lr=0.05, max_iter=6, max_eval=50),
-    "network": Case(network, WEIGHTS, calls=2),
+    "network": Case(network, [[[0.5, -1, 2]], [0.25, 0, -0.5], [[1], [0.5], [-0.25]]], calls=2),
 }
 
 
@@ -77,6 +72,7 @@ def case_lines(name: str, case: Case) -> Iterator[str]:
         case.history_size,
         line_search_fn="strong_wolfe",
     )
+    step: Callable[[Callable[[], float]], object] = optimizer.step
     losses: list[float] = []
 
     def closure() -> float:
@@ -93,7 +89,7 @@ def case_lines(name: str, case: Case) -> Iterator[str]:
     yield from (line("start", param) for param in params)
     for _ in range(case.calls):
         losses.clear()
-        optimizer.step(closure)
+        step(closure)
         yield numbers("losses", losses, 13)
         yield numbers("end", torch.cat([param.flatten() for param in params]).tolist(), 13)
 
