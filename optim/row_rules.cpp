@@ -53,32 +53,70 @@ class RowwiseUpdater final : public RowUpdater {
   }
 
  private:
+  // A row's sum, root and quotient each wait for the last, so several rows go through them
+  // together.
   template <class T>
   void update_rows(const Span& span) const {
     const Update& update = *span.update;
     const optim::Adagrad::Constants c = options_.constants(update.step);
     simd::vectorize<T>([&span, &update, c, width = update.width]<class V>() {
+      constexpr int kTogether = 16;
+      struct Row {
+        T *p, *s;
+        const T* g;
+      };
+      std::array<Row, kTogether> rows;
+      int count = 0;
+      const auto finish_as = [&](const auto& gradient_at) {
+        std::array<T, kTogether> squares{};
+        std::array<T, kTogether> sums{};
+        for (int i = 0; i < count; ++i) {
+          V total = 0;
+          simd::for_each_vector<V>(width, [&, row = rows[i]](auto at) {
+            const V g = at.pad(gradient_at(row, at), 0);
+            total = total + g * g;
+          });
+          squares[i] = total.sum_of_lanes();
+          sums[i] = *rows[i].s;
+        }
+        std::array<T, kTogether> rates;
+        simd::for_each_vector<V>(kTogether, [&](auto at) {
+          const V s = at.load(sums.data()) + at.load(squares.data()) / width;
+          at.store(sums.data(), s);
+          at.store(rates.data(), c.lr / (sqrt(s) + c.epsilon));
+        });
+        for (int i = 0; i < count; ++i) {
+          *rows[i].s = sums[i];
+          simd::for_each_vector<V>(width, [&, row = rows[i], rate = V(rates[i])](auto at) {
+            at.store(row.p, at.load(row.p) - rate * gradient_at(row, at));
+          });
+        }
+        count = 0;
+      };
       const VectorStages<V> stages(update.stages);
-      T* const sums = static_cast<T*>(update.slots[0]);
+      const bool is_listed = update.rows == Update::Rows::listed;
+      const bool is_plain = update.rows != Update::Rows::all && update.stages.does_nothing();
+      const auto finish = [&] {
+        if (is_plain) return finish_as([](const Row& row, auto at) { return at.load(row.g); });
+        finish_as([&](const Row& row, auto at) {
+          return stages.apply(row.g == nullptr ? V() : at.load(row.g), at.load(row.p));
+        });
+      };
+      T* const own_sums = static_cast<T*>(update.slots[0]);
       T* copied_sum = static_cast<T*>(span.copy(1));
       const int64_t* next_id = span.ids.data();
-      const bool is_listed = update.rows == Update::Rows::listed;
+      int64_t rows_left = span.size() / width;
       for_each_stretch<T>(span, [&](const Stretch& stretch, const T* gradient) {
-        int64_t row = is_listed ? *next_id++ : stretch.offset / width;
-        if (stretch.upcoming >= 0) {
-          __builtin_prefetch(sums + next_id[kPrefetchDistance]);
-          if (span.copy(0) == nullptr)
-            prefetch_row(static_cast<T*>(update.parameter) + stretch.upcoming, width * sizeof(T));
+        T* s = own_sums + (is_listed ? *next_id++ : stretch.offset / width);
+        T* const p = span.array_at<T>(0, stretch);
+        if (is_listed && update.terms == nullptr) {
+          __builtin_prefetch(s);
+          prefetch_row(p, width * sizeof(T));
         }
-        for (int64_t done = 0; done < stretch.size; done += width, ++row) {
-          T* p = span.array_at<T>(0, stretch) + done;
-          const auto g = [&](auto at) {
-            return stages.apply(gradient == nullptr ? V() : at.load(gradient + done), at.load(p));
-          };
-          T& s = copied_sum != nullptr ? *copied_sum++ : sums[row];
-          s += simd::sum<V>(width, [&](auto at) { return g(at) * g(at); }) / static_cast<T>(width);
-          const V rate = static_cast<T>(c.lr) / (std::sqrt(s) + static_cast<T>(c.epsilon));
-          simd::for_each_vector<V>(width, [&](auto at) { at.store(p, at.load(p) - rate * g(at)); });
+        for (int64_t done = 0; done < stretch.size; done += width) {
+          rows[count++] = {p + done, copied_sum != nullptr ? copied_sum++ : s++,
+                           gradient == nullptr ? nullptr : gradient + done};
+          if (--rows_left == 0 || count == kTogether) finish();
         }
       });
     });

@@ -30,6 +30,7 @@ struct Stages {
   bool is_clipped = false;  ///< Whether a clip covers it, even one that finds nothing to do.
 
   bool is_regularized() const { return l1_decay != 0 || l2_decay != 0; }
+  bool does_nothing() const { return scales[0] == 1 && !clamps && !is_regularized(); }
   bool keeps_zero() const { return !is_regularized() && min <= 0 && 0 <= max; }
 };
 

@@ -104,7 +104,7 @@ const SelectedRows::Impl& SelectedRows::written_out() const {
   if (const Impl* done = known({})) return *done;
   SelectedRows listed;
   if (impl_->recipe != nullptr) {
-    listed.assign(height(), impl_->rows, impl_->recipe->write_out(), is_merged());
+    listed.assign(height(), rows(), impl_->recipe->write_out(), is_merged());
   } else {
     const Tensor ids = impl_->rows.to(Device::cpu());
     const int64_t count = ids.numel() - std::ranges::count(detail::ids_of(ids), height());
@@ -119,17 +119,25 @@ const detail::RowRecipe* StoredRows::recipe(const SelectedRows& rows) {
   return rows.impl_->written_out ? nullptr : rows.impl_->recipe;
 }
 
-SelectedRows StoredRows::by_recipe(int64_t height, Tensor ids, detail::RowRecipe recipe) {
+const Tensor& StoredRows::ids(const SelectedRows& rows) {
+  return rows.impl().recipe != nullptr ? rows.impl_->recipe->ids() : rows.impl_->rows;
+}
+
+const Tensor& SelectedRows::rows() const {
+  return impl().is_padded ? written_out().rows : StoredRows::ids(*this);
+}
+
+SelectedRows StoredRows::by_recipe(int64_t height, const Tensor& like,
+                                   std::unique_ptr<const detail::RowRecipe> recipe,
+                                   bool is_merged) {
   SelectedRows result;
   result.impl_ = detail::Ref<SelectedRows::Impl>::adopt(new SelectedRows::Impl);
   SelectedRows::Impl& impl = *result.impl_;
-  detail::TensorAccess::freeze(ids);
-  impl.is_merged = recipe.is_a_merge();
-  impl.rows = std::move(ids);
-  impl.values = recipe.sources.front();
-  impl.shape = impl.values.shape();
+  impl.is_merged = is_merged;
+  impl.values = like;
+  impl.shape = like.shape();
   impl.shape[0] = height;
-  impl.recipe = new detail::RowRecipe(std::move(recipe));
+  impl.recipe = recipe.release();
   return result;
 }
 

@@ -10,7 +10,7 @@
 
 namespace reel {
 namespace detail {
-struct RowRecipe;
+class RowRecipe;
 struct StoredRows;
 }  // namespace detail
 
@@ -30,7 +30,7 @@ class SelectedRows {
   int64_t height() const { return shape()[0]; }
   /// Contiguous i64, read-only, and on the device of the values. After a merge on a GPU, the first
   /// call of either of these two waits for it, to learn how many rows there are.
-  const Tensor& rows() const { return (impl().is_padded ? written_out() : impl()).rows; }
+  const Tensor& rows() const;
   const Tensor& values() const { return shown().values; }
   /// Of the tensor that it stands for.
   const Shape& shape() const { return impl().shape; }
@@ -57,7 +57,7 @@ class SelectedRows {
     static void destroy(Impl* impl) noexcept;
 
     bool is_merged = false, is_padded = false;
-    Tensor rows, values;  // Under a recipe, the values are just what that reads first.
+    Tensor rows, values;  // Under a recipe, just some values with their dtype and device.
     Shape shape;
     const detail::RowRecipe* recipe = nullptr;  // Its own.
     mutable detail::Ref<Impl> written_out;      // Without padding or a recipe.

@@ -12,6 +12,7 @@
 #include <reel/optim/internal/pending_gradient.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/optim/internal/team.h>
+#include <reel/tensor/internal/merge.h>
 #include <reel/tensor/internal/order.h>
 
 namespace reel::detail {
@@ -23,6 +24,20 @@ void list_count_unless_zero(State& state, const char* name, int64_t& count) {
   } else {
     state.on_load([&count] { count = 0; });
   }
+}
+
+void sort_waiting_merges(std::span<const OptimizerCore::Entry> entries) {
+  ScratchVector<Variable> gradients;
+  ScratchVector<const Merge*> merges;
+  for (const OptimizerCore::Entry& entry : entries) {
+    Variable gradient = entry.annex->gradient.exact();
+    const Merge* merge =
+        gradient.is_sparse() ? as_waiting_merge(gradient.selected_rows()) : nullptr;
+    if (merge == nullptr) continue;
+    merges.push_back(merge);
+    gradients.push_back(std::move(gradient));
+  }
+  sort_side_by_side(merges);
 }
 
 }  // namespace
@@ -381,10 +396,12 @@ void OptimizerCore::end_training(bool is_unwinding) noexcept {
 }
 
 optim::StepResult OptimizerCore::step(const StepSettings& settings, std::span<Entry> entries) {
+  bool has_sorted = false;
   const auto stored = [&](Entry& entry) {
     StoredGradient& own = entry.annex->gradient;
     Variable gradient = settings.skips_non_finite ? own.overflow() : Variable();
     if (!gradient.defined()) gradient = own.exact();
+    if (gradient.is_sparse() && !std::exchange(has_sorted, true)) sort_waiting_merges(entries);
     if (gradient.defined() && lies_on_a_parameter(gradient)) {
       gradient = converted_in_order(gradient, gradient.dtype());
       own.rewrite(gradient, entry.state.param().dtype());

@@ -14,6 +14,17 @@
 namespace reel::detail {
 namespace {
 
+// The two that the update of a row reads first.
+std::array<RowGroups::Table, 2> first_arrays_of(const Update& update) {
+  const auto bytes = static_cast<int64_t>(size_of(update.step.dtype));
+  const RowGroups::Table values = update.parameter != nullptr
+                                      ? RowGroups::Table{update.parameter, update.width * bytes}
+                                      : RowGroups::Table{update.half, update.width * 2};
+  if (update.updater == nullptr || update.updater->facts().has_coded_slots) return {values, {}};
+  const bool has_one_a_row = update.updater->facts().reach == Updater::Reach::row;
+  return {values, {update.slots[0], has_one_a_row ? bytes : update.width * bytes}};
+}
+
 template <class Body>
 void visit_stretches(const Span& span, const Body& body) {
   for_each_stretch<std::byte>(span, [&](const Stretch& at, const std::byte* /*g*/) { body(at); });
@@ -131,7 +142,8 @@ void StagedSpan::stage_gradient() {
   const DType dtype = update_.gradient_dtype;
   if (update_.terms != nullptr) {
     void* sums = take_room(span_.gradient_size, dtype);
-    update_.terms->sum(span_.ids.data() - update_.ids.data(), std::ssize(span_.ids), sums);
+    update_.terms->sum(span_.ids.data() - update_.ids.data(), std::ssize(span_.ids), sums,
+                       first_arrays_of(update_));
     span_.gradient = sums;
   }
   if (!is_half(dtype)) return;

@@ -18,8 +18,8 @@
 #include <reel/optim/internal/stages.h>
 #include <reel/optim/internal/trial.h>
 #include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/merge.h>
 #include <reel/tensor/internal/order.h>
-#include <reel/tensor/internal/row_recipe.h>
 
 namespace reel::detail {
 namespace {
@@ -48,8 +48,10 @@ const optim::Clip& no_clip() {
 }
 
 void point_at_gradient(Update& update, Job& job, const Tensor& param) {
-  const RowRecipe* recipe = param.is_contiguous() ? recipe_of(job.gradient) : nullptr;
-  update.terms = recipe != nullptr && recipe->is_a_merge() ? &recipe->groups : nullptr;
+  const Merge* merge = job.gradient.is_sparse() && param.is_contiguous()
+                           ? as_waiting_merge(job.gradient.selected_rows())
+                           : nullptr;
+  update.terms = merge != nullptr ? &merge->groups() : nullptr;
   if (update.terms == nullptr) {
     if (!param.is_contiguous() || !stored_values(job.gradient).is_contiguous())
       lay_out_gradient(job, param);
@@ -68,7 +70,7 @@ void point_at_gradient(Update& update, Job& job, const Tensor& param) {
   update.ids = {static_cast<const int64_t*>(ids.raw_data()), static_cast<size_t>(ids.numel())};
   update.width = row_width(job.gradient.shape());
   update.is_checked = update.terms != nullptr
-                          ? recipe->is_modest
+                          ? merge->is_modest()
                           : StoredRows::is_known_as_modest(job.gradient.selected_rows());
 }
 
@@ -325,7 +327,7 @@ void StepPlan::store_gradients() {
     StoredGradient& stored = annex_of(Access::vertex(*job.param)).gradient;
     const DType dtype = job.param->dtype();
     if (!job.has_users_function()) {
-      if (stages.scales[0] == 1 && !stages.clamps && !stages.is_regularized()) continue;
+      if (stages.does_nothing()) continue;
       stored.rewrite({}, dtype);  // So that the job may be the only owner.
       job.gradient = run_stages_as_ops(settings_.op, job, stages);
     }

@@ -76,14 +76,14 @@ Tensor reordered(const Tensor& vector, const Tensor& order) {
 // The rows of a single part that only refers to them are read where they lie.
 void sum_in_order(const Tensor& sums, std::span<const SelectedRows> parts, const Tensor& order,
                   const Tensor& starts) {
-  const RowRecipe* recipe = parts.size() == 1 ? StoredRows::recipe(parts[0]) : nullptr;
+  const PickedRows* recipe = parts.size() == 1 ? as_picked(parts[0]) : nullptr;
   if (recipe == nullptr)
     return sum_groups_into(sums, joined(parts, StoredRows::values, parts[0].dtype()), order,
                            starts);
   Tensor factors = recipe->factors;
   if (factors.defined())
     factors = visit_real(factors.dtype(), [&]<class T>() { return reordered<T>(factors, order); });
-  sum_groups_into(sums, recipe->sources.front(), reordered<int64_t>(recipe->picks, order), starts,
+  sum_groups_into(sums, recipe->source, reordered<int64_t>(recipe->picks, order), starts,
                   /*takes_means=*/false, factors);
 }
 

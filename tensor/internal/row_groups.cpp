@@ -181,11 +181,17 @@ bool sum_groups_into(const Tensor& out, DType dtype, std::span<const RowRef> row
       dtype, [&]<class Element>() { return sum_groups<Element>(out, rows, starts, takes_means); });
 }
 
-void RowGroups::sum(int64_t first, int64_t count, void* out) const {
+void RowGroups::sum(int64_t first, int64_t count, void* out,
+                    const std::array<Table, 2>& upcoming) const {
   visit_float(dtype, [&]<class Element>() {
     simd::vectorize<Widened<Element>>([=, *this]<class V>() {
       auto* row = static_cast<Element*>(out);
       for (int64_t group = first; group < first + count; ++group, row += width) {
+        for (const auto& [table, bytes] : upcoming) {
+          if (table != nullptr)
+            prefetch_row(static_cast<const std::byte*>(table) + rows[starts[group]].id * bytes,
+                         bytes);
+        }
         fold_rows<V, Element>(rows, starts[group], starts[group + 1], 0, width,
                               [&](auto at, const V& sum) { at.store(row, sum); });
       }

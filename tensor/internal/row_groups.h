@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -39,8 +40,15 @@ struct RowGroups {
   int64_t terms_in(int64_t first, int64_t count) const {
     return starts[first + count] - starts[first];
   }
+  /// Rows that are picked by the groups' ids.
+  struct Table {
+    const void* first = nullptr;
+    int64_t row_bytes = 0;
+  };
   /// Writes the sums of those groups as contiguous rows of `dtype`, on the calling thread.
-  void sum(int64_t first, int64_t count, void* out) const;
+  /// Meanwhile it asks memory for their rows of the tables that are `upcoming`, unless those are
+  /// null.
+  void sum(int64_t first, int64_t count, void* out, const std::array<Table, 2>& upcoming) const;
 
   DType dtype = DType::f32;
   int64_t width = 0;

@@ -3,27 +3,25 @@
 #include <numeric>
 
 #include <reel/backend/internal/visit.h>
+#include <reel/backend/scratch.h>
 #include <reel/tensor/cuda/kernels.h>
+#include <reel/tensor/internal/access.h>
 #include <reel/tensor/internal/indexing.h>
+#include <reel/tensor/internal/row_groups.h>
 #include <reel/tensor/internal/stored_rows.h>
 
 namespace reel::detail {
 
-Tensor RowRecipe::write_out() const {
-  const Tensor& source = sources.front();
-  if (!is_a_merge() && !factors.defined()) return take_rows(source, picks);
+Tensor PickedRows::write_out() const {
+  if (!factors.defined()) return take_rows(source, picks);
   Shape shape = source.shape();
-  shape[0] = is_a_merge() ? std::ssize(groups.starts) - 1 : picks.numel();
+  shape[0] = picks.numel();
   Tensor values = Tensor::empty(shape, source.dtype(), source.device());
-  if (is_a_merge()) {
-    sum_groups_into(values, groups.dtype, groups.rows, groups.starts);
-    return values;
-  }
   ScratchVector<int64_t> singly(shape[0] + 1);
   std::iota(singly.begin(), singly.end(), 0);
   REEL_ON_GPU(values) {
-    const Tensor listed = Tensor::borrow(singly.data(), {std::ssize(singly)}).to(values.device());
-    gpu::sum_groups_into(values, source, picks, listed, /*takes_means=*/false, factors);
+    const Tensor starts = Tensor::borrow(singly.data(), {std::ssize(singly)}).to(values.device());
+    gpu::sum_groups_into(values, source, picks, starts, /*takes_means=*/false, factors);
     return values;
   }
   const RowSource rows(source);
@@ -36,12 +34,19 @@ Tensor RowRecipe::write_out() const {
 
 SelectedRows picked_rows(int64_t height, const Tensor& ids, Tensor source, const Tensor& picks,
                          const Tensor& factors) {
-  const Device device = source.device();
-  RowRecipe recipe{.sources = {source.is_exclusive() ? std::move(source) : source.clone()},
-                   .picks = picks.to(device)};
+  auto recipe = std::make_unique<PickedRows>();
+  recipe->listed = ids.to(source.device());
+  TensorAccess::freeze(recipe->listed);
+  recipe->picks = picks.to(source.device());
   if (factors.defined())
-    recipe.factors = factors.to(widened(recipe.sources[0].dtype())).clone().reshape({ids.numel()});
-  return StoredRows::by_recipe(height, ids.to(device), std::move(recipe));
+    recipe->factors = factors.to(widened(source.dtype())).clone().reshape({ids.numel()});
+  recipe->source = source.is_exclusive() ? std::move(source) : source.clone();
+  const Tensor like = recipe->source;
+  return StoredRows::by_recipe(height, like, std::move(recipe), /*is_merged=*/false);
+}
+
+const PickedRows* as_picked(const SelectedRows& rows) {
+  return dynamic_cast<const PickedRows*>(StoredRows::recipe(rows));
 }
 
 }  // namespace reel::detail

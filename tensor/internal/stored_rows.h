@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include <reel/tensor/selected_rows.h>
 
 namespace reel::detail {
@@ -9,14 +11,15 @@ namespace reel::detail {
 /// GPU, so the library goes through these instead. The values may also be just a *recipe*, which is
 /// followed when they are first asked for.
 struct StoredRows {
-  static const Tensor& ids(const SelectedRows& rows) { return rows.impl().rows; }
+  static const Tensor& ids(const SelectedRows& rows);
   static const Tensor& values(const SelectedRows& rows) {
     return rows.impl().recipe != nullptr ? rows.values() : rows.impl().values;
   }
   /// Null once the values are written out, since they may then be changed.
   static const RowRecipe* recipe(const SelectedRows& rows);
-  /// The ids are checked and on the sources' device. They are frozen.
-  static SelectedRows by_recipe(int64_t height, Tensor ids, RowRecipe recipe);
+  /// `like` has the dtype, the device and the shape of a row.
+  static SelectedRows by_recipe(int64_t height, const Tensor& like,
+                                std::unique_ptr<const RowRecipe> recipe, bool is_merged);
 
   /// A merge learns for free whether its sums are modest, as `sum_groups_into` has it, which spares
   /// a step its check. That is known until the values are written to.
