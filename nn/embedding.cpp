@@ -46,6 +46,7 @@ Tensor without_last_offset(const Tensor& offsets, int64_t ids) {
 Embedding::Embedding(int64_t count, int64_t width, const EmbeddingLayerOptions& options)
     : options_{options.sparse, options.padding_id} {
   set_weight(initial_table("Embedding", count, width, options));
+  weight().attributes().is_embedding = true;
 }
 
 Variable Embedding::forward(const Variable& ids) {
@@ -56,6 +57,7 @@ Variable Embedding::forward(const Variable& ids) {
 EmbeddingBag::EmbeddingBag(int64_t count, int64_t width, const EmbeddingBagLayerOptions& options)
     : options_(options) {
   set_weight(initial_table("EmbeddingBag", count, width, options));
+  weight().attributes().is_embedding = true;
 }
 
 Variable EmbeddingBag::forward(const Variable& ids) {

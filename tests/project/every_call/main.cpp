@@ -21,6 +21,7 @@
 #include "ops_shape.h"
 #include "ops_vision.h"
 #include "optim.h"
+#include "optim_matrix_rules.h"
 #include "tensor.h"
 
 int main() {}
