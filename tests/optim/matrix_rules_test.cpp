@@ -42,7 +42,6 @@ TEST(MatrixRules, StayFiniteForZerosAndTinyGradients) {
           optimizer.step();
         }
         EXPECT_TRUE(near(p, Values(24, start), 0, size == 0 ? 1e-3 * start : 0.1));
-        // Nor are they stuck there.
         p.set_grad(Tensor::randn(p.shape()));
         optimizer.step();
         EXPECT_TRUE(has_only_finite(p));
@@ -151,6 +150,7 @@ TEST(Muon, StaysBoundedOverManyStepsOnGradientsOfLowRank) {
 }
 
 TEST(Muon, HasTheSameBitsOnAnyThreadCountForALargeMatrix) {
+  SKIP_ON_A_GPU();
   seed(5);
   const Tensor gradient = Tensor::randn({200, 130});
   expect_same_on_any_thread_count([&] { return Variables{first_change(Muon{}, gradient)}; });

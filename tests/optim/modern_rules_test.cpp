@@ -14,10 +14,16 @@ using Shapes = std::vector<Shape>;
 constexpr int kGoldenSteps = 24;
 constexpr double kGoldenRate = 1.0 / 16;
 
+bool is_recorded(int step) { return step <= 2 || step % 12 == 0; }
+
 Variable end_to_end(const Variables& parts) {
   Variables vectors;
   for (const Variable& part : parts) vectors.push_back(reshape(part.detach(), {-1}));
   return concat(vectors);
+}
+
+GoldenCase case_named(const std::vector<GoldenCase>& cases, const std::string& name) {
+  return cases.at(std::ranges::find(cases, name, &GoldenCase::name) - cases.begin());
 }
 
 class GoldenRun {
@@ -26,12 +32,9 @@ class GoldenRun {
       : shapes_(std::move(shapes)), dtype_(dtype) {
     const std::vector<GoldenCase> cases = read_golden("modern_rules.txt");
     numbers_ = cases[0].tensors.at("drawn");
-    golden_ = cases.at(std::ranges::find(cases, name, &GoldenCase::name) - cases.begin());
+    golden_ = case_named(cases, name);
     for (const Variable& initial : drawn(0, shapes_)) params_.push_back(parameter(initial.value()));
   }
-  GoldenRun(const GoldenRun&) = delete;
-  GoldenRun& operator=(const GoldenRun&) = delete;
-  ~GoldenRun() { EXPECT_GE(compared_, 4) << golden_.name; }
 
   const Variables& params() const { return params_; }
   const std::vector<Tensor>& given(const std::string& role) const {
@@ -54,13 +57,11 @@ class GoldenRun {
       params_[i].set_grad(noise[i] + params_[i].detach() / 2);
   }
 
-  // If that step was recorded.
-  void compare(const std::string& role, int step, double tolerance) {
-    const auto expected = golden_.tensors.find(role + "_" + std::to_string(step));
-    if (expected == golden_.tensors.end()) return;
-    EXPECT_TRUE(near(end_to_end(params_), values_of(expected->second[0]), 0, tolerance))
-        << golden_.name << " in " << to_string(dtype_) << ", " << expected->first;
-    ++compared_;
+  void compare(const std::string& role, int step, double tolerance) const {
+    if (!is_recorded(step)) return;
+    const Tensor expected = given(role + "_" + std::to_string(step))[0];
+    EXPECT_TRUE(near(end_to_end(params_), values_of(expected), 0, tolerance))
+        << golden_.name << " in " << to_string(dtype_) << ", " << role << " " << step;
   }
 
  private:
@@ -69,7 +70,6 @@ class GoldenRun {
   std::vector<Tensor> numbers_;
   GoldenCase golden_;
   Variables params_;
-  int compared_ = 0;
 };
 
 struct Tolerances {
@@ -93,10 +93,31 @@ void follow_golden(const std::string& name, const Shapes& shapes, const auto& ru
   }
 }
 
+// There the last one is [5, 6].
+Shapes muon_shapes() { return {{4, 4}, {3, 12}, {10, 4}, {5, 2, 3}}; }
+
+// Each side rounds in its own way, so the measure is how far that takes it from the exact run.
+TEST(ModernRules, MuonInBf16IsAboutAsAccurateAsPyTorchs) {
+  const std::vector<GoldenCase> cases = read_golden("modern_rules.txt");
+  const GoldenCase exact = case_named(cases, "Muon+full");
+  for_each_instruction_set([&] {
+    GoldenRun run("Muon", muon_shapes(), DType::f64);
+    Optimizer optimizer(run.params(), Muon{}, {.lr = kGoldenRate});
+    for (int step = 1; step <= kGoldenSteps; ++step) {
+      run.set_gradients(step);
+      optimizer.step();
+      if (!is_recorded(step)) continue;
+      const std::string role = "after_" + std::to_string(step);
+      const auto error = [&](const Variable& x) {
+        return norm(x - exact.tensors.at(role)[0]).item();
+      };
+      EXPECT_LT(error(end_to_end(run.params())), 2 * error(run.given(role)[0])) << role;
+    }
+  });
+}
+
 TEST(ModernRules, MuonFollowsPyTorch) {
-  const Shapes shapes{{4, 4}, {3, 12}, {10, 4}, {5, 2, 3}};  // There the last one is [5, 6].
-  // Each side rounds to bf16 in its own way, by a few percent of a step.
-  follow_golden("Muon", shapes, Muon{}, {1e-2, 1e-2});
+  const Shapes shapes = muon_shapes();
   follow_golden("Muon+full", shapes, Muon{.full_precision = true});
   follow_golden("Muon+other", shapes,
                 Muon{.momentum = 0.75,
@@ -133,7 +154,6 @@ TEST(ModernRules, SoapFollowsPyTorchOptimizer) {
   follow_golden("SOAP+other", {{9, 4}, {3, 8}, {2, 5, 3}, {5, 6}}, other, tolerances);
 }
 
-#ifndef EARLY
 void follow_schedule_free(const std::string& name, const ScheduleFreeAdamW& rule,
                           const LearningRate& lr) {
   for (const DType dtype : {DType::f32, DType::f64}) {
@@ -194,7 +214,6 @@ TEST(ModernRules, RowwiseAdagradFollowsFbgemm) {
     });
   }
 }
-#endif
 
 }  // namespace
 }  // namespace reel::test

@@ -35,6 +35,7 @@ using namespace reel;
                     .need_clip = false,
                     .is_distributed = false,
                     .do_model_average = false,
+                    .is_embedding = true,
                     .lr_scale = 0.1};
   yields<Attributes>(sparse.attributes());
   x.set_property("uses", 1);

@@ -40,7 +40,6 @@ using namespace reel;
   yields<optim::Optimizer>(optim::muon_with_adamw(params),
                            optim::muon_with_adamw(params, {.lr = 0.01}),
                            optim::muon_with_adamw(params, {.lr = 0.01}, both));
-  yields<bool>(params[0].attributes().is_embedding);
 }
 
 }  // namespace optim_matrix_rules_calls
