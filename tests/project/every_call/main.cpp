@@ -22,6 +22,7 @@
 #include "ops_vision.h"
 #include "optim.h"
 #include "optim_lbfgs.h"
+#include "optim_matrix_rules.h"
 #include "tensor.h"
 
 int main() {}
