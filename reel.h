@@ -75,11 +75,14 @@
 #include <reel/ops/softmax.h>
 #include <reel/ops/sort.h>
 #include <reel/ops/views.h>
+#include <reel/optim/adafactor.h>
 #include <reel/optim/averages.h>
 #include <reel/optim/gradients.h>
 #include <reel/optim/lbfgs.h>
 #include <reel/optim/loss_scaler.h>
+#include <reel/optim/muon_with_adamw.h>
 #include <reel/optim/optimizer.h>
+#include <reel/optim/soap.h>
 #include <reel/optim/step_in_backward.h>
 #include <reel/tensor/add.h>
 #include <reel/tensor/random.h>
