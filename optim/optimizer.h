@@ -43,9 +43,10 @@ struct GradientPair {
 class Optimizer {
  public:
   /// While it lives, the parameters of a schedule-free rule hold the weights at which gradients are
-  /// taken; at all other times they hold those to evaluate and save. A step outside it is an Error.
-  /// So is, inside it, saving or loading them, or calling their model under NoGrad or in eval mode.
-  /// On parameter servers, the trainers begin and end it together. Other rules need none.
+  /// taken; at all other times they hold those to evaluate and save. A step outside it is an Error,
+  /// as is beginning it with a gradient from outside. So is, inside it, saving or loading them, or
+  /// calling their model under NoGrad or in eval mode. All ranks that train begin and end it
+  /// together. Other rules need none.
   class Training {
    public:
     Training(const Training&) = delete;

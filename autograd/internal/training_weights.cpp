@@ -17,7 +17,8 @@ void require_evaluation_weights(const char* op, const Variable& param) {
   if (annex == nullptr || !annex->training_weights.is_set()) return;
   fail(
       "{}: {} holds the weights that a schedule-free rule trains at, and not those to evaluate or "
-      "save; let the scope from optimizer.training() end first",
+      "save; let the scope from optimizer.training() end first, or if an error ended it, begin "
+      "and end another",
       op, describe(param));
 }
 

@@ -57,7 +57,8 @@ Servers::Servers(OptimizerCore& core, const std::shared_ptr<Link>& link,
                   slicing.placement == dist::Placement::balanced ? "balanced placement"
                                                                  : "round-robin placement"});
     cluster_ = std::make_shared<Cluster>(link, dedicated);
-    if (cluster_->is_trainer()) replicas_.emplace(kOp, cluster_->crew(kOp));
+    if (!cluster_->is_trainer()) return core.set_serving();
+    replicas_.emplace(kOp, cluster_->crew(kOp));
   });
 }
 
@@ -79,7 +80,7 @@ void Servers::admit(const char* op, std::span<Entry> added, const OptimizerCore:
     const bool is_whole = rule.reach == Updater::Reach::tensor;
     if (needs_servers(param)) {
       ServedTable::require_placeable(op, param, *cluster_);
-      if (is_whole || rule.evaluation_shift != 0) {
+      if (is_whole || entry.state.is_schedule_free()) {
         fail(
             "{}: {} is a distributed table, but {} needs all of it in one place; give it a group "
             "with another rule",

@@ -35,7 +35,8 @@ Tensor settings_of(OptimizerCore& core, const StepSettings& step) {
   for (const OptimizerCore::Entry& entry : core.entries()) {
     const Annex& annex = *entry.annex;
     numbers.insert(numbers.end(),
-                   {annex.lr_scale, annex.trainable ? 1.0 : 0.0, annex.need_clip ? 1.0 : 0.0});
+                   {annex.lr_scale, annex.trainable ? 1.0 : 0.0, annex.need_clip ? 1.0 : 0.0,
+                    entry.state.is_training() ? 1.0 : 0.0});
   }
   return as_tensor(numbers);
 }
@@ -44,10 +45,11 @@ StepSettings adopt_settings(OptimizerCore& core, const char* op, const Tensor& s
   const auto* next = settings.data<double>();
   const StepSettings step{.op = op, .skips_non_finite = *next++ != 0};
   for (OptimizerCore::Group& group : core.groups()) group.options.lr = *next++;
-  for (const OptimizerCore::Entry& entry : core.entries()) {
+  for (OptimizerCore::Entry& entry : core.entries()) {
     entry.annex->lr_scale = *next++;
     entry.annex->trainable = *next++ != 0;
     entry.annex->need_clip = *next++ != 0;
+    entry.state.set_training(*next++ != 0);
   }
   return step;
 }

@@ -25,10 +25,45 @@ void list_count_unless_zero(State& state, const char* name, int64_t& count) {
   }
 }
 
+// Each would shift the weights by its own lead, from where the other has put them.
+void require_no_other_scope(const char* op, const OptimizerCore::Entry& entry) {
+  if (entry.state.is_training() || !entry.annex->training_weights.is_set()) return;
+  fail("{}: {} holds the training weights of another optimizer; let that one's scope end first", op,
+       describe(entry.state.param()));
+}
+
+bool has_waiting_gradient(const OptimizerCore::Entry& entry) {
+  StoredGradient& gradient = entry.annex->gradient;
+  return gradient.arrivals() != entry.arrivals_used && gradient.without_left_overs().defined();
+}
+
+// Until the first update, the two kinds of weights are the same.
+void require_no_evaluation_gradient(const char* op, const OptimizerCore::Entry& entry) {
+  const ParameterState& state = entry.state;
+  if (state.progress().updates == 0 || state.expects_gradient() || !has_waiting_gradient(entry))
+    return;
+  fail(
+      "{}: {} got a gradient outside this scope, at its weights for evaluation; compute the loss "
+      "inside it too, or call clear_grad() first",
+      op, describe(state.param()));
+}
+
+// One that is frozen and has never moved has the same weights for both uses.
+void mark_training_weights(OptimizerCore::Entry& entry) {
+  entry.annex->training_weights.set(entry.state.is_training() &&
+                                    (entry.annex->trainable || entry.state.progress().updates > 0));
+}
+
 }  // namespace
 
 OptimizerCore::OptimizerCore() = default;
-OptimizerCore::~OptimizerCore() = default;
+
+// Where a scope could not end, its weights are now the only ones that are left.
+OptimizerCore::~OptimizerCore() {
+  for (const Entry& entry : entries_) {
+    if (entry.state.is_training()) entry.annex->training_weights.set(false);
+  }
+}
 
 void OptimizerCore::set_team(std::unique_ptr<Team> team) { team_ = std::move(team); }
 
@@ -68,12 +103,15 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
     }
     return known != nullptr;
   });
+  const bool starts_training =
+      training_scopes_ > 0 && !is_serving_ && updater.facts().evaluation_shift != 0;
   std::vector<Entry> added;
   added.reserve(params.size());
   for (const Variable& param : params) {
     if (groups_[group].catches_up()) require_closed_form(op, param, groups_[group].options);
     added.push_back({&annex_of(Access::vertex(param)), group,
                      ParameterState(param, updater, groups_[group].options.rounding)});
+    if (starts_training) require_no_other_scope(op, added.back());
   }
   if (team_) {
     ParameterMemory(parameter_memory_).add(op, params);
@@ -86,8 +124,10 @@ void OptimizerCore::add(const char* op, std::vector<Variable> params, size_t gro
   for (Entry& entry : added) {
     if (team_ && team_->crew().size() > 1) entry.annex->team = team_;
     index_.emplace(entry.annex, entries_.size());
-    if (training_scopes_ > 0 && updater.facts().evaluation_shift != 0)
-      entry.annex->training_weights.set(true);
+    if (starts_training) {
+      entry.state.set_training(true);
+      mark_training_weights(entry);
+    }
     entries_.push_back(std::move(entry));
   }
   adjustments_.resize(entries_.size());
@@ -206,7 +246,7 @@ void OptimizerCore::require_steppable(const char* op, const Entry& entry) {
   const Annex& annex = *entry.annex;
   const Variable& param = entry.state.param();
   require_own_value(op, annex, param);
-  if (entry.state.updater().facts().evaluation_shift != 0 && !annex.training_weights.is_set()) {
+  if (entry.state.is_schedule_free() && !entry.state.is_training()) {
     fail(
         "{}: {} holds its weights for evaluation, and {} needs gradients at others; compute the "
         "loss and step while `const auto training = optimizer.training();` lives",
@@ -222,6 +262,7 @@ void OptimizerCore::require_steppable(const char* op, const Entry& entry) {
 
 void OptimizerCore::add_to_plan(StepPlan& plan, const char* op, Entry& entry, Variable gradient) {
   require_steppable(op, entry);
+  if (entry.state.is_training() && !is_serving_) mark_training_weights(entry);
   const Annex& annex = *entry.annex;
   const Group& group = groups_[entry.group];
   Job job{.param = &entry.state.param(),
@@ -353,21 +394,34 @@ void OptimizerCore::follow_parameters(const char* op) {
 
 void OptimizerCore::shift_weights(bool to_training) {
   constexpr const char* kOp = "Optimizer::training";
-  const RoleScope role(OpRole::optimize);
+  std::vector<Entry*> shifted;
   for (Entry& entry : entries_) {
-    const double shift = entry.state.updater().facts().evaluation_shift;
-    if (shift == 0 || entry.annex->training_weights.is_set() == to_training) continue;
+    if (is_serving_ || !entry.state.is_schedule_free() || entry.state.is_training() == to_training)
+      continue;
     require_not_stepping(kOp);
     require_own_value(kOp, *entry.annex, entry.state.param());
-    follow_parameters(kOp);
-    if (entry.state.progress().updates > 0) entry.state.shift_by(to_training ? -shift : shift);
-    entry.annex->training_weights.set(to_training);
+    require_no_other_scope(kOp, entry);
+    if (to_training) require_no_evaluation_gradient(kOp, entry);
+    shifted.push_back(&entry);
+  }
+  if (shifted.empty()) return;
+  const RoleScope role(OpRole::optimize);
+  follow_parameters(kOp);
+  for (Entry* entry : shifted) {
+    entry->state.expect_gradient(has_waiting_gradient(*entry));
+    entry->state.shift(to_training);
+    mark_training_weights(*entry);
   }
 }
 
 void OptimizerCore::begin_training() {
-  guard([&] { shift_weights(/*to_training=*/true); });
   ++training_scopes_;
+  try {
+    guard([&] { shift_weights(/*to_training=*/true); });
+  } catch (...) {
+    end_training(/*is_unwinding=*/true);
+    throw;
+  }
 }
 
 // Where it cannot be done, the parameters keep their mark, so that evaluating them is still
@@ -410,6 +464,7 @@ void OptimizerCore::list_state(State& state) {
     Entry& entry = entries_[i];
     require_own_value("Checkpoint", *entry.annex, entry.state.param());
     require_evaluation_weights("Checkpoint", entry.state.param());
+    entry.state.expect_gradient(true);  // From the file, or from other ranks in a save.
     state.add(fmt::format("{}.{}", groups_[entry.group].updater->facts().name, names[i]),
               entry.state);
     const Variable& param = entry.state.param();

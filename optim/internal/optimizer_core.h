@@ -114,6 +114,8 @@ class OptimizerCore {
   /// For `Optimizer::Training`.
   void begin_training();
   void end_training(bool is_unwinding) noexcept;
+  /// For a dedicated server, which takes its weights from the trainers, as their scopes leave them.
+  void set_serving() { is_serving_ = true; }
 
   void list_state(State& state);
 
@@ -144,7 +146,7 @@ class OptimizerCore {
   size_t begun_entries_ = 0;
   int training_scopes_ = 0;
 
-  bool is_stepping_ = false, is_taken_over_ = false;
+  bool is_stepping_ = false, is_taken_over_ = false, is_serving_ = false;
   std::vector<Entry*> updated_;
   StepPlan::Memory plan_memory_;
   std::deque<Unconfirmed> unconfirmed_;

@@ -214,7 +214,13 @@ void ParameterState::adopt_slots(std::span<const Variable> slots) {
   for (size_t i = 0; i < slots.size(); ++i) memory_[i] = slots[i].value();
 }
 
-void ParameterState::shift_by(double factor) {
+void ParameterState::shift(bool to_training) {
+  const double factor = updater_->facts().evaluation_shift;
+  if (progress_.updates > 0) add_first_slot(to_training ? -factor : factor);
+  is_training_ = to_training;
+}
+
+void ParameterState::add_first_slot(double factor) {
   const NoGrad no_grad;
   const Tensor& value = param_.value();
   const Variable old = has_master() ? slot("master") : value.to(widened(value.dtype()));

@@ -60,8 +60,17 @@ class ParameterState {
   /// Nobody else has their memory.
   void adopt_slots(std::span<const Variable> slots);
 
-  /// Adds that much of slot 0 to the parameter. All processes of a team call it together.
-  void shift_by(double factor);
+  // For a schedule-free rule.
+  bool is_schedule_free() const { return updater_->facts().evaluation_shift != 0; }
+  /// Whether the parameter holds the weights at which this rule takes gradients.
+  bool is_training() const { return is_training_; }
+  /// For one whose weights another process has shifted.
+  void set_training(bool is_training) { is_training_ = is_training; }
+  /// To those weights, or back. All trainers of a team call it together.
+  void shift(bool to_training);
+  /// Whether a gradient that awaits a step can be from the training weights, outside their scope.
+  bool expects_gradient() const { return expects_gradient_; }
+  void expect_gradient(bool does) { expects_gradient_ = does; }
 
   /// Of the slot on all processes together.
   const Shape& shape_of(size_t slot) const { return slots_[slot].shape; }
@@ -84,6 +93,7 @@ class ParameterState {
   void set_slot(size_t slot, Tensor memory);
   void prepare_master(Update& update, const Tensor& value);
   void distrust_master();
+  void add_first_slot(double factor);
 
   Variable param_, part_ = param_;
   const Updater* updater_;
@@ -94,6 +104,7 @@ class ParameterState {
   bool decays_;
   bool is_allocated_ = false, defers_ = false, updates_all_ = false;
   bool is_tried_ = false;  // Whether it has had an update since its values came from elsewhere.
+  bool is_training_ = false, expects_gradient_ = false;
   std::array<void*, kMaxSlots> data_ = {};  // Of the slots that spans update.
   std::vector<optim::Slot> slots_;
   std::vector<Tensor> memory_;  // Of each slot.

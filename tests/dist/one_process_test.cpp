@@ -11,10 +11,13 @@ using namespace optim;
 struct TinyModel {
   enum class Table { dense, sparse, distributed };
 
-  TinyModel(Table table_kind, uint64_t seed, DType dtype) : is_sparse(table_kind != Table::dense) {
+  TinyModel(Table table_kind, uint64_t seed, DType dtype, bool has_only_matrices)
+      : is_sparse(table_kind != Table::dense) {
     Generator random(seed);
-    for (const Shape& shape : {Shape{17, 3}, Shape{5, 3}, Shape{5}, Shape{}, Shape{2}})
+    for (Shape shape : {Shape{17, 3}, Shape{5, 3}, Shape{5}, Shape{}, Shape{2}}) {
+      if (has_only_matrices && shape.rank() < 2) shape = {1, shape.numel()};
       params.push_back(parameter(random.randn(shape, dtype), "p" + std::to_string(params.size())));
+    }
     params[0].attributes().is_distributed = table_kind == Table::distributed;
     params[2].attributes().need_clip = false;
     params[3].attributes().lr_scale = 0.5;
@@ -29,7 +32,7 @@ struct TinyModel {
     const Tensor rows = own((random.rand({12}) * 17).value().to(DType::i64));
     const Tensor targets = own(random.randn({12, 5}, params[0].dtype()));
     const Variable hidden = embedding(params[0], rows, {.sparse = is_sparse});
-    return mse_loss(linear(hidden, params[1], params[2]) * params[3], targets);
+    return mse_loss(linear(hidden, params[1], flatten(params[2])) * params[3], targets);
   }
 
   Variables values() const {
@@ -46,18 +49,21 @@ constexpr int kSteps = 3;
 
 template <class Rule>
 void expect_like_one_process(const Rule& rule, const Options& options, TinyModel::Table table,
-                             DType dtype = DType::f32, double tolerance = 1e-5) {
-  TinyModel alone(table, 0, dtype);
+                             DType dtype = DType::f32, double tolerance = 1e-5,
+                             const RuleTraits& traits = {}) {
+  TinyModel alone(table, 0, dtype, traits.refuses_vectors);
   Optimizer reference(alone.params, rule, options);
+  const auto reference_training = reference.training();
   std::vector<StepResult> results;
   results.reserve(kSteps);
   for (int step = 0; step < kSteps; ++step)
     results.push_back(reference.minimize(alone.loss(step, 0, 1)));
 
   for (const Mode& mode : table == TinyModel::Table::distributed ? server_modes() : all_modes()) {
-    const TinyModel model(table, own_rank(), dtype);
+    const TinyModel model(table, own_rank(), dtype, traits.refuses_vectors);
     run_in(mode, model.params, rule, options,
            [&](Optimizer& optimizer, const dist::Communicator& trainers) {
+             const auto training = optimizer.training();
              for (int step = 0; step < kSteps; ++step) {
                const StepResult result =
                    optimizer.minimize(model.loss(step, trainers.rank(), trainers.size()));
@@ -97,10 +103,12 @@ const std::vector<Regularizer>& every_regularizer() {
 }
 
 // All of it takes minutes under a sanitizer, so a build that is not optimized takes a part.
+// equal_gradients_test.cpp has the rules that amplify rounding, and what the others refuse.
 TEST(LikeOneProcess, EveryRuleWithEachClipAndRegularizer) {
   using Table = TinyModel::Table;
   int64_t number = 0;
-  for_each_rule([&](const char* name, const auto& rule) {
+  for_each_rule([&](const char* name, const auto& rule, const RuleTraits& traits) {
+    if (traits.amplifies_rounding) return;
     for (const Clip& clip : every_clip()) {
       for (const Regularizer& regularizer : every_regularizer()) {
         for (const auto& [table, sparse] : {std::pair{Table::dense, SparseUpdate::exact},
@@ -108,14 +116,16 @@ TEST(LikeOneProcess, EveryRuleWithEachClipAndRegularizer) {
                                             {Table::sparse, SparseUpdate::lazy},
                                             {Table::distributed, SparseUpdate::exact},
                                             {Table::distributed, SparseUpdate::lazy}}) {
+          if (sparse == SparseUpdate::lazy && traits.refuses_lazy()) continue;
+          if (table == Table::distributed && traits.refuses_distributed_tables()) continue;
           if (++number % REEL_ONE_CASE_IN != 0) continue;
           SCOPED_TRACE(testing::Message()
                        << name << ", clip " << clip.index() << ", regularizer "
                        << regularizer.index() << ", table " << static_cast<int>(table)
                        << ", update " << static_cast<int>(sparse));
           expect_like_one_process(
-              rule, {.lr = 0.02, .clip = clip, .regularizer = regularizer, .sparse = sparse},
-              table);
+              rule, {.lr = 0.02, .clip = clip, .regularizer = regularizer, .sparse = sparse}, table,
+              DType::f32, 1e-5, traits);
         }
       }
     }

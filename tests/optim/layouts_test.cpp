@@ -21,6 +21,7 @@ struct OneFilter : nn::Module {
 
 // Its gradients come in each layout and form in turn.
 void take_steps(optim::Optimizer& optimizer, Variable w, int first, int last) {
+  const auto training = optimizer.training();
   for (int step = first; step < last; ++step) {
     const Tensor g = filter_at(1 + step, w.dtype());
     if (step % 4 == 3) {
@@ -37,11 +38,17 @@ TEST(PermutedParameters, GetTheRowMajorRunFromEveryRule) {
   const optim::CustomRegularizer cubic{
       [](const Variable& p, const Variable& g) { return g + 0.1 * p * p * p; }};
   for (const NamedRule& rule : all_rules()) {
+    if (rule.traits.refuses_channels_last) {
+      EXPECT_ERROR(rule.make({parameter(filter_at(0).to(kChannelsLast))}, {}), "channels last");
+      continue;
+    }
+    const optim::SparseUpdate sparse =
+        rule.traits.refuses_lazy() ? optim::SparseUpdate::exact : optim::SparseUpdate::lazy;
     for (const DType dtype : {DType::f32, DType::bf16}) {
       for (const optim::Options& options :
            {optim::Options{
                 .lr = 0.1, .clip = optim::ClipByValue{-1, 1}, .regularizer = optim::L2Decay{0.1}},
-            optim::Options{.lr = 0.1, .regularizer = cubic, .sparse = optim::SparseUpdate::lazy}}) {
+            optim::Options{.lr = 0.1, .regularizer = cubic, .sparse = sparse}}) {
         const auto trained = [&](MemoryFormat format) {
           Variable w = parameter(filter_at(0, dtype).to(format));
           optim::Optimizer optimizer = rule.make({w}, options);
@@ -49,8 +56,8 @@ TEST(PermutedParameters, GetTheRowMajorRunFromEveryRule) {
           EXPECT_TRUE(w.value().is_contiguous(format));
           return dtype != DType::f32 ? Variable(optimizer.slot(w, "master")) : w;
         };
-        const bool takes_norms = rule.name.find("Lamb") != std::string::npos ||
-                                 rule.name.find("Lars") != std::string::npos;
+        const bool takes_norms =
+            rule.traits.takes_norms || rule.traits.reach == RuleTraits::Reach::row;
         EXPECT_TRUE(near(trained(kChannelsLast), values_of(trained(kRowMajor)),
                          takes_norms ? 1e-5 : 0, takes_norms ? 1e-6 : 0))
             << rule.name << " " << dtype;

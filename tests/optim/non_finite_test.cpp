@@ -16,15 +16,17 @@ Variable named_column(const Values& values, DType dtype = DType::f32) {
 // A refused step must leave all as a twin that never saw it has it.
 void expect_refused(const NamedRule& rule, const Options& options, const Variable& bad) {
   const auto train = [&](bool meets_it) {
-    Variables p{param({1}), named_column({1, 2}, bad.dtype())};
+    const Tensor start = (iota(bad.shape(), bad.dtype()) + 1).value();
+    Variables p{parameter(tensor({1}, {1, 1})), parameter(start, "fc.weight")};
     Optimizer optimizer = rule.make(p, options);
+    const auto training = optimizer.training();
     for (int step = 0; step < 2; ++step) {
-      p[0].set_grad(tensor({1}));
+      p[0].set_grad(tensor({1}, {1, 1}));
       if (meets_it) {
         p[1].set_grad(bad);
         EXPECT_ERROR(checked_step(optimizer), "'fc.weight'", "nothing was changed");
       }
-      p[1].set_grad(column_rows(2, {0}, {1}, bad.dtype()));
+      p[1].set_grad(SelectedRows(2, ids({0}), Tensor::ones({1, bad.shape()[1]}, bad.dtype())));
       optimizer.step();
     }
     EXPECT_EQ(optimizer.applied_steps(), 2);
@@ -36,7 +38,12 @@ void expect_refused(const NamedRule& rule, const Options& options, const Variabl
 TEST(NonFinite, EveryRuleRefusesSuchAGradient) {
   for (const NamedRule& rule : all_rules()) {
     expect_refused(rule, {}, tensor({1, kNaN}, {2, 1}));
-    expect_refused(rule, {.sparse = SparseUpdate::lazy}, column_rows(2, {1}, {-kInf}, DType::bf16));
+    expect_refused(rule, {}, tensor({1, 2, 3, 4, kNaN, 6}, {2, 3}));
+    const Options sparse{.sparse =
+                             rule.traits.refuses_lazy() ? SparseUpdate::exact : SparseUpdate::lazy};
+    expect_refused(rule, sparse, column_rows(2, {1}, {-kInf}, DType::bf16));
+    expect_refused(rule, {.sparse = sparse.sparse, .rounding = StochasticRounding{}},
+                   SelectedRows(2, ids({1}), tensor({1, kInf, 3}, {1, 3}, DType::bf16)));
   }
   expect_refused(named("SGD", SGD{}), {.clip = ClipByValue{-1, 1}}, tensor({1, kInf}, {2, 1}));
   expect_refused(named("Momentum", Momentum{}), {.sparse = SparseUpdate::catch_up},
@@ -67,6 +74,16 @@ TEST(NonFinite, AFiniteGradientWhoseSquareOverflowsIsRefused) {
   }
 }
 
+TEST(NonFinite, SoIsOneThatOverflowsTheSlotsOfARowOrOfATensor) {
+  for (const char* name : {"RowwiseAdagrad", "Adam8bit", "ScheduleFreeAdamW", "Adafactor",
+                           "TensorRuleByUser", "SOAP"}) {
+    expect_refused(rule_named(name), {}, tensor({1, 2, 3, 4, 1e25, 6}, {2, 3}));
+    expect_refused(rule_named(name), {}, SelectedRows(2, ids({1}), tensor({1, 1e25, 3}, {1, 3})));
+  }
+  // Codes have the range of f32.
+  expect_refused(rule_named("Adam8bit"), {}, tensor({1, 2, 1e25, 4}, {2, 2}, DType::f64));
+}
+
 TEST(NonFinite, MergedRowsAreCheckedAlsoAfterAWrite) {
   const NamedRule adam = named("Adam", Adam{});
   for (const double bad : {kNaN, -kInf, -1e25}) {
@@ -86,6 +103,8 @@ TEST(NonFinite, AnUpdateThatOverflowsTheWeightIsRefused) {
   expect_refused(sgd, {.lr = 1e30}, tensor({1, 1e9}, {2, 1}));
   expect_refused(sgd, {.lr = 2}, tensor({1, 40000}, {2, 1}, DType::f16));
   expect_refused(sgd, {.lr = 1.004}, tensor({1, 0x1.FEp127}, {2, 1}, DType::bf16));
+  expect_refused(sgd, {.lr = 1.001, .rounding = StochasticRounding{}},
+                 tensor({1, 0x1.FEp127}, {2, 1}, DType::bf16));
 }
 
 TEST(NonFinite, LargeValuesAreAppliedUntilAModestStepWouldOverflowThem) {

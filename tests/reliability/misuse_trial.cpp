@@ -6,6 +6,10 @@
 #include <regex>
 #include <set>
 
+#include <reel/optim/adafactor.h>
+#include <reel/optim/muon.h>
+#include <reel/optim/soap.h>
+
 #include "misuse_calls.h"
 #include "trials.h"
 
@@ -268,6 +272,62 @@ TEST(Trials, MisuseIsAnErrorThatNamesTheOp) {
   }
   report("calls", std::ssize(calls()) * seeds);
   report("of which refused", refused);
+}
+
+// It takes two steps that leave finite values, or else throws an Error and leaves them as they
+// were.
+template <class Rule>
+void misuse_rule(Rule (*draw)(Arguments& a)) {
+  int64_t accepted = 0;
+  for (uint32_t seed = 0; seed < trial_size(100, 5000); ++seed) {
+    SCOPED_TRACE(testing::Message() << Rule::name << ", seed " << seed);
+    Arguments a(seed);
+    const Variable p = a.x();
+    if (!p.is_dense()) continue;
+    Tensor before = p.value().clone();
+    try {
+      optim::Options options{.lr = a.number(),
+                             .sparse = static_cast<optim::SparseUpdate>(a.below(2))};
+      if (a.flag()) options.rounding.emplace();
+      optim::Optimizer optimizer({p}, draw(a), options);
+      const auto training = optimizer.training();
+      for (int step = 0; step < 2; ++step) {
+        before = p.value().clone();
+        const bool is_sparse = p.rank() == 2 && a.flag();
+        optimizer.minimize(sum(is_sparse ? embedding(p, a.indices("a"), {.sparse = true}) : p) *
+                           a.number());
+        optimizer.applied_steps();
+        EXPECT_NE(all(isfinite(p)).item(), 0);
+      }
+      ++accepted;
+    } catch (const Error&) {
+      EXPECT_TRUE(near(p, values_of(before)));
+    }
+  }
+  EXPECT_GT(accepted, 0) << Rule::name << " never got past its checks";
+}
+
+TEST(Trials, MisuseOfARuleChangesNothing) {
+  using namespace optim;
+  misuse_rule(+[](Arguments& a) { return RowwiseAdagrad{a.number(), a.number()}; });
+  misuse_rule(
+      +[](Arguments& a) { return Adam8bit{a.number(), a.number(), a.number(), a.number()}; });
+  misuse_rule(+[](Arguments& a) {
+    return ScheduleFreeAdamW{a.number(), a.number(), a.number(), a.number()};
+  });
+  misuse_rule(+[](Arguments& a) {
+    return Muon{.momentum = a.number(),
+                .weight_decay = a.number(),
+                .ns_steps = a.axis(),
+                .epsilon = a.number()};
+  });
+  misuse_rule(+[](Arguments& a) {
+    return Adafactor{-a.number(), a.number(), a.number(), 2 * a.number(), a.number()};
+  });
+  misuse_rule(+[](Arguments& a) {
+    return SOAP{a.number(), a.number(),  a.number(), a.number(),
+                a.number(), a.integer(), a.integer()};
+  });
 }
 
 }  // namespace

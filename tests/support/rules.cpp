@@ -7,7 +7,9 @@ namespace reel::test {
 const std::vector<NamedRule>& all_rules() {
   static const std::vector<NamedRule> rules = [] {
     std::vector<NamedRule> list;
-    for_each_rule([&](const char* name, const auto& rule) { list.push_back(named(name, rule)); });
+    for_each_rule([&](const char* name, const auto& rule, const RuleTraits& traits) {
+      list.push_back(named(name, rule, traits));
+    });
     return list;
   }();
   return rules;

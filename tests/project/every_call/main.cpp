@@ -23,6 +23,7 @@
 #include "optim.h"
 #include "optim_lbfgs.h"
 #include "optim_matrix_rules.h"
+#include "optim_rule_kinds.h"
 #include "tensor.h"
 
 int main() {}
