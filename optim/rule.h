@@ -64,9 +64,9 @@ using ParameterFilter = std::function<bool(const Variable& param)>;
 
 /// A tensor that a rule keeps for one parameter.
 struct Slot {
-  std::string
-      name;     ///< Distinct, not empty, without a dot, and not "master", "totals" or "updates".
-  Shape shape;  ///< Any.
+  /// Distinct, not empty, without a dot, and not "master", "totals" or "updates".
+  std::string name;
+  Shape shape;       ///< Any.
   double start = 0;  ///< Of each element.
 };
 

@@ -82,6 +82,30 @@ TEST_F(OnAGpu, MovingTheModelIsTheOnlyChangeEvenPartWay) {
   EXPECT_EQ(train(0), train(0));
 }
 
+TEST_F(OnAGpu, EveryRuleTakesItsSlotsThereAndGoesOnAsOnTheCpu) {
+  for (const NamedRule& rule : all_rules()) {
+    const auto change = [&](Device device) {
+      seed(1);
+      nn::Embedding table(20, 41);
+      const Tensor start = table.weight().value().clone();
+      optim::Optimizer optimizer = rule.make(table.parameters(), {.lr = 0.1});
+      const auto training = optimizer.training();
+      for (int step = 0; step < 4; ++step) {
+        if (step == 1) table.to(device);
+        const Device there = table.weight().device();
+        const Tensor values = Generator(step).randn({20, 41}).to(there);
+        const Variable rows = SelectedRows(20, ids({19, 2, 7}).to(there), values.slice(0, 0, 3));
+        optimizer.apply_gradients({{table.weight(), step == 2 ? rows : Variable(values)}});
+      }
+      return Variable(table.weight().value().to(cpu)) - start;
+    };
+    const Variable expected = change(cpu);
+    EXPECT_LT(norm(change(gpu) - expected).item(),
+              (rule.traits.amplifies_rounding ? 0.15 : 2e-3) * norm(expected).item())
+        << rule.name;
+  }
+}
+
 TEST_F(OnAGpu, ACpuModelStaysThereUnderAnotherCurrentDevice) {
   Trainer plain;
   plain.step();
@@ -203,7 +227,7 @@ TEST_F(OnAGpu, ARuleThatIsTooLongChangesNothing) {
 
 TEST_F(OnAGpu, AWarmStepNeitherWaitsNorAsksForDeviceMemory) {
   if (!gpu_memory_is_cached()) GTEST_SKIP() << "the cache is off";
-  for (const char* rule : {"AdamW", "Lamb", "FtrlSparseByUser"}) {
+  for (const char* rule : {"AdamW", "Lamb", "FtrlSparseByUser", "RowwiseAdagrad", "Adam8bit"}) {
     for (const Device of_ids : {cpu, gpu}) {
       Trainer trainer(rule);
       trainer.model.to(gpu);

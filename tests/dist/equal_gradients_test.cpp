@@ -142,6 +142,30 @@ TEST(EqualGradients, WhatARuleCannotDoIsRefusedOnAllRanks) {
   });
 }
 
+TEST(EqualGradients, OnlyATensorRuleKeepsItsParameterInOneBlock) {
+  const auto blocks_under = [](const auto& rule) {
+    const dist::ShardedOptimizer optimizer(ranks(), {parameter(Tensor::ones({12, 4}))}, rule, {},
+                                           {.slicing = {.min_block_size = 1}});
+    return std::ssize(optimizer.plan().blocks_of(0));
+  };
+  EXPECT_EQ(blocks_under(UsersTensorRule{}), 1);
+  EXPECT_EQ(blocks_under(RowwiseAdagrad{}), rank_count());
+  EXPECT_EQ(blocks_under(Adam8bit{}), rank_count());
+}
+
+TEST(EqualGradients, RanksWhoseOptionsDifferAreRefused) {
+  const auto make = [](const auto& rule, uint64_t seed) {
+    return dist::ShardedOptimizer(ranks(), {parameter(Tensor::ones({2, 2}))}, rule,
+                                  {.rounding = StochasticRounding{seed}});
+  };
+  const double own = is_last_rank() ? 0.5 : 0.9;
+  EXPECT_ERROR(make(SGD{}, own_rank()), "disagree", "StochasticRounding");
+  EXPECT_ERROR(make(Muon{.momentum = own}, 0), "disagree", "Muon");
+  EXPECT_ERROR(make(Adam8bit{.beta1 = own}, 0), "disagree", "Adam8bit");
+  EXPECT_ERROR(make(RowwiseAdagrad{.epsilon = own}, 0), "disagree", "RowwiseAdagrad");
+  EXPECT_ERROR(make(ScheduleFreeAdamW{.beta1 = own}, 0), "disagree", "ScheduleFreeAdamW");
+}
+
 TEST(EqualGradients, ATensorRuleThatOverflowsOnItsServerIsSkippedOrRefusedOnAll) {
   for (const Mode& mode : all_modes()) {
     for (const OnNonFinite policy : {OnNonFinite::skip, OnNonFinite::fail}) {

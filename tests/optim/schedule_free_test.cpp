@@ -136,6 +136,7 @@ TEST_F(ScheduleFree, AFrozenPartMayRunInEvalModeUntilItIsTrained) {
 TEST_F(ScheduleFree, AMasterKeepsWhatBf16CannotHoldAcrossScopes) {
   const Variable half = param({1}, DType::bf16);
   Optimizer own = halfway({half});
+  const Autocast autocast(DType::bf16);
   for (int steps = 1; steps <= 20; ++steps) {
     descend(own, 1);
     EXPECT_TRUE(near(own.slot(half, "master"), {evaluated_after(steps)})) << steps;
