@@ -7,6 +7,7 @@
 
 #include <reel/autograd/autocast.h>
 #include <reel/autograd/internal/primitives.h>
+#include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/settings.h>
 #include <reel/nn/internal/root_of.h>
@@ -42,6 +43,9 @@ std::string text_of_tensor_rule(const Updater& rule) {
   const NoGrad no_grad;
   const Autocast off(DType::f32);
   const DeviceScope here(Device::cpu());
+  // A rule may draw random numbers, and the ranks' seeds may differ.
+  const AtExit restore([own = random_state()] { set_random_state(own); });
+  set_random_state(Generator(0));
   const Shape shape{4, 4};
   Generator generator(1);
   Variable p = generator.randn(shape, DType::f64);

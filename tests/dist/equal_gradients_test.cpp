@@ -10,11 +10,11 @@ namespace {
 using namespace optim;
 using dist::Communicator;
 
-constexpr int64_t kHeight = 7, kWidth = 35;
+constexpr int64_t kTableRows = 7;
 
 // A table comes first.
 Variables leaves_for(const RuleTraits& traits, DType dtype, bool is_distributed = false) {
-  std::vector<Shape> shapes{{kHeight, kWidth}, {5, 2, 3}, {1, 3}};
+  std::vector<Shape> shapes{{kTableRows, 35}, {5, 2, 3}, {1, 3}};
   if (!traits.refuses_vectors) shapes.insert(shapes.end(), {Shape{5}, Shape{}});
   Generator generator(1);
   Variables params;
@@ -40,7 +40,7 @@ void take_exact_steps(Optimizer& optimizer, int count) {
 }
 
 void expect_same_values(const RuleTraits& traits, Variables params, const Variables& expected) {
-  params[0] = embedding(params[0], arange(kHeight));
+  params[0] = embedding(params[0], arange(kTableRows));
   for (size_t i = 0; i < params.size(); ++i) {
     // A norm is summed share by share, and its last bit can turn the chance in each rounding.
     const double tolerance = !traits.takes_norms               ? 0
@@ -164,6 +164,25 @@ TEST(EqualGradients, RanksWhoseOptionsDifferAreRefused) {
   EXPECT_ERROR(make(Adam8bit{.beta1 = own}, 0), "disagree", "Adam8bit");
   EXPECT_ERROR(make(RowwiseAdagrad{.epsilon = own}, 0), "disagree", "RowwiseAdagrad");
   EXPECT_ERROR(make(ScheduleFreeAdamW{.beta1 = own}, 0), "disagree", "ScheduleFreeAdamW");
+}
+
+struct NoisyDescent {
+  static constexpr const char* name = "NoisyDescent";
+  static std::vector<Slot> slots(const Shape& /*shape*/) { return {}; }
+  static void update(Variable& p, const Variable& g, std::span<Variable> /*slots*/,
+                     const Step& step) {
+    p -= step.lr * (g + Tensor::randn(p.shape(), step.dtype));
+  }
+};
+
+TEST(EqualGradients, ARuleMayDrawRandomNumbersOnRanksWithTheirOwnSeeds) {
+  const Variable p = param({1, 2});
+  seed(own_rank());
+  const Generator::Words before = random_state().words();
+  dist::ShardedOptimizer optimizer(ranks(), {p}, NoisyDescent{});
+  EXPECT_EQ(random_state().words(), before);
+  optimizer.minimize(sum(p));
+  EXPECT_TRUE(same_on_all(ranks(), p));
 }
 
 TEST(EqualGradients, ATensorRuleThatOverflowsOnItsServerIsSkippedOrRefusedOnAll) {

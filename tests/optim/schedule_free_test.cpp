@@ -12,15 +12,15 @@ using namespace optim;
 
 // Under a constant gradient, z goes down by the rate in each step. After n steps from 1, x is the
 // mean of those, and y is halfway between the two.
-constexpr double kRate = 0x1p-10;
-double evaluated_after(int steps) { return 1 - kRate * (steps + 1) / 2; }
-double trained_after(int steps) { return (evaluated_after(steps) + 1 - kRate * steps) / 2; }
+constexpr double kEachStep = 0x1p-10;
+double evaluated_after(int steps) { return 1 - kEachStep * (steps + 1) / 2; }
+double trained_after(int steps) { return (evaluated_after(steps) + 1 - kEachStep * steps) / 2; }
 
-Optimizer halfway(const Variables& params) {
-  return {params, ScheduleFreeAdamW{.beta1 = 0.5}, {.lr = kRate}};
+Optimizer halfway_optimizer(const Variables& params) {
+  return {params, ScheduleFreeAdamW{.beta1 = 0.5}, {.lr = kEachStep}};
 }
 
-void descend(Optimizer& optimizer, int steps) {
+void step_in_scope(Optimizer& optimizer, int steps) {
   const auto training = optimizer.training();
   for (int step = 0; step < steps; ++step) optimizer.minimize(sum(optimizer.parameters()[0]));
 }
@@ -28,24 +28,24 @@ void descend(Optimizer& optimizer, int steps) {
 class ScheduleFree : public WithFiles {
  protected:
   Variable p = parameter(tensor({1}), "p");
-  Optimizer optimizer = halfway({p});
+  Optimizer optimizer = halfway_optimizer({p});
 };
 
 TEST_F(ScheduleFree, HoldsTheAverageExceptInsideTheOutermostScope) {
   {
     const auto training = optimizer.training();
-    descend(optimizer, 5);
+    step_in_scope(optimizer, 5);
     EXPECT_TRUE(near(p, {trained_after(5)}));
   }
   EXPECT_TRUE(near(p, {evaluated_after(5)}));
-  descend(optimizer, 4);
+  step_in_scope(optimizer, 4);
   EXPECT_TRUE(near(p, {evaluated_after(9)}));
 }
 
 TEST_F(ScheduleFree, AnExceptionEndsTheScope) {
   const auto train = [&] {
     const auto training = optimizer.training();
-    descend(optimizer, 5);
+    step_in_scope(optimizer, 5);
     throw Error("stop");
   };
   EXPECT_ERROR(train(), "stop");
@@ -54,7 +54,7 @@ TEST_F(ScheduleFree, AnExceptionEndsTheScope) {
 
 TEST_F(ScheduleFree, EveryKindOfStepIsRefusedOutsideTheScope) {
   EXPECT_ERROR(optimizer.minimize(sum(p)), "'p'", "optimizer.training()");
-  descend(optimizer, 3);
+  step_in_scope(optimizer, 3);
   EXPECT_ERROR(optimizer.apply_gradients({{p, tensor({1})}}), "optimizer.training()");
   EXPECT_ERROR(LossScaler().minimize(optimizer, sum(p)), "optimizer.training()");
   const StepInBackward inside(optimizer);
@@ -63,25 +63,25 @@ TEST_F(ScheduleFree, EveryKindOfStepIsRefusedOutsideTheScope) {
 }
 
 TEST_F(ScheduleFree, AGradientAtTheEvaluationWeightsIsRefused) {
-  descend(optimizer, 3);
+  step_in_scope(optimizer, 3);
   sum(p).backward();
-  EXPECT_ERROR(descend(optimizer, 1), "'p'", "gradient", "outside");
+  EXPECT_ERROR(step_in_scope(optimizer, 1), "'p'", "gradient", "outside");
   EXPECT_TRUE(near(p, {evaluated_after(3)}));
   optimizer.clear_grad();
-  descend(optimizer, 1);
+  step_in_scope(optimizer, 1);
   EXPECT_TRUE(near(p, {evaluated_after(4)}));
 }
 
 TEST_F(ScheduleFree, AGradientMayWaitFromOneScopeToTheNextAndInACheckpoint) {
   const std::string path = folder() + "/run";
-  descend(optimizer, 3);
+  step_in_scope(optimizer, 3);
   {
     const auto training = optimizer.training();
     sum(p).backward();
   }
   io::Checkpoint().add("p", p).add("optimizer", optimizer).save(path);
   const Variable loaded = parameter(tensor({7}), "p");
-  Optimizer resumed = halfway({loaded});
+  Optimizer resumed = halfway_optimizer({loaded});
   io::Checkpoint().add("p", loaded).add("optimizer", resumed).load(path);
   for (Optimizer* each : {&optimizer, &resumed}) {
     const auto training = each->training();
@@ -93,7 +93,7 @@ TEST_F(ScheduleFree, AGradientMayWaitFromOneScopeToTheNextAndInACheckpoint) {
 TEST_F(ScheduleFree, TrainingWeightsAreNeitherSavedNorEvaluated) {
   const std::string path = folder() + "/run";
   nn::Sequential model(nn::Linear(2, 2), nn::Tanh());
-  Optimizer own = halfway(model.parameters());
+  Optimizer own = halfway_optimizer(model.parameters());
   const Tensor x = Tensor::ones({1, 2});
   const nn::StateDict before = model.state_dict();
   io::Checkpoint().add("model", model).save(path);
@@ -135,10 +135,10 @@ TEST_F(ScheduleFree, AFrozenPartMayRunInEvalModeUntilItIsTrained) {
 
 TEST_F(ScheduleFree, AMasterKeepsWhatBf16CannotHoldAcrossScopes) {
   const Variable half = param({1}, DType::bf16);
-  Optimizer own = halfway({half});
+  Optimizer own = halfway_optimizer({half});
   const Autocast autocast(DType::bf16);
   for (int steps = 1; steps <= 20; ++steps) {
-    descend(own, 1);
+    step_in_scope(own, 1);
     EXPECT_TRUE(near(own.slot(half, "master"), {evaluated_after(steps)})) << steps;
   }
   EXPECT_TRUE(same_bits(half, tensor({evaluated_after(20)}, DType::bf16)));
@@ -159,13 +159,13 @@ TEST_F(ScheduleFree, AGroupMayJoinInsideTheScopeAndOtherRulesNeedNone) {
 }
 
 TEST_F(ScheduleFree, TheScopeOfOneOptimizerIsNotAnothers) {
-  Optimizer other = halfway({p});
+  Optimizer other = halfway_optimizer({p});
   {
     const auto training = optimizer.training();
-    descend(optimizer, 3);
+    step_in_scope(optimizer, 3);
     EXPECT_ERROR(other.minimize(sum(p)), "optimizer.training()");
-    EXPECT_ERROR(descend(other, 1), "'p'", "another optimizer");
-    optimizer = halfway({p});
+    EXPECT_ERROR(step_in_scope(other, 1), "'p'", "another optimizer");
+    optimizer = halfway_optimizer({p});
     EXPECT_ERROR(optimizer.minimize(sum(p)), "optimizer.training()");
   }
   EXPECT_TRUE(near(p, {evaluated_after(3)}));
@@ -174,15 +174,15 @@ TEST_F(ScheduleFree, TheScopeOfOneOptimizerIsNotAnothers) {
 TEST_F(ScheduleFree, AScopeThatCannotBeginChangesNothing) {
   const Variable averaged = param({1});
   optimizer.add_parameters({averaged});
-  descend(optimizer, 3);
+  step_in_scope(optimizer, 3);
   ExponentialMovingAverage average({averaged});
   average.update();
   {
     const auto applied = average.apply();
-    EXPECT_ERROR(descend(optimizer, 1), "Optimizer::training", "average");
+    EXPECT_ERROR(step_in_scope(optimizer, 1), "Optimizer::training", "average");
     EXPECT_TRUE(near(p, {evaluated_after(3)}));
   }
-  descend(optimizer, 1);
+  step_in_scope(optimizer, 1);
   EXPECT_TRUE(near(p, {evaluated_after(4)}));
 }
 
@@ -193,21 +193,21 @@ TEST_F(ScheduleFree, AScopeThatCannotEndLeavesTheWeightsGuarded) {
   {
     std::unique_ptr<const Average::Applied> applied;
     const auto training = optimizer.training();
-    descend(optimizer, 3);
+    step_in_scope(optimizer, 3);
     applied.reset(new Average::Applied(average.apply()));  // NOLINT(modernize-make-unique)
   }
   EXPECT_ERROR(io::Checkpoint().add("p", p).save(path), "begin and end another");
-  descend(optimizer, 0);
+  step_in_scope(optimizer, 0);
   EXPECT_TRUE(near(p, {evaluated_after(3)}));
 }
 
 TEST_F(ScheduleFree, FollowsAModelThatIsConvertedInsideTheScope) {
   nn::Linear model(1, 1);
   model.weight().value().fill(1);
-  Optimizer own = halfway({model.weight()});
+  Optimizer own = halfway_optimizer({model.weight()});
   {
     const auto training = own.training();
-    descend(own, 3);
+    step_in_scope(own, 3);
     model.to(DType::f64);
   }
   EXPECT_TRUE(near(model.weight(), {evaluated_after(3)}));
