@@ -43,9 +43,8 @@ void expect_same_values(const RuleTraits& traits, Variables params, const Variab
   params[0] = embedding(params[0], arange(kTableRows));
   for (size_t i = 0; i < params.size(); ++i) {
     // A norm is summed share by share, and its last bit can turn the chance in each rounding.
-    const double tolerance = !traits.takes_norms               ? 0
-                             : params[i].dtype() == DType::f32 ? 1e-5
-                                                               : 0x1p-5;
+    const double of_norms = params[i].dtype() == DType::f32 ? 1e-5 : 0x1p-5;
+    const double tolerance = traits.takes_norms ? of_norms : 0;
     EXPECT_TRUE(near(params[i], values_of(expected[i]), tolerance, tolerance)) << "parameter " << i;
   }
 }

@@ -52,7 +52,7 @@ TEST(RowRules, TakeRowsThatAreLongerThanASpan) {
       const Variable p = parameter(Tensor::zeros({2, 30'001}, dtype));
       Optimizer optimizer = rule_named(name).make({p}, {.lr = 0.5});
       optimizer.minimize(sum(embedding(p, ids({1}), {.sparse = true})));
-      Values expected(2 * 30'001);
+      Values expected(p.numel());
       std::fill(expected.begin() + 30'001, expected.end(), -0.5);
       EXPECT_TRUE(near(p, expected)) << name;
     }
