@@ -25,10 +25,21 @@ Ranks::Ranks(CommandLine& line, const std::vector<std::string>& modes)
 
 namespace {
 
-optim::Optimizer alone(const nn::Module& model, const Ranks::Rule& rule,
-                       const optim::Options& options) {
-  return std::visit(
-      [&](const auto& each) { return optim::Optimizer(model.parameters(), each, options); }, rule);
+void add_later_groups(optim::Optimizer& optimizer, const std::vector<Ranks::Group>& groups) {
+  for (const Ranks::Group& group : std::span(groups).subspan(1)) {
+    std::visit(
+        [&](const auto& rule) { optimizer.add_group(group.parameters, rule, group.options); },
+        group.rule);
+  }
+}
+
+optim::Optimizer alone(const std::vector<Ranks::Group>& groups) {
+  const Ranks::Group& first = groups.front();
+  optim::Optimizer optimizer = std::visit(
+      [&](const auto& rule) { return optim::Optimizer(first.parameters, rule, first.options); },
+      first.rule);
+  add_later_groups(optimizer, groups);
+  return optimizer;
 }
 
 }  // namespace
@@ -83,27 +94,32 @@ Device Ranks::start(char** argv, Device device) {
                          : Device::cuda((device.index() + world.rank()) % cuda::device_count());
 }
 
-Variable Ranks::table(int64_t height, int64_t width, double stddev) {
-  return dist::table(height, width, {.stddev = stddev});
+Variable Ranks::table(int64_t height, int64_t width, double stddev, DType dtype) {
+  return dist::table(height, width, {.stddev = stddev, .dtype = dtype});
 }
 
-std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model, const Rule& rule,
-                                                 const optim::Options& options) {
-  if (!job_) return alone(model, rule, options);
+std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model,
+                                                 const std::vector<Group>& groups) {
+  if (!job_) return alone(groups);
   if (mode_ == "data") {
     job_->parallel.emplace(dist::world(), model);
-    return alone(model, rule, options);
+    return alone(groups);
   }
+  const Group& first = groups.front();
   if (mode_ == "dgc") {
-    return dist::DGCMomentum(dist::world(), model.parameters(),
-                             {.momentum = std::get<optim::Momentum>(rule).momentum}, options);
+    dist::DGCMomentum compressed(dist::world(), first.parameters,
+                                 {.momentum = std::get<optim::Momentum>(first.rule).momentum},
+                                 first.options);
+    add_later_groups(compressed, groups);
+    return compressed;
   }
   dist::ShardedOptimizer sharded = std::visit(
-      [&](const auto& each) {
-        return dist::ShardedOptimizer(dist::world(), model.parameters(), each, options,
+      [&](const auto& rule) {
+        return dist::ShardedOptimizer(dist::world(), first.parameters, rule, first.options,
                                       {.dedicated_servers = servers_});
       },
-      rule);
+      first.rule);
+  add_later_groups(sharded, groups);
   if (sharded.is_server()) {
     sharded.serve();
     return std::nullopt;
@@ -137,13 +153,13 @@ Device Ranks::start(char** /*argv*/, Device device) {
   return device;
 }
 
-Variable Ranks::table(int64_t /*height*/, int64_t /*width*/, double /*stddev*/) {
+Variable Ranks::table(int64_t /*height*/, int64_t /*width*/, double /*stddev*/, DType /*dtype*/) {
   throw Error("a distributed table needs MPI");
 }
 
-std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& model, const Rule& rule,
-                                                 const optim::Options& options) {
-  return alone(model, rule, options);
+std::optional<optim::Optimizer> Ranks::optimizer(const nn::Module& /*model*/,
+                                                 const std::vector<Group>& groups) {
+  return alone(groups);
 }
 
 void Ranks::take_mean(std::span<double> /*numbers*/) const {}

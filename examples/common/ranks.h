@@ -18,6 +18,11 @@
 class Ranks {
  public:
   using Rule = std::variant<reel::optim::Adam, reel::optim::Adagrad, reel::optim::Momentum>;
+  struct Group {
+    std::vector<reel::Variable> parameters;
+    Rule rule;
+    reel::optim::Options options;
+  };
 
   /// Some of data, sharded, servers and dgc. The first is the default.
   Ranks(CommandLine& line, const std::vector<std::string>& modes);
@@ -34,10 +39,16 @@ class Ranks {
   reel::io::Shard shard() const { return shard_; }
 
   /// A table of normal numbers that lives on the servers.
-  static reel::Variable table(int64_t height, int64_t width, double stddev);
+  static reel::Variable table(int64_t height, int64_t width, double stddev,
+                              reel::DType dtype = reel::DType::f32);
   /// On a rank that only serves, it does so and then returns nothing.
   std::optional<reel::optim::Optimizer> optimizer(const reel::nn::Module& model, const Rule& rule,
-                                                  const reel::optim::Options& options);
+                                                  const reel::optim::Options& options) {
+    return optimizer(model, {{model.parameters(), rule, options}});
+  }
+  /// Likewise, for the model's parameters in one group or more.
+  std::optional<reel::optim::Optimizer> optimizer(const reel::nn::Module& model,
+                                                  const std::vector<Group>& groups);
 
   /// Of each number, over the ranks that train.
   void take_mean(std::span<double> numbers) const;
