@@ -18,6 +18,7 @@ set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -
 
 add_executable(train train/main.cpp train/loss_curve.cpp)
 add_executable(word2vec word2vec/main.cpp word2vec/corpus.cpp word2vec/sampler.cpp)
+add_executable(recommend recommend/main.cpp recommend/ratings.cpp recommend/samples.cpp)
 add_executable(lstm lstm.cpp)
 target_link_libraries(lstm PRIVATE example_common)
 
@@ -31,7 +32,7 @@ if(TARGET reel_dist)
   target_link_libraries(example_ranks PRIVATE reel::dist)
   target_compile_definitions(example_ranks PRIVATE REEL_DIST)
 endif()
-foreach(example IN ITEMS train word2vec)
+foreach(example IN ITEMS train word2vec recommend)
   target_link_libraries(${example} PRIVATE example_ranks)
 endforeach()
 
