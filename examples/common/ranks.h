@@ -17,7 +17,8 @@
 /// All that the examples use of reel::dist is here, so that they also build without MPI.
 class Ranks {
  public:
-  using Rule = std::variant<reel::optim::Adam, reel::optim::Adagrad, reel::optim::Momentum>;
+  using Rule = std::variant<reel::optim::Adam, reel::optim::Adagrad, reel::optim::Momentum,
+                            reel::optim::RowwiseAdagrad>;
   struct Group {
     std::vector<reel::Variable> parameters;
     Rule rule;

@@ -129,8 +129,10 @@ void train(const Flags& flags, Ranks& ranks, Device device) {
   std::optional<optim::Optimizer> optimizer =
       ranks.optimizer(model, {{model.dense_parameters(), optim::Adam{}, {.lr = 2e-3}},
                               {model.tables(),
-                               optim::Adagrad{.initial_accumulator = 1e-4},
-                               {.lr = 0.05, .sparse = optim::SparseUpdate::lazy}}});
+                               optim::RowwiseAdagrad{.initial_accumulator = 1e-4},
+                               {.lr = 0.05,
+                                .sparse = optim::SparseUpdate::lazy,
+                                .rounding = optim::StochasticRounding{flags.seed}}}});
   if (!optimizer) return;
 
   io::Checkpoint checkpoint;

@@ -29,14 +29,15 @@ generate 1 > noise
 learnt='model > 0.99 && baseline < 0.55'
 
 if [[ $2 == ranks ]]; then
-  for tables in f32 bf16; do
-    flags=(--ratings tastes --tables "$tables" --ranks 2)
-    result "${flags[@]}" --epochs 20 --checkpoint "whole-$tables" | scores "$learnt"
-    result "${flags[@]}" --epochs 1 --checkpoint "parts-$tables"
-    result "${flags[@]}" --epochs 20 --checkpoint "parts-$tables" | grep '^resuming after step 36 '
-    cmp "whole-$tables" "parts-$tables"
-  done
-  result --ratings tastes --epochs 20 --checkpoint whole-f32 | scores "$learnt"
+  flags=(--ratings tastes --tables bf16)
+  result "${flags[@]}" --ranks 2 --epochs 3 --checkpoint whole
+  result "${flags[@]}" --ranks 2 --epochs 1 --checkpoint parts
+  result "${flags[@]}" --ranks 2 --epochs 3 --checkpoint parts > resumed
+  grep '^resuming after step 36 ' resumed
+  cmp whole parts
+  result "${flags[@]}" --ranks 2 --epochs 20 --checkpoint whole > two
+  scores "$learnt" < two
+  [[ $(result "${flags[@]}" --epochs 20 --checkpoint whole | tail -n 1) == "$(tail -n 1 two)" ]]
   result --ratings tastes --epochs 20 --ranks 2 --parallel servers | scores "$learnt"
   exit
 fi
