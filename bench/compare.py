@@ -1,6 +1,7 @@
 """Times Reel beside libtorch, measures its footprint, and holds each figure against its target."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,22 +15,25 @@ from own_targets import own_table, own_targets
 from ratio_chart import ratio_chart
 from runs import Command, measure, output_of, require_same_results, results_of, run
 from tables import Table
+from updates import UPDATE_TARGETS, updates_table
 
 OWN, FUSED, FOOTPRINT = SECTIONS = "own", "fused", "footprint"
 ON_REQUEST = ("sparse_step_10x",)  # It takes 5 GB of memory.
 THREADS = (2, 1)
+# The Python peers: for each module, what to install from PyPI.
+PACKAGES = {"jax": ["jax"], "fbgemm_gpu": ["fbgemm-gpu-cpu==1.8.*", "torch==2.13.*"]}
 TOLERANCE, BF16_TOLERANCE = 1e-4, 1e-2
 ROOT = Path(__file__).resolve().parent.parent
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    known = (*TARGETS, *SECTIONS, *ON_REQUEST)
+    known = (*TARGETS, *UPDATE_TARGETS, *SECTIONS, *ON_REQUEST)
     names = ", ".join(known)
     parser.add_argument("names", nargs="*", help=f"any of {names}; by default all but the last")
     parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
     parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
-    parser.add_argument("--alone", action="store_true", help="leave libtorch and JAX out")
+    parser.add_argument("--alone", action="store_true", help="leave the other libraries out")
     parser.add_argument(
         "--against",
         metavar="COMMIT",
@@ -56,13 +60,19 @@ def find_peer(arguments: argparse.Namespace) -> Command | None:
     return [str(libtorch)]
 
 
-def find_jax(arguments: argparse.Namespace) -> Command | None:
-    """A command that runs a script with JAX, which is installed from PyPI the first time."""
-    folder = arguments.build / "jax"
-    if not (folder / "jax").is_dir():
-        print(f"Installing JAX in {folder}.")
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, "jax"]
-        if subprocess.run(install, check=False).returncode != 0:
+def python_with(module: str, arguments: argparse.Namespace) -> Command | None:
+    """A command that runs a script with that module, which is installed if $PYTHON lacks it."""
+    if arguments.alone:
+        return None
+    python = os.environ.get("PYTHON") or sys.executable
+    probe = subprocess.run([python, "-c", f"import {module}"], capture_output=True, check=False)
+    if probe.returncode == 0:
+        return [python, "-B"]
+    folder = arguments.build / module
+    if not (folder / module).is_dir():
+        print(f"Installing {' and '.join(PACKAGES[module])} in {folder}.")
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(folder)]
+        if subprocess.run([*install, *PACKAGES[module]], check=False).returncode != 0:
             return None
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-B"]
 
@@ -95,24 +105,29 @@ def compare(
 def usual_names(arguments: argparse.Namespace, has_bf16: bool) -> list[str]:
     if arguments.earlier:
         listed = output_of([str(arguments.earlier), "--benchmark_list_tests"])
-        return [name for name in TARGETS if f"check/{name}/" in listed]
-    return [*(name for name in TARGETS if has_bf16 or name not in NEED_BF16), *SECTIONS]
+        return [name for name in (*TARGETS, *UPDATE_TARGETS) if f"check/{name}/" in listed]
+    names = (*TARGETS, *UPDATE_TARGETS, *SECTIONS)
+    return [name for name in names if has_bf16 or name not in NEED_BF16]
 
 
 def measured_tables(arguments: argparse.Namespace) -> Iterator[Table]:
     reel = [str(arguments.build / "bin/bench_reel")]
     has_bf16 = "bf16" in run(reel, "^check/chain/").library
     names = arguments.names or usual_names(arguments, has_bf16)
-    if workloads := [name for name in names if name not in SECTIONS]:
-        if arguments.earlier:
-            programs = [reel, [str(arguments.earlier)]]
-            yield cost_table(measure(programs, workloads, THREADS, arguments.rounds))
-        else:
-            yield from compare(reel, workloads, arguments)
+    workloads = [name for name in names if name not in SECTIONS]
+    if not arguments.earlier:
+        if twinned := [name for name in workloads if name not in UPDATE_TARGETS]:
+            yield from compare(reel, twinned, arguments)
+        if updates := [name for name in workloads if name in UPDATE_TARGETS]:
+            python = python_with("fbgemm_gpu", arguments)
+            yield updates_table(reel, python, updates, arguments.rounds)
+    elif workloads:
+        programs = [reel, [str(arguments.earlier)]]
+        yield cost_table(measure(programs, workloads, THREADS, arguments.rounds))
     if OWN in names:
         yield own_table(reel, own_targets(has_bf16), arguments.rounds)
     if FUSED in names:
-        yield fused_table(reel, None if arguments.alone else find_jax(arguments), arguments.rounds)
+        yield fused_table(reel, python_with("jax", arguments), arguments.rounds)
     if FOOTPRINT in names:
         yield footprint_table(arguments.build)
         yield growth_table(reel, arguments.rounds)

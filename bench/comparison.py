@@ -32,7 +32,7 @@ TARGETS = {
 }
 IN_NO_MORE_MEMORY = ("gpt2", *BYTES)
 # Without bf16 instructions libtorch has only slow reference kernels for these.
-NEED_BF16 = ("llama_bf16", "resnet18_bf16")
+NEED_BF16 = ("llama_bf16", "resnet18_bf16", "muon")
 # The most that the checks which are on by default may add to a step.
 MOST_COSTS = {
     **dict.fromkeys(("mlp", "cnn", "gpt2", "sparse_step"), 0.05),

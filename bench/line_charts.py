@@ -1,4 +1,4 @@
-"""Small line charts on shared logarithmic axes, as one SVG picture."""
+"""Line charts as SVG pictures: their parts, and a grid of them on shared logarithmic axes."""
 
 import math
 from collections.abc import Iterator
@@ -43,6 +43,25 @@ class Axis:
 
     def ticks(self) -> list[float]:
         return [float(self.base) ** power for power in self.powers]
+
+
+class LinearAxis:
+    """Up to eight round steps that span the values, between two places in a chart."""
+
+    def __init__(self, values: list[float], start: float, end: float) -> None:
+        self.start, self.end = start, end
+        least = (max(values) - min(values)) / 7 or 1
+        power = 10.0 ** math.floor(math.log10(least))
+        self.step = next(power * size for size in (1, 2, 5, 10) if power * size >= least)
+        lowest = math.floor(min(values) / self.step)
+        self.multiples = range(lowest, max(lowest + 1, math.ceil(max(values) / self.step)) + 1)
+
+    def place(self, value: float) -> float:
+        share = (value / self.step - self.multiples[0]) / (len(self.multiples) - 1)
+        return self.start + share * (self.end - self.start)
+
+    def ticks(self) -> list[float]:
+        return [self.step * multiple for multiple in self.multiples]
 
 
 GRID = Line("", "#e3e3e3", "none")

@@ -17,6 +17,7 @@ using namespace reel;
 using namespace optim;
 
 constexpr int kRounds = 21;
+constexpr int64_t kRowWidth = 64;  // It matters to RowwiseAdagrad alone.
 
 // It is not one of the library's, so it is compiled here as a user's rule would be.
 struct UsersAdam : Adam {};
@@ -36,6 +37,7 @@ double median(std::vector<double> values) {
 int64_t large_elements() { return bench::kOptimLarge.elements * (bench::is_on_gpu() ? 4 : 1); }
 
 void time_steps_on_gpu(benchmark::State& state, Optimizer optimizer, double bytes_per_element) {
+  const auto training = optimizer.training();
   optimizer.step();
   bench::time_on_gpu(
       state, [&] { optimizer.step(); },
@@ -49,6 +51,7 @@ void time_steps(benchmark::State& state, Optimizer optimizer, double bytes_per_e
   const double bytes = bytes_per_element * bench::kOptimLarge.tensors * bench::kOptimLarge.elements;
   const Tensor a = Tensor::ones({bench::kPeakStreamElements});
   const Tensor b = Tensor::ones({bench::kPeakStreamElements});
+  const auto training = optimizer.training();
   optimizer.step();
   std::vector<double> rates;
   std::vector<double> shares;
@@ -65,7 +68,7 @@ void time_steps(benchmark::State& state, Optimizer optimizer, double bytes_per_e
 }
 
 std::vector<Variable> large_parameters(DType dtype) {
-  const Tensor value = Tensor::randn({large_elements()}, dtype);
+  const Tensor value = Tensor::randn({large_elements() / kRowWidth, kRowWidth}, dtype);
   const Tensor gradient = Tensor::randn(value.shape(), dtype);
   std::vector<Variable> params(bench::kOptimLarge.tensors);
   for (Variable& param : params) {
@@ -79,11 +82,11 @@ std::vector<Variable> large_parameters(DType dtype) {
 // and written. A rule that takes norms first reads those that its terms need.
 template <class UpdateRule>
 void add_rule(const std::string& name, const UpdateRule& rule, double bytes_per_element,
-              DType dtype = DType::f32) {
+              DType dtype = DType::f32, const Options& options = {}) {
   const auto time = bench::is_on_gpu() ? time_steps_on_gpu : time_steps;
   auto* added =
       benchmark::RegisterBenchmark(("rule/" + name).c_str(), [=](benchmark::State& state) {
-        time(state, Optimizer(large_parameters(dtype), rule), bytes_per_element);
+        time(state, Optimizer(large_parameters(dtype), rule, options), bytes_per_element);
       });
   if (!bench::is_on_gpu()) added->ArgName("threads")->Arg(2)->Arg(1);
   added->Iterations(kRounds)->UseManualTime()->Unit(benchmark::kMillisecond);
@@ -222,17 +225,21 @@ int run_all(int argc, char** argv) {
   add_rule("Momentum", Momentum{}, 20);
   add_rule("LarsMomentum", LarsMomentum{}, 8 + 20);
   add_rule("Adagrad", Adagrad{}, 20);
+  add_rule("RowwiseAdagrad", RowwiseAdagrad{}, 12 + 8.0 / kRowWidth);
   add_rule("DecayedAdagrad", DecayedAdagrad{}, 20);
   add_rule("Adadelta", Adadelta{}, 28);
   add_rule("RMSProp", RMSProp{}, 20);
   add_rule("Adam", Adam{}, 28);
   add_rule("AdamW", AdamW{}, 28);
+  add_rule("Adam8bit", Adam8bit{}, 12 + 2 * 2.0625);
+  add_rule("ScheduleFreeAdamW", ScheduleFreeAdamW{}, 28);
   add_rule("Adamax", Adamax{}, 28);
   add_rule("Ftrl", Ftrl{}, 28);
   add_rule("Lamb", Lamb{}, 16 + 28);
   add_rule("Adam_by_a_user", UsersAdam{}, 28);
   add_rule("Adam_f16", Adam{}, 30, DType::f16);
   add_rule("Adam_bf16", Adam{}, 30, DType::bf16);
+  add_rule("Adam_bf16_stochastic", Adam{}, 22, DType::bf16, {.rounding = StochasticRounding{0}});
   add_memory(SGD{});
   add_memory(Adam{});
   add_sparse_updates<SGD>();

@@ -6,6 +6,7 @@
 #include "reel_fused.h"
 #include "reel_models.h"
 #include "reel_steps.h"
+#include "reel_updates.h"
 
 namespace {
 
@@ -91,6 +92,15 @@ class PeakStream : public bench::Workload {
   Tensor a_, b_;
 };
 
+// Those that have no twin in libtorch.
+std::vector<bench::Entry> own_workloads() {
+  std::vector<bench::Entry> entries = fused_workloads();
+  entries.push_back({"tables", std::make_unique<Tables<optim::Adagrad>>});
+  entries.push_back({"tables_rowwise", std::make_unique<Tables<optim::RowwiseAdagrad>>});
+  entries.push_back({"muon", std::make_unique<MatrixStep<optim::Muon>>});
+  return entries;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -100,5 +110,5 @@ int main(int argc, char** argv) {
        bench::make<Lstm>, bench::make<Gpt2>, bench::make<Llama>, bench::make<ResNet>,
        bench::make<Decode>, bench::make<Bytes>, bench::make<Optim>, bench::make<PeakRead>,
        bench::make<PeakGemm>, bench::make<PeakStream>},
-      argc, argv, fused_workloads());
+      argc, argv, own_workloads());
 }

@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "progress_bar.h"
 
 using namespace reel;
 
-io::DataLoader windows_of(const Tensor& tokens, int64_t length, int64_t batch_size, uint64_t seed) {
+namespace {
+
+io::Batch all_windows(const Tensor& tokens, int64_t length, int64_t batch_size) {
   const int64_t count = (tokens.numel() - 1) / length;
   if (count < batch_size) {
     throw Error(fmt::format("the text has {} tokens; a batch of {} windows of {} needs {}",
@@ -17,11 +20,45 @@ io::DataLoader windows_of(const Tensor& tokens, int64_t length, int64_t batch_si
   const auto from = [&](int64_t first) {
     return tokens.slice(0, first, first + count * length).reshape({count, length});
   };
-  return {from(0), from(1), {.batch_size = batch_size, .seed = seed, .drop_last = true}};
+  return {from(0), from(1)};
+}
+
+io::Batch windows_at(const io::Batch& all, const std::vector<int64_t>& rows) {
+  const Tensor ids = Tensor::from(rows, {std::ssize(rows)});
+  return {take_rows(all.inputs, ids), take_rows(all.targets, ids)};
+}
+
+io::DataLoader shuffled(const io::Batch& windows, int64_t batch_size, uint64_t seed) {
+  return {
+      windows.inputs, windows.targets, {.batch_size = batch_size, .seed = seed, .drop_last = true}};
+}
+
+}  // namespace
+
+io::DataLoader windows_of(const Tensor& tokens, int64_t length, int64_t batch_size, uint64_t seed) {
+  return shuffled(all_windows(tokens, length, batch_size), batch_size, seed);
+}
+
+SplitWindows split_windows_of(const Tensor& tokens, int64_t length, int64_t batch_size,
+                              uint64_t seed) {
+  const io::Batch all = all_windows(tokens, length, batch_size);
+  const int64_t count = all.inputs.shape()[0];
+  const int64_t held = std::min<int64_t>(8, count / 10 / batch_size) * batch_size;
+  std::vector<int64_t> kept;
+  std::vector<int64_t> apart;
+  std::vector<io::Batch> held_out;
+  for (int64_t row = 0; row < count; ++row) {
+    const bool is_held_out = (row + 1) * held / count > row * held / count;
+    (is_held_out ? apart : kept).push_back(row);
+    if (std::ssize(apart) == batch_size)
+      held_out.push_back(windows_at(all, std::exchange(apart, {})));
+  }
+  return {shuffled(windows_at(all, kept), batch_size, seed), std::move(held_out)};
 }
 
 void train_for(int64_t steps, io::DataLoader& loader,
-               const std::function<Variable(const io::Batch&)>& step) {
+               const std::function<Variable(const io::Batch&)>& step,
+               const std::function<std::string()>& more_figures) {
   const int64_t steps_per_line = (steps + 9) / 10;
   auto batch = loader.begin();
   for (int64_t done = 0; done < steps;) {
@@ -36,6 +73,7 @@ void train_for(int64_t steps, io::DataLoader& loader,
       }
       line += bar.figures();
     }
+    if (more_figures) line += more_figures();
     fmt::print("{}\n", line);
     std::fflush(stdout);
   }

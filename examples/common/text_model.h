@@ -3,6 +3,8 @@
 #include <reel/reel.h>
 
 #include <functional>
+#include <string>
+#include <vector>
 
 // What the examples that learn to go on with a text share.
 
@@ -10,9 +12,21 @@
 reel::io::DataLoader windows_of(const reel::Tensor& tokens, int64_t length, int64_t batch_size,
                                 uint64_t seed);
 
-/// Calls `step` on this many batches, and prints the mean of the losses that it returns.
+struct SplitWindows {
+  reel::io::DataLoader training;
+  std::vector<reel::io::Batch> held_out;  ///< None if the text is too short to spare a batch.
+};
+
+/// As `windows_of`, but it keeps up to 8 batches apart, and at most a tenth of the windows. They
+/// are spread evenly over the text, whatever the seed.
+SplitWindows split_windows_of(const reel::Tensor& tokens, int64_t length, int64_t batch_size,
+                              uint64_t seed);
+
+/// Calls `step` on this many batches. After each tenth of them it prints the mean of the losses
+/// that it returned, and then what `more_figures` gives.
 void train_for(int64_t steps, reel::io::DataLoader& loader,
-               const std::function<reel::Variable(const reel::io::Batch&)>& step);
+               const std::function<reel::Variable(const reel::io::Batch&)>& step,
+               const std::function<std::string()>& more_figures = {});
 
 /// Draws one of the 40 likeliest tokens. A lower temperature favours the likelier ones.
 int64_t draw_token(const reel::Variable& logits, double temperature);
