@@ -26,9 +26,10 @@ FOLDERS = ("base", "backend", "tensor", "autograd", "ops", "hooks", "optim", "nn
 BOILERPLATE = {"operator=", "operator==", "begin", "end", "Iterator", "End"}
 # optim/rule.h and optim/schedules.h describe these once, for all rules and all schedules.
 PROTOCOL = {
-    *("name", "slot_names", "update", "check", "uses_slot", "slot_start", "constants"),
-    *("norm_terms", "rests_at_zero", "is_always_lazy", "operator()"),
+    *("name", "slots", "slot_names", "update", "check", "uses_slot", "slot_start", "constants"),
+    *("norm_terms", "totals", "rests_at_zero", "is_always_lazy", "operator()"),
 }
+PROTOCOL_HEADERS = r"optim/(\w+_rules|adafactor|muon|soap|schedules)\.h"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def needs_no_comment(member: Element, owner: Element) -> bool:
         return True
     if re.search(r"\boverride\b", text_of(member, "argsstring")):
         return True
-    if name in PROTOCOL and re.fullmatch(r"optim/(\w+_rules|schedules)\.h", header_of(owner)):
+    if name in PROTOCOL and re.fullmatch(PROTOCOL_HEADERS, header_of(owner)):
         return True
     is_field = member.get("kind") == "variable"
     return is_field and name in re.findall(r"\w+", comment_of(owner))
