@@ -5,14 +5,14 @@
 namespace reel::detail {
 namespace {
 
-using Words = std::array<int64_t, sizeof(ParameterState::Progress) / sizeof(int64_t)>;
+using ProgressWords = std::array<int64_t, sizeof(ParameterState::Progress) / sizeof(int64_t)>;
 
 }  // namespace
 
 Tensor counts_of(OptimizerCore& core) {
   std::vector<int64_t> counts{core.applied_steps()};
   for (const OptimizerCore::Entry& entry : core.entries()) {
-    const Words words = std::bit_cast<Words>(entry.state.progress());
+    const ProgressWords words = std::bit_cast<ProgressWords>(entry.state.progress());
     counts.insert(counts.end(), words.begin(), words.end());
   }
   return as_tensor(counts);
@@ -22,7 +22,7 @@ void adopt_counts(OptimizerCore& core, const Tensor& counts) {
   const auto* next = counts.data<int64_t>();
   core.set_applied_steps(*next++);
   for (OptimizerCore::Entry& entry : core.entries()) {
-    Words words;
+    ProgressWords words;
     for (int64_t& word : words) word = *next++;
     entry.state.set_progress(std::bit_cast<ParameterState::Progress>(words));
   }
