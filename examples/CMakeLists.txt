@@ -11,12 +11,13 @@ endif()
 
 find_package(CLI11 2 REQUIRED)
 add_library(example_common STATIC
-  common/command_line.cpp common/files.cpp common/progress_bar.cpp common/text_model.cpp)
+  common/command_line.cpp common/files.cpp common/loss_curve.cpp common/progress_bar.cpp
+  common/text_model.cpp)
 target_link_libraries(example_common PUBLIC reel::reel fmt::fmt PRIVATE CLI11::CLI11)
 # CLI11 is slow to optimize, and runs once.
 set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(train train/main.cpp train/loss_curve.cpp)
+add_executable(train train/main.cpp)
 add_executable(word2vec word2vec/main.cpp word2vec/corpus.cpp word2vec/sampler.cpp)
 add_executable(recommend recommend/main.cpp recommend/ratings.cpp recommend/samples.cpp)
 add_executable(lstm lstm.cpp)

@@ -10,9 +10,9 @@
 
 #include "../common/command_line.h"
 #include "../common/files.h"
+#include "../common/loss_curve.h"
 #include "../common/progress_bar.h"
 #include "../common/ranks.h"
-#include "loss_curve.h"
 
 namespace {
 
