@@ -18,6 +18,7 @@ set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,und
 
 include(cmake/build_settings.cmake)
 include(cmake/library.cmake)
+include(cmake/data.cmake)
 if(REEL_MPI)
   include(cmake/dist.cmake)
 endif()

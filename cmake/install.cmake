@@ -6,6 +6,8 @@ get_target_property(reel_type reel TYPE)
 
 install(TARGETS reel EXPORT reel-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT reel-targets NAMESPACE reel:: DESTINATION ${package_dir})
+install(TARGETS reel_data EXPORT reel-data-targets)
+install(EXPORT reel-data-targets NAMESPACE reel:: DESTINATION ${package_dir})
 if(TARGET reel_dist)
   install(TARGETS reel_dist EXPORT reel-dist-targets)
   install(EXPORT reel-dist-targets NAMESPACE reel:: DESTINATION ${package_dir})
@@ -21,6 +23,7 @@ install(FILES
   ${PROJECT_BINARY_DIR}/reel-config.cmake
   ${PROJECT_BINARY_DIR}/reel-config-version.cmake
   ${CMAKE_CURRENT_LIST_DIR}/FindReelCBLAS.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/find_data_library.cmake
   DESTINATION ${package_dir})
 
 # A static library leaves linking its dependencies, which are the further arguments, to the program.
@@ -55,6 +58,7 @@ if(CUDAToolkit_FOUND)
        ${reel_cudnn_libraries} -ldl -lrt)
 endif()
 install_pkg_config(reel "" ${linked})
+install_pkg_config(reel_data reel ${data_targets})
 if(TARGET reel_dist)
   list(FILTER nccl EXCLUDE REGEX simulated)
   install_pkg_config(reel_dist reel ${MPI_CXX_LIBRARIES} ${nccl})

@@ -17,5 +17,5 @@ fuzz() {
 }
 export -f fuzz
 # shellcheck disable=SC2016 # The inner shell expands it.
-printf '%s\n' safetensors checkpoint idx tokenizer |
+env -u REEL_PARSER "$build/bin/fuzzer" |
   xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 1 bash -c 'fuzz "$0"'

@@ -7,13 +7,17 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-check_pkg_config() {
-  local module=reel program=$root/examples/quickstart.cpp
-  if [[ -e $1/reel-dist.pc ]]; then module=reel-dist program=$root/tests/package/consumer/ranks.cpp; fi
+# build_by_pkg_config FOLDER MODULE PROGRAM, and run it.
+build_by_pkg_config() {
   # xargs reads the backslashes that pkg-config puts before spaces.
-  PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$module" |
-    xargs "${CXX:-c++}" "$program" -o "$scratch/by_pkg_config"
+  PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$2" |
+    xargs "${CXX:-c++}" "$root/tests/package/consumer/$3" -o "$scratch/by_pkg_config"
   LD_LIBRARY_PATH=$1/..${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/by_pkg_config"
+}
+
+check_pkg_config() {
+  build_by_pkg_config "$1" reel-data own_data.cpp
+  [[ ! -e $1/reel-dist.pc ]] || build_by_pkg_config "$1" reel-dist ranks.cpp
 }
 
 case $1 in
@@ -39,4 +43,5 @@ cmake --build "$scratch/build" --parallel "$(getconf _NPROCESSORS_ONLN)"
 "$scratch/build/quickstart" | tee "$scratch/output"
 # Guessing would give 0.693.
 grep -q '^step 200: loss 0\.0' "$scratch/output"
+"$scratch/build/own_data"
 [[ ! -e $scratch/build/ranks ]] || "$scratch/build/ranks"

@@ -4,6 +4,10 @@ add_executable(every_call project/every_call/main.cpp)
 target_compile_options(every_call PRIVATE -O0)
 target_link_libraries(every_call PRIVATE reel::reel Eigen3::Eigen)
 
+add_executable(every_data_call project/every_call/data_main.cpp)
+target_compile_options(every_data_call PRIVATE -O0)
+target_link_libraries(every_data_call PRIVATE reel::data)
+
 if(TARGET reel_dist)
   add_executable(every_dist_call project/every_call/dist_main.cpp)
   target_compile_options(every_dist_call PRIVATE -O0)

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 const std::map<std::string, int>& layers() {
   static const std::map<std::string, int> table{
       {"base", 0},  {"backend", 1}, {"tensor", 2}, {"kernels", 3}, {"autograd", 4}, {"ops", 5},
-      {"hooks", 6}, {"optim", 6},   {"nn", 6},     {"io", 7},      {"dist", 8}};
+      {"hooks", 6}, {"optim", 6},   {"nn", 6},     {"io", 7},      {"data", 8},     {"dist", 8}};
   return table;
 }
 
@@ -93,6 +93,8 @@ TEST(Layering, CatchesEachKindOfFault) {
   EXPECT_NE(fault_in("tensor/a.cpp", "#include <reel/ops/reduce.h>"), "");
   EXPECT_NE(fault_in("nn/a.cpp", "#include <reel/optim/rules.h>"), "");
   EXPECT_NE(fault_in("io/a.cpp", "#include <reel/reel.h>"), "");
+  EXPECT_NE(fault_in("io/a.cpp", "#include <reel/data/csv.h>"), "");
+  EXPECT_NE(fault_in("data/a.cpp", "#include <reel/dist/table.h>"), "");
   EXPECT_NE(fault_in("base/a.cpp", "#include \"../ops/reduce.h\""), "");
   EXPECT_NE(fault_in("ops/a.h", "#include <reel/tensor/internal/order.h>"), "");
   EXPECT_EQ(fault_in("ops/a.cpp", "#include <reel/kernels/maps.h>"), "");

@@ -1,5 +1,5 @@
 // libFuzzer's way into the parser that REEL_PARSER names. Its seeds go into the corpus, which is
-// the first argument.
+// the first argument. Without REEL_PARSER, it prints the parsers' names.
 
 #include <cstdint>
 #include <cstdlib>
@@ -18,10 +18,15 @@ const reel::test::Parser* chosen = nullptr;
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   const char* name = std::getenv("REEL_PARSER");
   for (const reel::test::Parser& parser : reel::test::parsers()) {
-    if (name != nullptr && parser.name == name) chosen = &parser;
+    if (name == nullptr) {
+      std::cout << parser.name << '\n';
+    } else if (std::string_view(name) == parser.name) {
+      chosen = &parser;
+    }
   }
+  if (name == nullptr) std::exit(0);
   if (chosen == nullptr || *count < 2) {
-    std::cerr << "usage: REEL_PARSER=safetensors|checkpoint|idx|tokenizer fuzzer CORPUS [FLAGS]\n";
+    std::cerr << "usage: REEL_PARSER=NAME fuzzer CORPUS [FLAGS]\n";
     std::exit(2);
   }
   int number = 0;

@@ -34,7 +34,7 @@ TEST(Trials, AChangedFileIsReadOrRefused) {
       }
     }
     EXPECT_GT(refused, 0) << parser.name;
-    report(parser.name + " files refused", refused);
+    report(std::string(parser.name) + " files refused", refused);
   }
 }
 

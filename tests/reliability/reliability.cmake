@@ -1,7 +1,10 @@
-add_library(test_parsers STATIC reliability/parsers.cpp)
+# Objects, since nothing refers to a file that only adds its parsers to the list.
+file(GLOB parser_sources CONFIGURE_DEPENDS reliability/*parsers.cpp)
+drop_tests_of_absent_features(parser_sources)
+add_library(test_parsers OBJECT ${parser_sources})
 target_compile_definitions(test_parsers PRIVATE REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_parsers PRIVATE -O0)
-target_link_libraries(test_parsers PUBLIC reel::reel PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_parsers PUBLIC reel::data PRIVATE ZLIB::ZLIB)
 if(TARGET gpt2_parts)
   target_link_libraries(test_parsers PRIVATE gpt2_parts)
   target_compile_definitions(test_parsers PRIVATE REEL_HAS_TOKENIZER)

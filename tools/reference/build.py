@@ -20,7 +20,10 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 OUTPUT = ROOT / "build/reference"
 CALLS = Path("tests/project/every_call")
-FOLDERS = ("base", "backend", "tensor", "autograd", "ops", "hooks", "optim", "nn", "io", "dist")
+FOLDERS = (
+    *("base", "backend", "tensor", "autograd", "ops", "hooks", "optim", "nn", "io"),
+    *("data", "dist"),
+)
 
 # Members that mean the same in every type that has them.
 BOILERPLATE = {"operator=", "operator==", "begin", "end", "Iterator", "End"}

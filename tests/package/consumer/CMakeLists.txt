@@ -16,6 +16,8 @@ endif()
 
 add_executable(quickstart quickstart.cpp)
 target_link_libraries(quickstart PRIVATE reel::reel)
+add_executable(own_data own_data.cpp)
+target_link_libraries(own_data PRIVATE reel::data)
 if(TARGET reel::dist)
   add_executable(ranks ranks.cpp)
   target_link_libraries(ranks PRIVATE reel::dist)

@@ -1,0 +1,3 @@
+#include <reel/data.h>
+
+int main() {}

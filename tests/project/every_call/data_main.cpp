@@ -1,0 +1,5 @@
+// As main.cpp, for reel::data.
+
+#include <reel/data.h>
+
+int main() {}
