@@ -9,6 +9,10 @@
 #include <reel/autograd/load_report.h>
 #include <reel/autograd/state.h>
 
+namespace reel::nn {
+class Module;
+}
+
 namespace reel::io {
 
 /// For `Checkpoint::load`.
@@ -45,6 +49,12 @@ class Checkpoint {
     return add_listing(
         key, [kept = std::forward<Handle>(handle)](State& state) { state.add("", kept); });
   }
+
+  /// As `add`, but a save leaves out the parameters that are frozen now, for as long as they stay
+  /// frozen and keep their present values. So call it once the model is filled and frozen, as after
+  /// `add_lora`. The file has a digest of each in its place, and a load checks that the model
+  /// already has those same values.
+  Checkpoint& add_trainable(const std::string& key, nn::Module& model);
 
   /// Writes a safetensors file, as atomically as `save_safetensors`.
   void save(const std::string& path) const;

@@ -16,11 +16,12 @@ using Metadata = std::map<std::string, std::string>;
 void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
                       const Metadata& metadata = {});
 
-/// All of its tensors, on the CPU and in the dtypes that they were stored in. The file may be
-/// gzipped. Its header has at most 100 MB.
+/// All of its tensors, on the CPU and in the dtypes that they were stored in. The path may also be
+/// a model's folder or a sharded model's index, as io/weights.h describes. A file may be gzipped.
+/// Its header has at most 100 MB.
 std::map<std::string, Tensor> load_safetensors(const std::string& path);
 
-/// Reads the header alone.
+/// Reads the header of one file alone.
 Metadata load_safetensors_metadata(const std::string& path);
 
 }  // namespace reel::io
