@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <exception>
 
+#include <reel/autograd/internal/table_store.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
 #include <reel/io/internal/state_visitors.h>
+#include <reel/nn/module.h>
+#include <reel/tensor/internal/digest.h>
 #include <reel/tensor/internal/loader_seeds.h>
 
 namespace reel::io {
@@ -21,6 +24,42 @@ struct Checkpoint::Randomness {
 
 Checkpoint& Checkpoint::add(const std::string& key, std::vector<Variable>&& variables) {
   return add_listing(key, [kept = std::move(variables)](State& state) { state.add("", kept); });
+}
+
+Checkpoint& Checkpoint::add_trainable(const std::string& key, nn::Module& model) {
+  std::vector<FrozenWeight> frozen;
+  for (const Variable& weight : model.parameters()) {
+    if (weight.stop_gradient() && !detail::is_remote(weight))
+      frozen.push_back({key, weight, detail::digest_of(weight.value())});
+  }
+  add(key, model);
+  frozen_.insert(frozen_.end(), frozen.begin(), frozen.end());
+  return *this;
+}
+
+// One that has changed could not be had again from where the program got it, so it stays.
+void Checkpoint::leave_out_frozen(detail::NamedTensors& tensors) const {
+  std::multimap<std::optional<detail::TensorIdentity>, const FrozenWeight*> unchanged;
+  for (const FrozenWeight& each : frozen_) {
+    if (each.weight.stop_gradient() && detail::digest_of(each.weight.value()) == each.digest)
+      unchanged.emplace(detail::identity_of(each.weight.value()), &each);
+  }
+  unchanged.erase(std::nullopt);
+  if (unchanged.empty()) return;
+  detail::NamedTensors digests;
+  std::erase_if(tensors, [&](const auto& named) {
+    const auto& [path, tensor] = named;
+    for (auto [next, end] = unchanged.equal_range(detail::identity_of(tensor)); next != end;
+         ++next) {
+      const FrozenWeight& frozen = *next->second;
+      if (!frozen.key.empty() && !path.starts_with(frozen.key + '.')) continue;
+      digests[detail::kFrozenPrefix + path] =
+          Tensor::from<int64_t>({frozen.digest}, {}, Device::cpu());
+      return true;
+    }
+    return false;
+  });
+  tensors.merge(digests);
 }
 
 Checkpoint& Checkpoint::add_listing(const std::string& key, Listing listing) {
@@ -56,9 +95,14 @@ void Checkpoint::save(const std::string& path) const {
   if (detail::Crew* crew = first.crew()) crew->reconcile();
   Collector saver(/*is_loading=*/false, Paths(first.tensors()));
   saver.collect([&] { list_state(saver, random); });
+  const auto kept = [&] {
+    detail::NamedTensors tensors = saver.tensors();
+    leave_out_frozen(tensors);
+    return tensors;
+  };
   detail::Crew* crew = saver.crew();
-  if (crew == nullptr) return detail::write_checkpoint(path, saver.tensors());
-  crew->guard([&] { detail::save_together(*crew, path, saver.tensors(), saver.spreads()); });
+  if (crew == nullptr) return detail::write_checkpoint(path, kept());
+  crew->guard([&] { detail::save_together(*crew, path, kept(), saver.spreads()); });
 }
 
 LoadReport Checkpoint::load(const std::string& path, const LoadOptions& options) {

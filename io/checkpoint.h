@@ -64,12 +64,19 @@ class Checkpoint {
 
  private:
   struct Randomness;
+  struct FrozenWeight {
+    std::string key;
+    Variable weight;
+    uint32_t digest;
+  };
   using Listing = std::function<void(State&)>;
 
   Checkpoint& add_listing(const std::string& key, Listing listing);
   void list_state(State& state, Randomness& random) const;
+  void leave_out_frozen(std::map<std::string, Tensor>& tensors) const;
 
   std::map<std::string, Listing> listings_;
+  std::vector<FrozenWeight> frozen_;
 };
 
 }  // namespace reel::io

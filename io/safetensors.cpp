@@ -6,6 +6,7 @@
 #include <reel/base/internal/text.h>
 #include <reel/io/internal/atomic_file.h>
 #include <reel/io/internal/safetensors_file.h>
+#include <reel/io/internal/weight_files.h>
 
 namespace reel {
 namespace detail {
@@ -13,80 +14,89 @@ namespace {
 
 using Entry = SafetensorsHeader::Entry;
 
-struct Stored {
-  const Entry* entry;
-  DType dtype;
-  Shape shape;
-};
-
-Stored checked(const InputFile& file, const Entry& entry) {
+// The bytes of a dtype that Reel lacks cannot be checked, and are never read.
+void require_fitting_shape(const InputFile& file, const Entry& entry) {
   const std::optional<DType> dtype = dtype_named(entry.dtype);
-  if (!dtype) {
-    file.fail(
-        fmt::format("holds '{}' as {}, a dtype that Reel does not have; convert it to BOOL, U8, "
-                    "I8, I16, I32, I64, F16, "
-                    "BF16, F32 or F64",
-                    shortened(entry.name), shortened(entry.dtype)));
-  }
   const Shape shape(entry.shape);
   double extent = 1;
   for (const int64_t size : shape) extent *= std::max(1.0, static_cast<double>(size));
   const int64_t held = entry.offsets[1] - entry.offsets[0];
-  if (extent >= 0x1p59 || held != shape.numel() * static_cast<int64_t>(size_of(*dtype))) {
+  if (extent >= 0x1p59 || held < 0 ||
+      (dtype && held != shape.numel() * static_cast<int64_t>(size_of(*dtype)))) {
     file.fail(fmt::format("has a damaged header: '{}' is {} {}, which does not fit its {} bytes",
-                          shortened(entry.name), *dtype, shape, held));
+                          shortened(entry.name), dtype ? to_string(*dtype) : shortened(entry.dtype),
+                          shape, held));
   }
-  return {&entry, *dtype, shape};
 }
 
-// In the order of their data, which they must cover with no gap or overlap.
-std::vector<Stored> list_stored(const InputFile& file, const SafetensorsHeader& header) {
-  std::vector<Stored> list;
+std::vector<const Entry*> in_order_of_data(const SafetensorsHeader& header) {
+  std::vector<const Entry*> list;
   list.reserve(header.entries.size());
-  for (const Entry& entry : header.entries) list.push_back(checked(file, entry));
-  std::sort(list.begin(), list.end(),
-            [](const Stored& a, const Stored& b) { return a.entry->offsets < b.entry->offsets; });
-  int64_t end = 0;
-  for (const Stored& stored : list) {
-    if (stored.entry->offsets[0] != end) {
-      file.fail(fmt::format("has a damaged header: the data of '{}' starts at {}, and not at {}",
-                            shortened(stored.entry->name), stored.entry->offsets[0], end));
-    }
-    end = stored.entry->offsets[1];
-  }
+  for (const Entry& entry : header.entries) list.push_back(&entry);
+  std::ranges::sort(list, {}, &Entry::offsets);
   return list;
 }
 
-// C++ allows a bool no other bytes than 0 and 1.
-void normalize_booleans(const Tensor& tensor) {
-  auto* bytes = static_cast<uint8_t*>(tensor.output_bytes());
-  for (int64_t i = 0; i < tensor.numel(); ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+[[noreturn]] void fail_short_data(const InputFile& file, uint64_t expected, const auto& held) {
+  file.fail(fmt::format("is cut off: its tensors need {} bytes, and it holds {}", expected, held));
 }
 
 }  // namespace
 
+DType dtype_of_entry(const InputFile& file, const Entry& entry) {
+  if (const std::optional<DType> dtype = dtype_named(entry.dtype)) return *dtype;
+  file.fail(
+      fmt::format("holds '{}' as {}, a dtype that Reel does not have; convert it to BOOL, U8, I8, "
+                  "I16, I32, I64, F16, BF16, F32 or F64, or take only the others by io::Weights",
+                  shortened(entry.name), shortened(entry.dtype)));
+}
+
+uint64_t checked_data_bytes(const InputFile& file, const SafetensorsHeader& header) {
+  int64_t end = 0;
+  for (const Entry* entry : in_order_of_data(header)) {
+    require_fitting_shape(file, *entry);
+    if (entry->offsets[0] != end) {
+      file.fail(fmt::format("has a damaged header: the data of '{}' starts at {}, and not at {}",
+                            shortened(entry->name), entry->offsets[0], end));
+    }
+    end = entry->offsets[1];
+  }
+  return end;
+}
+
+void require_data_bytes(InputFile& file, uint64_t start, uint64_t expected) {
+  const uint64_t held = file.length_up_to(start + expected + 1) - start;
+  if (held < expected) fail_short_data(file, expected, held);
+  if (held == expected) return;
+  file.fail(fmt::format(
+      "holds more than the {} bytes that its tensors need; was it transferred as text?", expected));
+}
+
+size_t read_elements(InputFile& file, const Tensor& tensor) {
+  auto* bytes = static_cast<uint8_t*>(tensor.output_bytes());
+  const size_t got = file.read(bytes, bytes_of(tensor));
+  // C++ allows a bool no other bytes than 0 and 1.
+  if (tensor.dtype() == DType::boolean)
+    std::transform(bytes, bytes + got, bytes, [](uint8_t byte) { return byte != 0; });
+  return got;
+}
+
 NamedTensors read_tensors(InputFile& file, const SafetensorsHeader& header,
                           const NameFilter& is_streamed, const PieceSink& sink) {
-  const std::vector<Stored> list = list_stored(file, header);
-  const uint64_t expected = list.empty() ? 0 : list.back().entry->offsets[1];
+  const uint64_t start = file.position();
+  const uint64_t expected = checked_data_bytes(file, header);
+  if (const auto held = file.shortfall(expected)) fail_short_data(file, expected, *held);
 
-  const auto fail_short = [&](const std::string& held) {
-    file.fail(
-        fmt::format("is cut off: its tensors need {} bytes, and it holds {}", expected, held));
-  };
-  if (const auto held = file.shortfall(expected)) fail_short(*held);
-
-  uint64_t got = 0;
   const auto read_next = [&](const Shape& shape, DType dtype) {
     Tensor tensor = Tensor::empty(shape, dtype, Device::cpu());
-    const size_t more = file.read(tensor.output_bytes(), bytes_of(tensor));
-    got += more;
-    if (more < bytes_of(tensor)) fail_short(std::to_string(got));
-    if (dtype == DType::boolean) normalize_booleans(tensor);
+    if (read_elements(file, tensor) < bytes_of(tensor))
+      fail_short_data(file, expected, file.position() - start);
     return tensor;
   };
   NamedTensors tensors;
-  for (const auto& [entry, dtype, shape] : list) {
+  for (const Entry* entry : in_order_of_data(header)) {
+    const DType dtype = dtype_of_entry(file, *entry);
+    const Shape shape(entry->shape);
     if (!is_streamed || !is_streamed(entry->name)) {
       tensors.emplace(entry->name, read_next(shape, dtype));
       continue;
@@ -94,11 +104,7 @@ NamedTensors read_tensors(InputFile& file, const SafetensorsHeader& header,
     for (const Piece& piece : pieces_of(tensors[entry->name] = stand_in(shape, dtype)))
       sink(entry->name, piece, read_next(shape_of_rows(shape, piece.end - piece.begin), dtype));
   }
-  if (char extra = 0; file.read(&extra, 1) != 0) {
-    file.fail(fmt::format(
-        "holds more than the {} bytes that its tensors need; was it transferred as text?",
-        expected));
-  }
+  require_data_bytes(file, start, expected);
   return tensors;
 }
 
@@ -150,8 +156,7 @@ void io::save_safetensors(const std::string& path, const std::map<std::string, T
 }
 
 std::map<std::string, Tensor> io::load_safetensors(const std::string& path) {
-  detail::InputFile file("load_safetensors", path);
-  return read_tensors(file, read_header(file));
+  return detail::WeightFiles("load_safetensors", path).read_everything();
 }
 
 io::Metadata io::load_safetensors_metadata(const std::string& path) {

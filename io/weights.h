@@ -33,6 +33,8 @@ struct TensorInfo {
 class Weights {
  public:
   explicit Weights(const std::string& path);
+  Weights(const Weights&) = default;
+  Weights& operator=(const Weights&) = default;
 
   /// All of the tensors, sorted by name.
   std::vector<TensorInfo> list() const;

@@ -3,6 +3,7 @@
 #include <reel/base/internal/option_checks.h>
 #include <reel/kernels/formulas/masking.h>
 #include <reel/nn/init.h>
+#include <reel/nn/internal/unfilled_weight.h>
 #include <reel/ops/attention.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/internal/composite.h>
@@ -43,7 +44,10 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
   detail::require_chance(kName, "the dropout", options.dropout);
   const auto add = [&](const char* name, int64_t rows, int64_t columns) {
     detail::require_positive(kName, "an input's width", columns);
-    return add_parameter(name, init::xavier_uniform({rows, columns}, 1, options.dtype));
+    const auto draw = [rows, columns, dtype = options.dtype] {
+      return init::xavier_uniform({rows, columns}, 1, dtype);
+    };
+    return add_parameter(name, detail::drawn_parameter({rows, columns}, options.dtype, draw));
   };
   const int64_t joint = Shape{3, width}.numel();
   if (options.kdim.value_or(width) == width && options.vdim.value_or(width) == width) {

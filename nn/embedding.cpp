@@ -4,20 +4,23 @@
 #include <reel/base/internal/fail.h>
 #include <reel/nn/init.h>
 #include <reel/nn/internal/further_arguments.h>
+#include <reel/nn/internal/unfilled_weight.h>
 #include <reel/ops/internal/composite.h>
 #include <reel/ops/internal/lookup.h>
 
 namespace reel::nn {
 namespace {
 
-Tensor initial_table(const char* layer, int64_t count, int64_t width, const auto& options) {
+Variable initial_table(const char* layer, int64_t count, int64_t width, const auto& options) {
   if (count < 0 || width < 0) {
     detail::fail("{}: got {} rows of width {}; neither may be negative", layer, count, width);
   }
   const int64_t padding = detail::padding_row(layer, options.padding_id, count);
-  Tensor table = init::normal({count, width}, 0, 1, options.dtype);
-  if (padding != detail::kNoPadding) table.slice(0, padding, padding + 1).fill(0);
-  return table;
+  return detail::drawn_parameter({count, width}, options.dtype, [=, dtype = options.dtype] {
+    Tensor table = init::normal({count, width}, 0, 1, dtype);
+    if (padding != detail::kNoPadding) table.slice(0, padding, padding + 1).fill(0);
+    return table;
+  });
 }
 
 struct BagArguments {

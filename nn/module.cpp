@@ -7,6 +7,7 @@
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/repeats.h>
 #include <reel/autograd/tracer.h>
+#include <reel/nn/internal/unfilled_weight.h>
 #include <reel/nn/normalize.h>
 #include <reel/ops/conversions.h>
 #include <reel/ops/logic.h>
@@ -33,8 +34,9 @@ Tensor moved_as_it_lies(const Tensor& x, Device device) {
   return detail::TensorAccess::view(detail::memory_of(x).to(device), x.shape(), strides);
 }
 
-// Gives each variable what `convert` makes of its tensor, or if that throws none of them.
-void convert_all(const std::vector<NamedParameter>& variables,
+// Gives each variable what `convert` makes of its tensor, or if that throws none of them. One that
+// is unfilled gets the placement instead.
+void convert_all(const std::vector<NamedParameter>& variables, const detail::Placement& placement,
                  detail::FunctionRef<Tensor(const std::string& name, const Tensor&)> convert) {
   const NoGrad no_grad;
   struct Move {
@@ -44,6 +46,7 @@ void convert_all(const std::vector<NamedParameter>& variables,
   };
   std::vector<Move> moves;
   for (const auto& [name, own] : variables) {
+    if (detail::is_unfilled(own)) continue;
     detail::require_local("Module::to", own,
                           "make it with the dtype and device that it is to have");
     if (!own.is_leaf()) {
@@ -58,6 +61,9 @@ void convert_all(const std::vector<NamedParameter>& variables,
       gradient = detail::laid_out_like(value, reel::to(cast(gradient, dtype), value.device()));
     }
     moves.push_back({own, std::move(value), std::move(gradient)});
+  }
+  for (const auto& [name, own] : variables) {
+    if (detail::is_unfilled(own)) detail::place_unfilled(own, placement);
   }
   for (auto& [variable, value, gradient] : moves) {
     detail::replace_value(variable, std::move(value));
@@ -140,7 +146,7 @@ void Module::to(Device device) {
   const DeviceScope checked(device);
   std::vector<NamedParameter> elsewhere = variables();
   std::erase_if(elsewhere, [&](const NamedParameter& own) { return own.value.device() == device; });
-  convert_all(elsewhere, [&](const std::string& /*name*/, const Tensor& x) {
+  convert_all(elsewhere, {.device = device}, [&](const std::string& /*name*/, const Tensor& x) {
     return moved_as_it_lies(x, device);
   });
   note_device(device);
@@ -154,7 +160,7 @@ void Module::to(DType dtype) {
   std::erase_if(others, [&](const NamedParameter& own) {
     return !is_floating(own.value.dtype()) || own.value.dtype() == dtype;
   });
-  convert_all(others, [&](const std::string& name, const Tensor& x) {
+  convert_all(others, {.dtype = dtype}, [&](const std::string& name, const Tensor& x) {
     Tensor converted = detail::copy_in_order(x, dtype);
     const bool may_overflow = !std::isfinite(detail::squares_of(converted));
     if (may_overflow && any(isinf(converted) & isfinite(x)).item() != 0) {
@@ -180,11 +186,13 @@ void Module::to(MemoryFormat format) {
     });
   }
   std::erase_if(chosen, [&](const NamedParameter& own) {
+    if (detail::is_unfilled(own.value)) return false;
     const Tensor& x = detail::held_memory(own.value);
     return detail::is_remote(own.value) ||
            (x.is_contiguous(format) && std::ranges::equal(x.strides(), x.to(format).strides()));
   });
-  convert_all(chosen, [&](const std::string& /*name*/, const Tensor& x) { return x.to(format); });
+  convert_all(chosen, {.format = format},
+              [&](const std::string& /*name*/, const Tensor& x) { return x.to(format); });
 }
 
 // A table of positions, say, has as many axes, but what it is added to would follow its layout.

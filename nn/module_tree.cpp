@@ -7,21 +7,8 @@
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/mutex.h>
 #include <reel/base/internal/text.h>
+#include <reel/nn/internal/module_access.h>
 #include <reel/nn/internal/root_of.h>
-
-namespace reel::detail {
-
-struct ModuleAccess {
-  static const nn::Module& root(const nn::Module& module) { return module.root(); }
-  static std::string describe(const nn::Module& module, const Variable& own) {
-    const std::string path = module.path();
-    const nn::Module& top = module.root();
-    return fmt::format("'{}{}{}' of a {}", path, path.empty() ? "" : ".", module.own_name_of(own),
-                       plain_name_of(typeid(top)));
-  }
-};
-
-}  // namespace reel::detail
 
 namespace reel::nn {
 
@@ -279,6 +266,13 @@ void Module::run_outside_any(detail::FunctionRef<void()> run) {
 }  // namespace reel::nn
 
 namespace reel::detail {
+
+std::string ModuleAccess::describe(const nn::Module& module, const Variable& own) {
+  const std::string path = module.path();
+  const nn::Module& top = module.root();
+  return fmt::format("'{}{}{}' of a {}", path, path.empty() ? "" : ".", module.own_name_of(own),
+                     plain_name_of(typeid(top)));
+}
 
 const nn::Module* root_of(const Variable& param) {
   for (const auto& each : nn::modules_holding(param)) {

@@ -10,12 +10,15 @@ namespace reel::detail {
 /// While it lives, the layers that this thread makes put off drawing their weights.
 class UnfilledScope {
  public:
+  struct Making;
+
   UnfilledScope();
+  UnfilledScope(const UnfilledScope&) = delete;
+  UnfilledScope& operator=(const UnfilledScope&) = delete;
   ~UnfilledScope();
 
  private:
-  struct Marks;
-  std::unique_ptr<Marks> marks_;
+  std::shared_ptr<Making> making_;
 };
 
 }  // namespace reel::detail

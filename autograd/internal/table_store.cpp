@@ -1,6 +1,7 @@
 #include <reel/autograd/internal/table_store.h>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/spread.h>
 #include <reel/autograd/state.h>
 #include <reel/base/internal/fail.h>
 
@@ -14,7 +15,12 @@ TableStore& existing_store_of(const Variable& table) {
   return *find_annex(Access::impl(table))->store;
 }
 
+bool is_unfilled(const Variable& x) {
+  return store_of(x) != nullptr && !is_remote(x) && is_stand_in(held_memory(x));
+}
+
 void require_local(const char* op, const Variable& x, const char* advice) {
+  if (is_unfilled(x)) existing_store_of(x).shown();  // It throws, and says how to fill it.
   if (!is_remote(x)) return;
   fail("{}: {} is a distributed table, whose rows are on servers; {}", op, describe(x), advice);
 }

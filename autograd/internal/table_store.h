@@ -7,7 +7,7 @@
 #include <reel/autograd/variable.h>
 
 // A table's rows need not simply be in its variable: they may lag behind an optimizer, or live on
-// servers. This is all that the rest of Reel knows of either.
+// servers, or be yet to come from a file. This is all that the rest of Reel knows of these.
 //
 // Such a table's tensor has moved to a store in its annex. So `Variable::value` leaves its fast
 // path, as it does for sparse variables, and asks the store; other variables pay nothing. The
@@ -66,6 +66,9 @@ inline const Tensor& held_memory(const Variable& x) {
 inline bool is_remote(const Variable& x) {
   return store_of(x) != nullptr && store_of(x)->is_remote();
 }
+/// Whether `nn::unfilled` left it out, and it has no value yet.
+bool is_unfilled(const Variable& x);
+/// Throws unless this process has its values.
 void require_local(const char* op, const Variable& x, const char* advice);
 
 // These two give a dense leaf other memory, so no other thread may be using it.

@@ -58,7 +58,7 @@ void require_known_version(const InputFile& file, const io::Metadata& metadata) 
   if (!metadata.contains(kVersionKey)) {
     file.fail(
         "is a safetensors file, but has no checkpoint format version; read it with "
-        "load_safetensors, and give a model's weights to its load_state_dict");
+        "load_safetensors, or give a model's weights to it by load_weights or load_state_dict");
   }
   if (const std::string& version = metadata.at(kVersionKey); version != kVersion) {
     file.fail(

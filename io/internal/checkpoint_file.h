@@ -9,6 +9,9 @@
 // checksums, in a safetensors file.
 namespace reel::detail {
 
+/// Before the name of a frozen weight, whose digest is there in its place.
+constexpr const char* kFrozenPrefix = "reel.frozen.";
+
 /// A tensor that is there under several names is stored once.
 void write_checkpoint(const std::string& path, const NamedTensors& tensors,
                       const PieceSource& source = {});

@@ -48,6 +48,23 @@ size_t InputFile::read(void* to, size_t bytes) {
   return got;
 }
 
+void InputFile::seek(uint64_t position) {
+  if (position == position_) return;
+  if (!is_gzip_ || position < position_) {
+    position_ = is_gzip_ ? 0 : std::min(position, size_);
+    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0)
+      fail(fmt::format("cannot be read: {}", system_reason()));
+    if (!is_gzip_) return;
+    inflateReset(&stream_);
+    stream_.avail_in = 0;
+    is_between_members_ = false;
+  }
+  std::vector<char> unkept(std::min<uint64_t>(position - position_, uint64_t{1} << 18));
+  while (position_ < position) {
+    if (read(unkept.data(), std::min<uint64_t>(unkept.size(), position - position_)) == 0) return;
+  }
+}
+
 std::string InputFile::first_bytes(size_t bytes) const {
   std::string start(bytes, '\0');
   start.resize(InputFile(op_, path_).read(start.data(), bytes));
@@ -103,13 +120,9 @@ std::optional<std::string> InputFile::shortfall(uint64_t bytes) const {
       length == static_cast<uint32_t>(position_ + bytes)) {
     return std::nullopt;
   }
-  InputFile again(op_, path_);
-  std::vector<char> unkept(size_t{1} << 18);
-  while (again.position_ < position_ + bytes) {
-    if (again.read(unkept.data(), unkept.size()) == 0)
-      return std::to_string(again.position_ - position_);
-  }
-  return std::nullopt;
+  const uint64_t length_found = InputFile(op_, path_).length_up_to(position_ + bytes);
+  if (length_found == position_ + bytes) return std::nullopt;
+  return std::to_string(length_found - position_);
 }
 
 void InputFile::fail(const std::string& problem) const {

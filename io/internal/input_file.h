@@ -12,7 +12,7 @@
 
 namespace reel::detail {
 
-/// Reads a file from start to end, unpacking it if its content is gzip, whatever its name. Each
+/// Reads a file, unpacking it if its content is gzip, whatever its name. Each
 /// error starts with `op` and names the path. It drives `inflate` itself because `gzread` can miss
 /// a cut in the last bytes of a file.
 class InputFile {
@@ -29,6 +29,18 @@ class InputFile {
   /// At most that many, unpacked, from the start of the file. `read` keeps its place.
   std::string first_bytes(size_t bytes) const;
 
+  /// Of the next `read`, in unpacked bytes.
+  uint64_t position() const { return position_; }
+  /// Goes there, or to the end. Gzip data is unpacked on the way, from its start to go back.
+  void seek(uint64_t position);
+  /// Its unpacked length, or `most` if that is less. It moves there.
+  uint64_t length_up_to(uint64_t most) {
+    seek(most);
+    return position_;
+  }
+
+  const std::string& path() const { return path_; }
+  bool is_gzip() const { return is_gzip_; }
   bool is_empty() const { return size_ == 0; }
   /// If fewer than `bytes` are left to read, how many, in words. So a header's false claim can be
   /// refused before it costs memory. Of gzip data, a claim below 64 MiB is not looked into.

@@ -7,6 +7,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/io/checkpoint.h>
 #include <reel/io/internal/shared_checkpoint.h>
+#include <reel/tensor/internal/digest.h>
 
 // What a checkpoint hands to each `list_state`.
 namespace reel::detail {
@@ -123,7 +124,7 @@ class Loader final : public State {
     if (!offered_.insert(path).second) fail_twice(path);
     const auto found = file_.find(path);
     if (found == file_.end()) {
-      report_.missing.push_back(path);
+      compare_with_digest(path, own);
       return {};
     }
     const Tensor& saved = found->second;
@@ -132,6 +133,18 @@ class Loader final : public State {
     if (reason.empty()) return saved;
     refuse(path, reason);
     return {};
+  }
+
+  // For one that the file lacks, perhaps because it was frozen.
+  void compare_with_digest(const std::string& path, const Tensor& own) {
+    const Tensor digest = peek(kFrozenPrefix + path);
+    if (!digest.defined()) return report_.missing.push_back(path);
+    offered_.insert(kFrozenPrefix + path);
+    if (digest.numel() == 1 && !is_stand_in(own) && digest.item() == digest_of(own)) return;
+    report_.misfits.push_back(
+        {path,
+         "was frozen, so the file lacks it, and it has other values here than it had then; before "
+         "the load, give the model the same weights in the same dtype"});
   }
 
   void offer_spread(const std::string& path, const Spread& spread, bool is_there) override {
