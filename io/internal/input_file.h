@@ -40,6 +40,7 @@ class InputFile {
   }
 
   const std::string& path() const { return path_; }
+  uint64_t stored_bytes() const { return size_; }
   bool is_gzip() const { return is_gzip_; }
   bool is_empty() const { return size_ == 0; }
   /// If fewer than `bytes` are left to read, how many, in words. So a header's false claim can be

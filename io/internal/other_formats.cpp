@@ -4,12 +4,24 @@
 #include <cctype>
 
 namespace reel::detail {
+namespace {
+
+// By the name of a zip archive's first member.
+bool is_npz(std::string_view start) {
+  constexpr size_t kNameLength = 26;
+  constexpr size_t kName = 30;
+  return start.starts_with("PK\3\4") && start.size() > kName &&
+         start.substr(kName, static_cast<unsigned char>(start[kNameLength])).ends_with(".npy");
+}
+
+}  // namespace
 
 bool is_lfs_pointer(std::string_view start) { return start.starts_with("version https://git-lfs"); }
 
 std::string_view guess_binary_format(std::string_view start) {
   constexpr size_t kTarMarkOffset = 257;
   if (start.starts_with("\x1F\x8B\x08")) return "; it was gzipped twice, so unpack it once";
+  if (is_npz(start)) return "; it is NumPy's .npz archive, so read it with io::load_npz";
   if (start.starts_with("PK\3\4"))
     return "; it is a zip archive, or PyTorch's own format, so unpack or convert it";
   if (start.size() > kTarMarkOffset && start.substr(kTarMarkOffset).starts_with("ustar"))
@@ -20,7 +32,7 @@ std::string_view guess_binary_format(std::string_view start) {
   if (start.starts_with("\x80") && start.size() > 1 && start[1] >= 2 && start[1] <= 5) {
     return "; it looks like a Python pickle, as PyTorch and Paddle write, so convert it";
   }
-  if (start.starts_with("\x93NUM")) return "; it is in NumPy's format, so convert it";
+  if (start.starts_with("\x93NUM")) return "; it is NumPy's .npy, so read it with io::load_npy";
   if (start.starts_with("GGUF")) return "; it is in the GGUF format, so convert it";
   if (start.starts_with("\x89HDF")) return "; it is in the HDF5 format, so convert it";
   if (start.starts_with("%PDF")) return "; it is a PDF document";
