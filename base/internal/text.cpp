@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -32,6 +33,16 @@ std::string plain_name_of(const std::type_info& type) {
   std::string name = name_of(type);
   name = name.substr(0, name.find('<'));
   return name.substr(name.rfind(':') + 1);
+}
+
+bool is_utf8(const std::string& text) {
+  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; }))
+    return true;
+  try {
+    return !nlohmann::json(text).dump().empty();
+  } catch (const nlohmann::json::type_error&) {
+    return false;
+  }
 }
 
 std::string json_string(const std::string& text) {

@@ -16,6 +16,8 @@ std::string name_of(const std::type_info& type);
 /// Likewise without namespaces and template arguments.
 std::string plain_name_of(const std::type_info& type);
 
+bool is_utf8(const std::string& text);
+
 /// Users' text as a quoted string. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(const std::string& text);
 
