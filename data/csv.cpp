@@ -110,13 +110,16 @@ class CsvReader {
     const size_t width = table_.names.size();
     if (row.count < width || row.reach > width) {
       const bool is_short = row.count < width;
-      fail("has {} cells on line {}, split at {}, but {} {} columns; {}",
-           is_short ? row.count : row.reach, row.line, quoted_cell({&table_.separator, 1}),
-           header_.line == 0 ? "`names` has" : fmt::format("the header on line {} names", header_.line),
+      const size_t cells = is_short ? row.count : row.reach;
+      fail("has {} cell{} on line {}, split at {}, but {} {} columns; {}", cells,
+           cells == 1 ? "" : "s", row.line, quoted_cell({&table_.separator, 1}),
+           header_.line == 0 ? "`names` has"
+                             : fmt::format("the header on line {} names", header_.line),
            width,
-           is_short ? "fill the row, or set `first_line` or `last_line` if it is no part of the table"
-                    : "quote a cell that holds the separator, or set `first_line` if the table "
-                      "starts further down");
+           is_short
+               ? "fill the row, or set `first_line` or `last_line` if it is no part of the table"
+               : "quote a cell that holds the separator, or set `first_line` if the table "
+                 "starts further down");
     }
     if (width > 1 && row.cells == header_.cells)
       fail("repeats its header on line {}; remove that line", row.line);

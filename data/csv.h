@@ -14,8 +14,8 @@ struct CsvContents;
 
 namespace reel::data {
 
-/// For `read_csv`. What is not set is told from the file; where that is in doubt, an Error names the
-/// option to set. Lines count from 1, as in an editor.
+/// For `read_csv`. What is not set is told from the file; where that is in doubt, an Error names
+/// the option to set. Lines count from 1, as in an editor.
 struct CsvOptions {
   /// If not set, that of a first line such as "sep=;", or else a comma, semicolon, tab or '|'.
   std::optional<char> separator = {};
@@ -66,8 +66,8 @@ class Table {
   const std::vector<std::string>& columns() const;
 
   /// [rows, columns]. Without a `decimal_mark`, the first of these cells that can be read in only
-  /// one way decides it. If none does, 1,234 is an Error, and so is 1.234 unless commas separate the
-  /// cells. A column of whole numbers, such as ids, is never rounded: that is an Error too.
+  /// one way decides it. If none does, 1,234 is an Error, and so is 1.234 unless commas separate
+  /// the cells. A column of whole numbers, such as ids, is never rounded: that is an Error too.
   Tensor numbers(const std::vector<std::string>& columns, const NumberOptions& options = {}) const;
 
   /// Each distinct text is a category, also "" and "NA". The names are sorted by their bytes.

@@ -17,7 +17,8 @@ using detail::CsvContents;
 using detail::CsvNumber;
 using detail::quoted_cell;
 
-[[noreturn]] void fail_no_column(const char* op, const CsvContents& table, const std::string& name) {
+[[noreturn]] void fail_no_column(const char* op, const CsvContents& table,
+                                 const std::string& name) {
   constexpr size_t kMostShown = 30;
   std::vector<std::string> shown;
   for (size_t i = 0; i < std::min(table.names.size(), kMostShown); ++i)
@@ -107,9 +108,9 @@ class NumberColumns {
     }
     for (const Column& column : columns_) {
       if (!column.is_whole || !column.rounded) continue;
-      column.rounded->fail(fmt::format(
-          "which {} would round; set `dtype` to {}i64, or take ids as `categories`", dtype_of<T>(),
-          std::is_same_v<T, float> ? "f64 or " : ""));
+      column.rounded->fail(
+          fmt::format("which {} would round; set `dtype` to {}i64, or take ids as `categories`",
+                      dtype_of<T>(), std::is_same_v<T, float> ? "f64 or " : ""));
     }
     return values.to(current_device());
   }
@@ -239,9 +240,8 @@ Categories Table::categories(const std::string& column, const std::vector<std::s
     const auto known = code_of.find(cursor.cell());
     const std::optional<int64_t> code = known == code_of.end() ? options.unknown : known->second;
     if (!code) {
-      cursor.fail(
-          fmt::format("which is none of the {} names; set `unknown` to a code for such cells",
-                      names.size()));
+      cursor.fail(fmt::format(
+          "which is none of the {} names; set `unknown` to a code for such cells", names.size()));
     }
     *next++ = *code;
   }

@@ -14,8 +14,8 @@ class Module;
 
 namespace reel::io {
 
-/// A log of a run, in TensorBoard's format. An entry is in the file when its call returns, so it can
-/// be read at once, and outlasts a kill. Copies share the file, and may be used on any thread.
+/// A log of a run, in TensorBoard's format. An entry is in the file when its call returns, so it
+/// can be read at once, and outlasts a kill. Copies share the file, and may be used on any thread.
 ///
 /// A tag names a series of one kind. It is any UTF-8 text but the empty one, and TensorBoard groups
 /// tags by what comes before a '/'. An entry hides those of its tag at the same or a later step,
@@ -53,10 +53,10 @@ struct GradientLogOptions {
   bool histograms = true;  ///< False leaves only the scalars.
 };
 
-/// A hook for `Variable::register_reduce_hook`, which logs a leaf's stored gradient at the step that
-/// `step()` returns. The scalars are "gradient_norm/NAME" and "gradient_max_abs/NAME", which are NaN
-/// unless all elements are finite, and the share of zeros, "gradient_zeros/NAME". The histogram is
-/// "gradients/NAME". Where several passes add up to one step, their sum is what shows.
+/// A hook for `Variable::register_reduce_hook`, which logs a leaf's stored gradient at the step
+/// that `step()` returns. The scalars are "gradient_norm/NAME" and "gradient_max_abs/NAME", which
+/// are NaN unless all elements are finite, and the share of zeros, "gradient_zeros/NAME". The
+/// histogram is "gradients/NAME". Where several passes add up to one step, their sum is what shows.
 ReduceHook log_gradient(const EventLog& log, const std::string& name, std::function<int64_t()> step,
                         const GradientLogOptions& options = {});
 

@@ -37,7 +37,8 @@ struct CsvSample {
     return is_table ? usual(&CsvRow::count).second : 0;
   }
 
-  // A title's rows are narrower than the table. Each is a single cell, or they end at an empty line.
+  // A title's rows are narrower than the table. Each is a single cell, or they end at an empty
+  // line.
   int64_t line_below_title() const {
     const size_t width = usual(&CsvRow::reach).first;
     const auto header = std::ranges::find_if(rows, [&](auto& row) { return row.reach >= width; });

@@ -31,9 +31,11 @@ std::optional<CsvNumber> parse_plain_number(std::string_view text) {
   if (error != std::errc() || stop != end) return std::nullopt;
 
   std::string_view rest = text.substr(text.starts_with('-') ? 1 : 0);
-  number.is_whole = !take_digits(rest).empty() &&
-                    (rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == rest.npos));
-  if (int64_t exact = 0; number.is_whole && std::from_chars(text.data(), end, exact).ec == std::errc())
+  number.is_whole =
+      !take_digits(rest).empty() &&
+      (rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == rest.npos));
+  if (int64_t exact = 0;
+      number.is_whole && std::from_chars(text.data(), end, exact).ec == std::errc())
     number.exact = exact;
   return number;
 }
@@ -64,7 +66,8 @@ std::optional<CsvNumber> parse_csv_number(std::string_view cell, char decimal_ma
   const std::string_view other_mark = decimal_mark == '.' ? "," : ".";
   const bool may_be_grouped = !leading.empty() && leading.size() <= 3 && leading[0] != '0' &&
                               cell.find_first_of("eE") == std::string_view::npos;
-  for (const std::string_view gap : {other_mark, {" "}, kNoBreakSpace, {"\u202F"}, {"'"}, {"\u2019"}}) {
+  for (const std::string_view gap :
+       {other_mark, {" "}, kNoBreakSpace, {"\u202F"}, {"'"}, {"\u2019"}}) {
     if (!may_be_grouped || !cell.starts_with(gap)) continue;
     while (take_prefix(cell, gap)) {
       const std::string_view group = take_digits(cell);

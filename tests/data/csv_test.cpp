@@ -177,8 +177,8 @@ TEST_F(Csv, NeverGuessesADecimalMark) {
 }
 
 TEST_F(Csv, RefusesWhatIsNotANumber) {
-  for (const char* cell : {"12%", "$5", "1.2.3", "12,34,5", "1 23", "1,234 567", "0x10", "--1", "+-1",
-                           "-", "1e", "1e999", "TRUE", "2024-01-02", "#DIV/0!", "(5)"})
+  for (const char* cell : {"12%", "$5", "1.2.3", "12,34,5", "1 23", "1,234 567", "0x10", "--1",
+                           "+-1", "-", "1e", "1e999", "TRUE", "2024-01-02", "#DIV/0!", "(5)"})
     EXPECT_ERROR(doubles(column({cell})), cell, "line 2", "not a number");
   EXPECT_ERROR(column({"1e39"}).numbers({"x"}), "too large for f32");
 }
@@ -187,8 +187,9 @@ TEST_F(Csv, FillsMissingValuesOnlyWhenAsked) {
   const data::Table read = column({"1", "", "NA", "nan", "#N/A"});
   EXPECT_ERROR(read.numbers({"x"}), "\"\" on line 3", "missing value", "`fill`");
   EXPECT_EQ(values_of(read.numbers({"x"}, {.fill = -1})), (Values{1, -1, -1, -1, -1}));
-  EXPECT_TRUE(near(column({"?", "-999", "2"}).numbers({"x"}, {.fill = kNaN, .missing = {"?", "-999"}}),
-                   {kNaN, kNaN, 2}));
+  EXPECT_TRUE(
+      near(column({"?", "-999", "2"}).numbers({"x"}, {.fill = kNaN, .missing = {"?", "-999"}}),
+           {kNaN, kNaN, 2}));
 }
 
 TEST_F(Csv, NeverRoundsIds) {

@@ -166,7 +166,8 @@ TEST_F(EventLogs, ShowTheSumOfAStepsGradients) {
   Variables params = model.parameters();
   params[1].set_stop_gradient(true);
   int64_t step = 10;
-  std::vector<HookHandle> handles = io::log_gradients(log, model, [&] { return step; }, {.every = 5});
+  std::vector<HookHandle> handles =
+      io::log_gradients(log, model, [&] { return step; }, {.every = 5});
   ASSERT_EQ(handles.size(), 1);
   const auto pass = [&](const Values& input) { sum(model(tensor(input, {1, 4}))).backward(); };
 
