@@ -26,7 +26,8 @@ void check_csv_options(const CsvOptions& options) {
     detail::fail("read_csv: `separator` is {}; it must be ASCII, and not a quote or a line break",
                  quoted_cell({&separator, 1}));
   }
-  const int64_t first = options.first_line.value_or(1), last = options.last_line.value_or(first);
+  const int64_t first = options.first_line.value_or(1);
+  const int64_t last = options.last_line.value_or(first);
   if (first < 1 || last < first) {
     detail::fail("read_csv: the lines are {} to {}; they count from 1, and must be in order", first,
                  last);

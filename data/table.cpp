@@ -32,7 +32,8 @@ using detail::quoted_cell;
 }
 
 size_t place_of_column(const char* op, const CsvContents& table, const std::string& name) {
-  std::vector<size_t> exact, in_any_case;
+  std::vector<size_t> exact;
+  std::vector<size_t> in_any_case;
   for (auto [at, end] = table.places.equal_range(detail::ascii_lower_case(name)); at != end; ++at)
     (table.names[at->second] == name ? exact : in_any_case).push_back(at->second);
   const std::vector<size_t>& found = exact.empty() ? in_any_case : exact;

@@ -63,13 +63,13 @@ CsvLayout find_csv_layout(const std::string& path, const data::CsvOptions& optio
   std::vector<CsvSample> samples;
   for (const char candidate : known ? std::string{*known} : ",;\t|")
     samples.emplace_back(path, candidate, options);
-  std::ranges::stable_sort(samples, std::greater(), &CsvSample::support);
 
-  const CsvSample& best = samples.front();
-  if (!known && best.support() > 0 && samples[1].support() == best.support()) {
+  const CsvSample& best = *std::ranges::max_element(samples, {}, &CsvSample::support);
+  for (const CsvSample& other : samples) {
+    if (&other == &best || other.support() == 0 || other.support() < best.support()) continue;
     start.file().fail(fmt::format("splits as well at {} as at {}; set `separator`",
                                   quoted_cell({&best.separator, 1}),
-                                  quoted_cell({&samples[1].separator, 1})));
+                                  quoted_cell({&other.separator, 1})));
   }
   // Without a header, nothing would show that a row was mistaken for a title.
   const bool may_have_title = !options.first_line && options.names.empty();

@@ -26,16 +26,16 @@ std::string_view take_digits(std::string_view& text) {
 // As from_chars reads it, with nothing left over.
 std::optional<CsvNumber> parse_plain_number(std::string_view text) {
   CsvNumber number;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number.value);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, number.value);
   if (error != std::errc() || stop != end) return std::nullopt;
 
   std::string_view rest = text.substr(text.starts_with('-') ? 1 : 0);
-  number.is_whole =
-      !take_digits(rest).empty() &&
-      (rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == rest.npos));
-  if (int64_t exact = 0;
-      number.is_whole && std::from_chars(text.data(), end, exact).ec == std::errc())
+  number.is_whole = !take_digits(rest).empty() &&
+                    (rest.empty() ||
+                     (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos));
+  if (int64_t exact = 0; number.is_whole && std::from_chars(begin, end, exact).ec == std::errc())
     number.exact = exact;
   return number;
 }

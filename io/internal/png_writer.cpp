@@ -23,7 +23,8 @@ std::string png_chunk(const char* type, const std::string& data) {
 
 // Each row starts with its filter, "Sub": a byte is stored less the one a pixel to its left.
 std::vector<Bytef> filtered_png_rows(const Tensor& pixels) {
-  const int64_t channels = pixels.shape()[0], row_bytes = channels * pixels.shape()[2];
+  const int64_t channels = pixels.shape()[0];
+  const int64_t row_bytes = channels * pixels.shape()[2];
   const Tensor interleaved = pixels.to(Device::cpu()).permute({1, 2, 0}).contiguous();
   std::vector<Bytef> rows;
   rows.reserve(pixels.numel() + pixels.shape()[1]);
@@ -48,9 +49,10 @@ std::string encode_png(const Tensor& pixels) {
   }
   packed.resize(size);
 
-  constexpr char kBits = 8, kGrey = 0, kRgb = 2, kRgba = 6;
+  constexpr char kBits = 8;
+  enum : char { kGrey = 0, kRgb = 2, kRgba = 6 };
   const Shape& shape = pixels.shape();
-  const char colour = shape[0] == 3 ? kRgb : kRgba;
+  const auto colour = shape[0] == 3 ? kRgb : kRgba;
   const std::string header = png_word(shape[2]) + png_word(shape[1]) +
                              std::string{kBits, shape[0] == 1 ? kGrey : colour, 0, 0, 0};
   return "\x89PNG\r\n\x1A\n" + png_chunk("IHDR", header) + png_chunk("IDAT", packed) +

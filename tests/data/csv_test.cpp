@@ -205,10 +205,11 @@ TEST_F(Csv, NeverRoundsIds) {
 }
 
 TEST_F(Csv, GivesATestFileTheTrainingFilesCodes) {
-  const auto [codes, names] = column({"red", "", "blue", "red"}).categories("x");
+  const data::Categories train = column({"red", "", "blue", "red"}).categories("x");
+  const Texts& names = train.names;
   EXPECT_EQ(names, (Texts{"", "blue", "red"}));
-  EXPECT_EQ(codes.dtype(), DType::i64);
-  EXPECT_EQ(values_of(codes), (Values{2, 0, 1, 2}));
+  EXPECT_EQ(train.codes.dtype(), DType::i64);
+  EXPECT_EQ(values_of(train.codes), (Values{2, 0, 1, 2}));
   const data::Table test = column({"red", "green"});
   EXPECT_ERROR(test.categories("x", names), "\"green\" on line 3", "`unknown`");
   EXPECT_EQ(values_of(test.categories("x", names, {.unknown = 3}).codes), (Values{2, 3}));

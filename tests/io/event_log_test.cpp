@@ -17,7 +17,9 @@ class EventLogs : public WithFiles {
  protected:
   // Each record's Event, from after its wall time.
   static std::vector<std::string> events_in(const std::string& path) {
-    constexpr size_t kBefore = 12, kTime = 9, kAfter = 4;
+    constexpr size_t kBefore = 12;
+    constexpr size_t kTime = 9;
+    constexpr size_t kAfter = 4;
     const std::string bytes = read(path);
     std::vector<std::string> events;
     size_t at = 0;

@@ -34,9 +34,7 @@ def main() -> None:
     for name, dialect in DIALECTS.items():
         path = GOLDEN / "csv" / name
         table.to_csv(path, index=False, **dialect)
-        read = pd.read_csv(
-            path, keep_default_na=False, na_values=[""], **dialect
-        )
+        read = pd.read_csv(path, keep_default_na=False, na_values=[""], **dialect)
         if not read.equals(table):
             sys.exit(f"pandas does not read back its own {name}")
         codes = read["place"].astype("category").cat.codes.to_numpy()

@@ -66,7 +66,9 @@ def require(what: str, actual: object, expected: object) -> None:
         sys.exit(f"{what}: TensorBoard has {actual}, and not {expected}")
 
 
-def check_folder(folder: str, server: Any, runs: Sequence[int]) -> None:
+def check_folder(
+    folder: str, server: plugin_event_accumulator.EventAccumulator, runs: Sequence[int]
+) -> None:
     """`runs` tells, for each step, which run's entry should show."""
     server.Reload()
     scripts = event_accumulator.EventAccumulator(folder, {"histograms": 0, "images": 0}).Reload()
