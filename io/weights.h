@@ -33,6 +33,7 @@ struct TensorInfo {
 class Weights {
  public:
   explicit Weights(const std::string& path);
+  /// A move copies too, so none is ever left without files.
   Weights(const Weights&) = default;
   Weights& operator=(const Weights&) = default;
 
