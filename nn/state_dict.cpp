@@ -124,8 +124,9 @@ std::vector<Match> match_outlines(const char* op, const std::vector<NamedParamet
   // The names of a tied variable stay in the module's order, so that the first of them counts.
   std::map<const void*, size_t> turns;
   for (const auto& [each, index] : matches) turns.emplace(identity_of(each->value), index);
-  std::ranges::stable_sort(
-      matches, {}, [&](const Match& match) { return turns.at(identity_of(match.own->value)); });
+  std::ranges::sort(matches, {}, [&](const Match& match) {
+    return std::pair(turns.at(identity_of(match.own->value)), match.own);
+  });
   return matches;
 }
 

@@ -293,13 +293,13 @@ struct AdapterRun {
   explicit AdapterRun(const std::string& weights) {
     io::load_weights(model, weights);
     nn::add_lora(model, {"mix"}, {.rank = 2, .dropout = 0.5});
-    optimizer.emplace(model.parameters(), optim::Adam{});
+    optimizer = std::make_unique<optim::Optimizer>(model.parameters(), optim::Adam{});
     checkpoint.add_trainable("model", model).add("optimizer", *optimizer);
   }
   void step() { optimizer->minimize(mean(tanh(model(tensor({1, 5}, DType::i64))))); }
 
   TiedDecoder model = unfilled_decoder(128);
-  std::optional<optim::Optimizer> optimizer;
+  std::unique_ptr<optim::Optimizer> optimizer;
   io::Checkpoint checkpoint;
 };
 
