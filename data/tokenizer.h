@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reel::data {
+
+/// How `Tokenizer::encode` treats special tokens. Names and defaults are those of `transformers`.
+struct EncodeOptions {
+  /// Adds what the file puts around every text, such as Llama 3's "<|begin_of_text|>".
+  bool add_special_tokens = true;
+  /// Encodes "<|im_end|>" and other special tokens in the text as ordinary characters. Set it for
+  /// text from users, so that the text cannot end a turn or a document.
+  bool split_special_tokens = false;
+};
+
+/// How `Tokenizer::decode` treats special tokens.
+struct DecodeOptions {
+  /// Leaves them out of the text.
+  bool skip_special_tokens = false;
+};
+
+/// A byte-level byte-pair encoding, as GPT-2, SmolLM2, Qwen and Llama 3 have. It gives the ids that
+/// Hugging Face's `tokenizers` gives. It never changes, so threads may share it, and a copy is cheap.
+class Tokenizer {
+ public:
+  /// Reads a tokenizer.json of up to 256 MiB, given its path or its folder. Throws for any other
+  /// kind of tokenizer, and for any setting that would change the ids, and names it.
+  explicit Tokenizer(const std::string& tokenizer_json);
+
+  /// The ids of a text, which is neither cut short nor padded. Throws if it is not UTF-8.
+  std::vector<int64_t> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// The bytes of these tokens. A token may hold part of a character, so the results for single
+  /// tokens add up to the result for all. Throws for an id that no token has.
+  std::string decode(const std::vector<int64_t>& ids, const DecodeOptions& options = {}) const;
+
+  /// Whether one token has exactly this text.
+  bool contains(std::string_view token) const;
+  /// The id of the token with exactly this text, such as "<|im_end|>" or " the". Throws if there is
+  /// none.
+  int64_t id_of(std::string_view token) const;
+  /// One more than the highest id. A model may have spare rows past it.
+  int64_t size() const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace reel::data
