@@ -6,6 +6,10 @@
 #include <string_view>
 #include <vector>
 
+namespace reel::detail {
+struct TokenizerParts;
+}
+
 namespace reel::data {
 
 /// How `Tokenizer::encode` treats special tokens. Names and defaults are those of `transformers`.
@@ -24,14 +28,19 @@ struct DecodeOptions {
 };
 
 /// A byte-level byte-pair encoding, as GPT-2, SmolLM2, Qwen and Llama 3 have. It gives the ids that
-/// Hugging Face's `tokenizers` gives. It never changes, so threads may share it, and a copy is cheap.
+/// Hugging Face's `tokenizers` gives. It never changes, so threads may share it, and a copy is
+/// cheap.
 class Tokenizer {
  public:
-  /// Reads a tokenizer.json of up to 256 MiB, given its path or its folder. Throws for any other
+  /// Reads a tokenizer.json of up to 128 MiB, given its path or its folder. Throws for any other
   /// kind of tokenizer, and for any setting that would change the ids, and names it.
   explicit Tokenizer(const std::string& tokenizer_json);
+  /// A move copies too, so that no tokenizer is ever empty.
+  Tokenizer(const Tokenizer&) = default;
+  Tokenizer& operator=(const Tokenizer&) = default;
 
-  /// The ids of a text, which is neither cut short nor padded. Throws if it is not UTF-8.
+  /// The ids of a text. Throws if it is not UTF-8. As in `tokenizers`, a byte that the vocabulary
+  /// lacks has no id; SmolLM2's lacks six control characters.
   std::vector<int64_t> encode(std::string_view text, const EncodeOptions& options = {}) const;
   /// The bytes of these tokens. A token may hold part of a character, so the results for single
   /// tokens add up to the result for all. Throws for an id that no token has.
@@ -46,8 +55,7 @@ class Tokenizer {
   int64_t size() const;
 
  private:
-  struct Parts;
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<const detail::TokenizerParts> parts_;
 };
 
 }  // namespace reel::data
