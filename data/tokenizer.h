@@ -35,6 +35,8 @@ class Tokenizer {
   /// Reads a tokenizer.json of up to 128 MiB, given its path or its folder. Throws for any other
   /// kind of tokenizer, and for any setting that would change the ids, and names it.
   explicit Tokenizer(const std::string& tokenizer_json);
+  /// As the constructor, from the contents of such a file.
+  static Tokenizer from_json(std::string_view json);
   /// A move copies too, so that no tokenizer is ever empty.
   Tokenizer(const Tokenizer&) = default;
   Tokenizer& operator=(const Tokenizer&) = default;
@@ -55,6 +57,8 @@ class Tokenizer {
   int64_t size() const;
 
  private:
+  explicit Tokenizer(detail::TokenizerParts&& parts);
+
   std::shared_ptr<const detail::TokenizerParts> parts_;
 };
 

@@ -12,6 +12,7 @@ namespace {
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static, readability-named-parameter)
 Tokenizer::Tokenizer(const std::string&) { fail_without_tokenizer(); }
+Tokenizer Tokenizer::from_json(std::string_view) { fail_without_tokenizer(); }
 std::vector<int64_t> Tokenizer::encode(std::string_view, const EncodeOptions&) const {
   fail_without_tokenizer();
 }

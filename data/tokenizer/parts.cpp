@@ -35,23 +35,24 @@ bool nests_too_deep_for_a_tokenizer(std::string_view json) {
   return depth > kDeepestTokenizerJson;
 }
 
-nlohmann::json read_tokenizer_json(const std::string& path) {
-  const InputFile file("Tokenizer", path);
-  if (!file.shortfall(kMostTokenizerBytes + 1))
-    file.fail(fmt::format("is larger than the limit of {} MiB", kMostTokenizerBytes >> 20));
-  const std::string text = io::read_text(path);
-  if (text.empty()) file.fail("is empty");
-  if (text.starts_with('<')) file.fail("looks like a web page, not JSON");
+[[noreturn]] void refuse_large_tokenizer(const std::string& source) {
+  fail("Tokenizer: {} is larger than the limit of {} MiB", source, kMostTokenizerBytes >> 20);
+}
+
+nlohmann::json parse_tokenizer_json(std::string_view text, const std::string& source) {
+  if (text.size() > kMostTokenizerBytes) refuse_large_tokenizer(source);
+  if (text.empty()) fail("Tokenizer: {} is empty", source);
+  if (text.starts_with('<')) fail("Tokenizer: {} looks like a web page, not JSON", source);
   if (nests_too_deep_for_a_tokenizer(text))
-    file.fail(fmt::format("nests deeper than the limit of {} levels", kDeepestTokenizerJson));
+    fail("Tokenizer: {} nests deeper than the limit of {} levels", source, kDeepestTokenizerJson);
   nlohmann::json json;
   try {
     json = nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
-    file.fail("is not JSON, or is cut off: " + utf8_excerpt(error.what(), 240));
+    fail("Tokenizer: {} is not JSON, or is cut off: {}", source, utf8_excerpt(error.what(), 240));
   }
   if (!json.contains("model") || !json["model"].is_object())
-    file.fail("has no object \"model\", so it is no tokenizer.json; give that file, or its folder");
+    fail("Tokenizer: {} has no object \"model\", so it is no tokenizer.json", source);
   return json;
 }
 
@@ -207,13 +208,11 @@ void read_added_tokens(const TokenizerSetting& list, const SpelledIds& vocabular
           fmt::format("it must be {}, {}", id, is_new ? "the next free id" : "as in model.vocab"));
     }
     const bool is_special = added["special"].flag();
+    const bool is_normalized = added["normalized"].flag(!is_special);
+    const std::string sought = is_normalized && parts.is_nfc ? to_nfc(text) : text;
     if (is_new) parts.tokens.emplace_back();
-    if (is_new || is_special) parts.tokens[id] = {text, is_special};
-    if (added["normalized"].flag(!is_special)) {
-      once_normalized.push_back({parts.is_nfc ? to_nfc(text) : text, id});
-    } else {
-      as_written.push_back({text, id});
-    }
+    if (is_new || is_special) parts.tokens[id] = {sought, is_special};
+    (is_normalized ? once_normalized : as_written).push_back({sought, id});
   }
   parts.added_as_written = AddedTokens(std::move(as_written));
   parts.added_once_normalized = AddedTokens(std::move(once_normalized));
@@ -253,20 +252,9 @@ void read_post_processor(const TokenizerSetting& stage, TokenizerParts& parts) {
 
 }  // namespace
 
-TokenizerParts read_tokenizer_parts(const std::string& path) {
-  std::error_code unknown;  // Opening the file will say what is wrong.
-  std::string file = path;
-  if (std::filesystem::is_directory(path, unknown)) {
-    file = std::filesystem::path(path) / "tokenizer.json";
-    if (!std::filesystem::exists(file, unknown) && !unknown) {
-      fail(
-          "Tokenizer: the folder '{}' has no tokenizer.json; download it with the model, or write "
-          "it with the tokenizer's save_pretrained in transformers",
-          path);
-    }
-  }
-  const nlohmann::json json = read_tokenizer_json(file);
-  const TokenizerSetting root(file, json);
+TokenizerParts parse_tokenizer_parts(std::string_view text, const std::string& source) {
+  const nlohmann::json json = parse_tokenizer_json(text, source);
+  const TokenizerSetting root(source, json);
   const TokenizerSetting kind = root["model"]["type"];  // Early files have none.
   if (kind.is_set() && kind.text() != "BPE") kind.refuse("Reel reads only byte-level BPE");
 
@@ -280,6 +268,24 @@ TokenizerParts read_tokenizer_parts(const std::string& path) {
   read_added_tokens(root["added_tokens"], read_bpe_model(root["model"], parts), parts);
   read_post_processor(root["post_processor"], parts);
   return parts;
+}
+
+TokenizerParts read_tokenizer_parts(const std::string& path) {
+  std::error_code unknown;  // Opening the file will say what is wrong.
+  std::string file = path;
+  if (std::filesystem::is_directory(path, unknown)) {
+    file = std::filesystem::path(path) / "tokenizer.json";
+    if (!std::filesystem::exists(file, unknown) && !unknown) {
+      fail(
+          "Tokenizer: the folder '{}' has no tokenizer.json; download it with the model, or write "
+          "it with the tokenizer's save_pretrained in transformers",
+          path);
+    }
+  }
+  const std::string source = fmt::format("'{}'", file);
+  if (!InputFile("Tokenizer", file).shortfall(kMostTokenizerBytes + 1))
+    refuse_large_tokenizer(source);
+  return parse_tokenizer_parts(io::read_text(file), source);
 }
 
 }  // namespace reel::detail

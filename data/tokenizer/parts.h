@@ -33,6 +33,8 @@ struct TokenizerParts {
   std::vector<int64_t> ids_before, ids_after;
 };
 
+/// Messages call the text `source`.
+TokenizerParts parse_tokenizer_parts(std::string_view text, const std::string& source);
 /// From a tokenizer.json or its folder.
 TokenizerParts read_tokenizer_parts(const std::string& path);
 

@@ -15,8 +15,8 @@ class TokenizerSetting {
  public:
   using Json = nlohmann::json;
 
-  TokenizerSetting(const std::string& path, const Json& value, std::string name = "")
-      : path_(&path), value_(&value), name_(std::move(name)) {}
+  TokenizerSetting(const std::string& source, const Json& value, std::string name = "")
+      : source_(&source), value_(&value), name_(std::move(name)) {}
 
   const Json& json() const { return *value_; }
   bool is_set() const { return !value_->is_null(); }
@@ -25,7 +25,7 @@ class TokenizerSetting {
     static const Json missing;
     if (!value_->is_object()) refuse("it must be an object");
     const auto found = value_->find(key);
-    return {*path_, found == value_->end() ? missing : *found,
+    return {*source_, found == value_->end() ? missing : *found,
             (name_.empty() ? "" : name_ + ".") + utf8_excerpt(key)};
   }
 
@@ -34,7 +34,7 @@ class TokenizerSetting {
     return value_->size();
   }
   TokenizerSetting item(size_t index) const {
-    return {*path_, value_->at(index), fmt::format("{}[{}]", name_, index)};
+    return {*source_, value_->at(index), fmt::format("{}[{}]", name_, index)};
   }
 
   const std::string& text() const {
@@ -59,12 +59,12 @@ class TokenizerSetting {
   }
 
   [[noreturn]] void refuse(std::string_view rule) const {
-    fail("Tokenizer: in '{}', {} is {}; {}", *path_, name_,
+    fail("Tokenizer: in {}, {} is {}; {}", *source_, name_,
          is_set() ? utf8_excerpt(value_->dump()) : "missing", rule);
   }
 
  private:
-  const std::string* path_;
+  const std::string* source_;
   const Json* value_;
   std::string name_;
 };

@@ -84,7 +84,14 @@ int32_t id_of_token_text(const TokenizerParts& parts, std::string_view token) {
 }  // namespace
 
 Tokenizer::Tokenizer(const std::string& tokenizer_json)
-    : parts_(std::make_shared<TokenizerParts>(detail::read_tokenizer_parts(tokenizer_json))) {}
+    : Tokenizer(detail::read_tokenizer_parts(tokenizer_json)) {}
+
+Tokenizer::Tokenizer(TokenizerParts&& parts)
+    : parts_(std::make_shared<TokenizerParts>(std::move(parts))) {}
+
+Tokenizer Tokenizer::from_json(std::string_view json) {
+  return Tokenizer(detail::parse_tokenizer_parts(json, "the JSON text"));
+}
 
 std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   require_utf8_to_encode(text);

@@ -4,7 +4,6 @@
 
 #include "../common/device_flag.h"
 #include "folder.h"
-#include "tokenizer.h"
 
 namespace {
 
@@ -27,12 +26,11 @@ bool check(const std::string& folder, const std::string& recorded, const std::st
            Device device) {
   const nn::StateDict expected = io::load_safetensors(recorded);
   const std::vector<uint8_t> text = expected.at("text").to_vector<uint8_t>();
-  const Tokenizer tokenizer(folder);
+  const data::Tokenizer tokenizer = load_tokenizer(folder);
   const std::vector<int64_t> ids = tokenizer.encode(std::string(text.begin(), text.end()));
   bool is_right = agrees("token ids", Tensor::from(ids, {std::ssize(ids)}), expected.at("ids"), 0);
-  std::vector<uint8_t> decoded;
-  for (const int64_t id : ids)
-    decoded.insert(decoded.end(), tokenizer.decode(id).begin(), tokenizer.decode(id).end());
+  const std::string spelled = tokenizer.decode(ids);
+  const std::vector<uint8_t> decoded(spelled.begin(), spelled.end());
   is_right &=
       agrees("decoded bytes", Tensor::from(decoded, {std::ssize(decoded)}), expected.at("text"), 0);
 

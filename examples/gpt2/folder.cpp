@@ -2,16 +2,31 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <filesystem>
+#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "../common/files.h"
-#include "json_file.h"
 
 namespace gpt2 {
 namespace {
 
 constexpr std::string_view kPrefix = "transformer.";
-constexpr std::array kFiles{"/model.safetensors", "/config.json", "/vocab.json", "/merges.txt"};
+constexpr std::array kFiles{"/model.safetensors", "/config.json", "/tokenizer.json"};
+
+// Calls `use(json)` on a file's contents. What either finds wrong with them names the file.
+template <class Use>
+void read_json(const std::string& path, const Use& use) {
+  const std::string text = io::read_text(path);
+  if (text.empty()) throw Error(fmt::format("'{}' is empty", path));
+  if (text.starts_with('<')) throw Error(fmt::format("'{}' looks like a web page, not JSON", path));
+  try {
+    use(nlohmann::json::parse(text));
+  } catch (const nlohmann::json::exception& error) {
+    throw Error(fmt::format("cannot use '{}': {}", path, error.what()));
+  }
+}
 
 Config read_config(const std::string& path) {
   Config config{};
@@ -27,11 +42,11 @@ Config read_config(const std::string& path) {
                               value.dump()));
     }
     const auto size = [&](const char* key, int64_t most) {
-      const auto value = whole_number(json.at(key));
-      if (value < 1 || value > most)
+      const auto value = json.at(key).is_number() ? json[key].get<double>() : 0;
+      if (value < 1 || value > static_cast<double>(most) || value != std::trunc(value))
         throw Error(fmt::format("'{}' sets {} to {}; it must be a whole number from 1 to {}", path,
                                 key, json[key].dump(), most));
-      return value;
+      return static_cast<int64_t>(value);
     };
     const auto number = [&](const char* key, double usual) {
       if (!json.contains(key) || json[key].is_number()) return json.value(key, usual);
@@ -49,7 +64,49 @@ Config read_config(const std::string& path) {
   return config;
 }
 
+bool has_two_file_tokenizer(const std::string& folder) {
+  return !std::filesystem::exists(folder + "/tokenizer.json") &&
+         std::filesystem::exists(folder + "/vocab.json");
+}
+
+// The tokenizer.json that vocab.json and merges.txt stand for in a GPT-2.
+std::string joined_tokenizer(const std::string& folder) {
+  nlohmann::json whole{
+      {"pre_tokenizer",
+       {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", true}}}};
+  whole["decoder"] = whole["pre_tokenizer"];
+  nlohmann::json& model = whole["model"] = {{"type", "BPE"}, {"merges", nlohmann::json::array()}};
+  read_json(folder + "/vocab.json", [&](const nlohmann::json& ids) {
+    for (const nlohmann::json& id : ids) static_cast<void>(id.get<double>());  // Or it throws.
+    whole["added_tokens"][0] = {{"id", ids.at(kEndOfText)}, {"content", kEndOfText},
+                                {"special", true},          {"normalized", false},
+                                {"single_word", false},     {"lstrip", false},
+                                {"rstrip", false}};
+    model["vocab"] = ids;
+  });
+  std::istringstream lines(read_lines(folder + "/merges.txt"));
+  for (std::string line; std::getline(lines, line);)
+    if (!line.empty() && !line.starts_with("#version")) model["merges"].push_back(line);
+  if (model["merges"].size() + 257 < model["vocab"].size()) {
+    throw Error(
+        fmt::format("'{}/merges.txt' has {} merges, too few for {} tokens; it may be cut off",
+                    folder, model["merges"].size(), model["vocab"].size()));
+  }
+  return whole.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
+
+data::Tokenizer load_tokenizer(const std::string& folder) {
+  if (!has_two_file_tokenizer(folder)) return data::Tokenizer(folder);
+  const std::string json = joined_tokenizer(folder);
+  try {
+    return data::Tokenizer::from_json(json);
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("cannot use vocab.json and merges.txt of '{}': {}", folder, error.what()));
+  }
+}
 
 Model load_model(const std::string& folder) {
   const Config config = read_config(folder + "/config.json");
@@ -82,13 +139,15 @@ void save_model(const Model& model, const std::string& from, const std::string& 
   nn::StateDict values;
   for (const auto& [name, value] : model.named_parameters())
     values.emplace(std::string(kPrefix) + name, value.value());
-  // The four files belong together, so none replaces an earlier one until all are written.
+  // The three files belong together, so none replaces an earlier one until all are written.
   const std::string staging = to + "/.saving";
   std::filesystem::create_directory(staging);
   try {
     io::save_safetensors(staging + kFiles[0], values, {{"format", "pt"}});
-    for (const char* name : std::span(kFiles).subspan(1))
-      io::write_text(staging + name, io::read_text(from + name));
+    io::write_text(staging + kFiles[1], io::read_text(from + kFiles[1]));
+    io::write_text(staging + kFiles[2], has_two_file_tokenizer(from)
+                                            ? joined_tokenizer(from)
+                                            : io::read_text(from + kFiles[2]));
   } catch (...) {
     std::filesystem::remove_all(staging);
     throw;

@@ -1,6 +1,9 @@
 #pragma once
 
-// A model as the Hugging Face hub keeps it: config.json, model.safetensors, vocab.json, merges.txt.
+// A model as the Hugging Face hub keeps it: config.json, model.safetensors, tokenizer.json.
+// Some have vocab.json and merges.txt in place of the last.
+
+#include <reel/data/tokenizer.h>
 
 #include <string>
 
@@ -8,6 +11,9 @@
 
 namespace gpt2 {
 
+constexpr const char* kEndOfText = "<|endoftext|>";
+
+data::Tokenizer load_tokenizer(const std::string& folder);
 Model load_model(const std::string& folder);
 
 /// Makes the folder, and throws if the model could not be saved there.

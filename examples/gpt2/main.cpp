@@ -8,11 +8,11 @@
 #include "../common/files.h"
 #include "../common/text_model.h"
 #include "folder.h"
-#include "tokenizer.h"
 
 namespace {
 
 using namespace gpt2;
+using data::Tokenizer;
 
 struct Flags {
   std::string model, text, save, prompt, precision = "f32";
@@ -42,22 +42,24 @@ void generate(Model& model, const Tokenizer& tokenizer, std::vector<int64_t> ids
               const Flags& flags) {
   const NoGrad no_grad;
   model.eval();
-  if (ids.empty()) ids.push_back(tokenizer.end_of_text());
+  const int64_t end_of_text = tokenizer.id_of(kEndOfText);
+  if (ids.empty()) ids.push_back(end_of_text);
   fmt::print("{}", flags.prompt);
   for (int64_t i = 0; i < flags.generate; ++i) {
     const Tensor context =
         as_tensor(ids).slice(0, -model.config.positions, INT64_MAX).reshape({1, -1});
-    ids.push_back(
-        draw_token(model.logits(flatten(select(model(context), 1, -1))), flags.temperature));
-    if (ids.back() == tokenizer.end_of_text()) break;
-    fmt::print("{}", tokenizer.decode(ids.back()));
+    const Tensor logits = model.logits(flatten(select(model(context), 1, -1))).value();
+    // A model may have spare rows past the last token.
+    ids.push_back(draw_token(logits.slice(-1, 0, tokenizer.size()), flags.temperature));
+    if (ids.back() == end_of_text) break;
+    fmt::print("{}", tokenizer.decode({ids.back()}));
     std::fflush(stdout);
   }
   fmt::print("\n");
 }
 
 void run(const Flags& flags, Device device) {
-  const Tokenizer tokenizer(flags.model);
+  const Tokenizer tokenizer = load_tokenizer(flags.model);
   const std::vector<int64_t> prompt = tokenizer.encode(flags.prompt);
   Model model = load_model(flags.model);
   model.to(device);

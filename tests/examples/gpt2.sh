@@ -10,11 +10,22 @@ source "$(dirname "$0")/common.sh"
 # The files as Windows saves them.
 mkdir crlf
 cp "$model"/* crlf
-for name in merges.txt config.json; do
+for name in tokenizer.json merges.txt config.json; do
   { printf '\xef\xbb\xbf'; sed 's/$/\r/' "$model/$name"; printf '\r\n'; } > "crlf/$name"
 done
 sed -i 's/"n_layer": 2/&.0/' crlf/config.json
 "$2" crlf "$model/recorded.safetensors" checked
+
+# A folder with only vocab.json and merges.txt, and the one that is saved from it.
+cp -r crlf two_files
+rm two_files/tokenizer.json
+"$2" two_files "$model/recorded.safetensors" joined
+cp "$model/model.safetensors" joined
+"$2" joined "$model/recorded.safetensors" checked
+echo 'no such' >> two_files/merges.txt
+fails_with "merges.txt of 'two_files'.*no such" --model two_files
+head -n 20 "$model/merges.txt" > two_files/merges.txt
+fails_with 'cut off' --model two_files
 
 for _ in {1..50}; do printf 'the tape and the text, '; done > text
 "$program" --model "$model" --text text --length 16 --steps 300 --lr 0.01 --save tuned > log
@@ -39,22 +50,17 @@ diff -r earlier tuned
 fails_with 'at most 16' --model "$model" --text text
 printf 'caf\xe9 au lait' > latin
 fails_with 'not UTF-8 after "caf"' --model "$model" --text latin --length 2
-cp -r "$model" wrong_id
-for id in 0 1e30 84.5; do
-  sed -E "s/(\"t\": ?)[0-9]+/\\1$id/" "$model/vocab.json" > wrong_id/vocab.json
-  fails_with 'each must have its own' --model wrong_id
-done
 
 # What a download can leave in place of each file.
 wrong='wrong modèle'
 with_file() { rm -rf "$wrong" && cp -r "$model" "$wrong" && cat > "$wrong/$1"; }
-for name in config.json vocab.json merges.txt model.safetensors; do
+for name in config.json tokenizer.json model.safetensors; do
   with_file "$name" <<< 'version https://git-lfs.github.com/spec/v1'
   fails_with "$name.*Git LFS pointer" --model "$wrong"
   with_file "$name" <<< '<!DOCTYPE html>'
   fails_with "$name.*\(web page\|<!DOCTYPE html>\)" --model "$wrong"
   with_file "$name" < /dev/null
-  fails_with "$name' \(is empty\|has 0 merges\)" --model "$wrong"
+  fails_with "$name' is empty" --model "$wrong"
 done
 mv "$wrong/model.safetensors" "$wrong/pytorch_model.bin"
 fails_with 'pytorch_model.bin is a PyTorch pickle' --model "$wrong"
@@ -63,10 +69,12 @@ for value in null '"0.1"'; do
   fails_with "attn_pdrop to $value; it must be a number" --model "$wrong"
 done
 
-head -n 20 "$model/merges.txt" > crlf/merges.txt
+head -c 2000 "$model/tokenizer.json" > crlf/tokenizer.json
 fails_with 'cut off' --model crlf
+rm crlf/{tokenizer,vocab}.json
+fails_with "'crlf' has no tokenizer.json" --model crlf
 sed -i 's/gelu_new/relu/' tuned/config.json
 fails_with 'activation_function to "relu"' --model tuned
-fails_with 'missing/vocab.json' --model missing
+fails_with "'missing' cannot be opened" --model missing
 refuses_bad_devices --model "$model"
 program=$2 refuses_bad_devices "$model" "$model/recorded.safetensors" checked

@@ -7,10 +7,6 @@
 
 #include "parsers.h"
 
-#ifdef REEL_HAS_TOKENIZER
-#include "../../examples/gpt2/tokenizer.h"
-#endif
-
 namespace reel::test {
 namespace {
 
@@ -90,29 +86,6 @@ Files idx_seeds() {
 }
 
 void read_idx(std::string_view bytes) { to_string(io::read_idx(as_file(bytes))); }
-
-#ifdef REEL_HAS_TOKENIZER
-// vocab.json, merges.txt and a text, with a form feed between them.
-Files tokenizer_seeds() {
-  return {golden("gpt2/vocab.json") + '\f' + golden("gpt2/merges.txt") +
-          "\fthe tape's 12 ops,\r\n  caf\xC3\xA9<|endoftext|>"};
-}
-
-void read_tokenizer(std::string_view bytes) {
-  const auto next_part = [&] {
-    const std::string_view part = bytes.substr(0, bytes.find('\f'));
-    bytes.remove_prefix(std::min(bytes.size(), part.size() + 1));
-    return part;
-  };
-  as_file(next_part(), "vocab.json");
-  const Tokenizer tokenizer(as_file(next_part(), "merges.txt").parent_path());
-  std::string decoded;
-  for (const int64_t id : tokenizer.encode(bytes)) decoded += tokenizer.decode(id);
-  if (decoded != bytes) throw std::logic_error("the tokens do not spell the text");
-}
-
-const Listed kExampleTokenizer({"example_tokenizer", tokenizer_seeds, read_tokenizer});
-#endif
 
 const Listed kSafetensors({"safetensors", safetensors_seeds, read_safetensors});
 const Listed kCheckpoint({"checkpoint", checkpoint_seeds, read_checkpoint});

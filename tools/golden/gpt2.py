@@ -62,6 +62,7 @@ def write_tiny_model(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     tokenizer = GPT2Tokenizer().train_new_from_iterator([AWKWARD], 320)
     tokenizer.backend_tokenizer.model.save(str(folder))
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     sizes = {
         "n_embd": 12,
         "n_head": 3,
@@ -87,6 +88,9 @@ def compare(folder: Path, program: Path) -> None:
         if subprocess.run([program, folder, path, saved], check=False).returncode != 0:
             sys.exit("Reel and transformers differ.")
         model, report = GPT2LMHeadModel.from_pretrained(saved, output_loading_info=True)
+        ids = AutoTokenizer.from_pretrained(saved)(text, verbose=False)["input_ids"]
+        if ids != recorded["ids"].tolist():
+            sys.exit("The saved tokenizer gives other ids.")
         apart = abs(loss_of(model.eval(), recorded["batches"][0]).item() - last_loss)
     print(f"the saved model, in transformers: its loss is {apart:.1e} apart (allowed: 0.001)")
     if any(report.values()) or not apart <= 1e-3:
