@@ -60,7 +60,7 @@ class TokenizerSetting {
 
   [[noreturn]] void refuse(std::string_view rule) const {
     fail("Tokenizer: in {}, {} is {}; {}", *source_, name_,
-         is_set() ? utf8_excerpt(value_->dump()) : "missing", rule);
+         is_set() ? utf8_excerpt(value_->dump()) : "missing or null", rule);
   }
 
  private:
