@@ -1,12 +1,14 @@
 #include <reel/data/tokenizer/added_tokens.h>
 
 #include <algorithm>
+#include <tuple>
 
 namespace reel::detail {
 
 AddedTokens::AddedTokens(std::vector<Token> tokens) : sorted_(std::move(tokens)) {
-  std::stable_sort(sorted_.begin(), sorted_.end(),
-                   [](const Token& a, const Token& b) { return a.text < b.text; });
+  std::sort(sorted_.begin(), sorted_.end(), [](const Token& a, const Token& b) {
+    return std::tie(a.text, a.id) < std::tie(b.text, b.id);
+  });
   for (const Token& token : sorted_) first_bytes_.set(static_cast<uint8_t>(token.text[0]));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 namespace reel::detail {
@@ -35,9 +36,10 @@ void append_composed(std::vector<int32_t>& codes, std::string& text) {
     const auto begin = std::find_if(end, codes.end(), is_mark);
     end = std::find_if_not(begin, codes.end(), is_mark);
     if (end - begin < 2) continue;
-    std::stable_sort(begin, end, [](int32_t a, int32_t b) {
-      return combining_class_of(a) < combining_class_of(b);
-    });
+    std::multimap<int, int32_t> by_class;  // Equal classes keep their order.
+    for (auto mark = begin; mark != end; ++mark) by_class.emplace(combining_class_of(*mark), *mark);
+    std::transform(by_class.begin(), by_class.end(), begin,
+                   [](const auto& mark) { return mark.second; });
   }
   codes.push_back(0);  // Room for the zero byte that it writes.
   const auto size = utf8proc_reencode(codes.data(), std::ssize(codes) - 1, kNfcOptions);
