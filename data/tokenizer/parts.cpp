@@ -51,7 +51,7 @@ nlohmann::json parse_tokenizer_json(std::string_view text, const std::string& so
   } catch (const nlohmann::json::exception& error) {
     fail("Tokenizer: {} is not JSON, or is cut off: {}", source, utf8_excerpt(error.what(), 240));
   }
-  if (!json.contains("model") || !json["model"].is_object())
+  if (const auto model = json.find("model"); model == json.end() || !model->is_object())
     fail("Tokenizer: {} has no object \"model\", so it is no tokenizer.json", source);
   return json;
 }
