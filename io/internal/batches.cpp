@@ -1,33 +1,61 @@
 #include <reel/io/internal/batches.h>
 
-#include <reel/autograd/internal/mixing.h>
+#include <algorithm>
+
+#include <reel/backend/cpu/cores.h>
 #include <reel/backend/cpu/parallel.h>
 #include <reel/backend/internal/streams.h>
-#include <reel/tensor/random.h>
+#include <reel/base/internal/fail.h>
+#include <reel/io/data_loader.h>
+#include <reel/io/item.h>
 
 namespace reel::detail {
+namespace {
 
-int64_t batch_end(int64_t first, int64_t samples, const io::LoaderOptions& options) {
-  const int64_t left = samples - first;
-  if (left >= options.batch_size) return first + options.batch_size;
-  return options.drop_last ? first : first + left - left % options.shard.count;
+// Runs the work without the lock, and returns what it throws.
+std::exception_ptr attempt_unlocked(std::unique_lock<std::mutex>& lock, FunctionRef<void()> work) {
+  std::exception_ptr error;
+  lock.unlock();
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  lock.lock();
+  return error;
 }
 
-Batches::Batches(io::Batch all, io::LoaderOptions options, uint64_t seed, int64_t epoch,
-                 int64_t first)
-    : all_(std::move(all)), options_(std::move(options)), seed_(seed), epoch_(epoch) {
+}  // namespace
+
+Generator BatchPlace::generator(int64_t sample) const {
+  // Streams from the top down are apart from the shuffles', and each sample has 2^28 blocks.
+  Generator result(0);
+  result.set_words({seed, ~static_cast<uint64_t>(epoch), static_cast<uint64_t>(sample) << 28});
+  return result;
+}
+
+template <class Result>
+Batches<Result>::Batches(const LoaderPlan& plan, std::shared_ptr<const BatchSource<Result>> source,
+                         uint64_t seed, int64_t epoch, int64_t first)
+    : plan_(plan), source_(std::move(source)), seed_(seed), epoch_(epoch) {
   // Streams count from 1, because `seed(n)` draws the weights from stream 0 of the same key.
-  if (options_.shuffle)
-    order_ = Generator(seed, epoch + 1).randperm(all_.inputs.shape()[0], Device::cpu());
-  if (options_.prefetch == 0) return;
+  if (plan.shuffle) order_ = Generator(seed, epoch + 1).randperm(plan.samples, Device::cpu());
+  if (plan.workers == 0) return;
   ahead_ = std::make_unique<Ahead>();
   ahead_->next = first;
-  ahead_->thread = std::thread(on_current_streams([this, &ahead = *ahead_] { work_ahead(ahead); }));
+  const auto work = on_current_streams([this, &ahead = *ahead_] { work_ahead(ahead); });
+  try {
+    for (int i = 0; i < plan.workers; ++i) ahead_->threads.emplace_back(work);
+  } catch (const std::exception& error) {
+    stop();
+    fail("{}: cannot start {} threads: {}", plan.name, plan.workers, error.what());
+  }
 }
 
-Batches::~Batches() {
+template <class Result>
+void Batches<Result>::stop() {
   if (!is_ahead()) {
-    // Whatever the parent's thread was doing to it at the fork is left undone.
+    // Whatever the parent's threads were doing to it at the fork is left undone.
     [[maybe_unused]] const Ahead* abandoned = ahead_.release();
     return;
   }
@@ -35,73 +63,100 @@ Batches::~Batches() {
     const std::scoped_lock lock(ahead_->mutex);
     ahead_->is_ending = true;
   }
-  ahead_->changed.notify_all();
-  ahead_->thread.join();
+  ahead_->has_work.notify_all();
+  for (std::thread& thread : ahead_->threads) thread.join();
+  ahead_.reset();
 }
 
-io::Batch Batches::make(int64_t first) const {
-  const int64_t size =
-      (batch_end(first, all_.inputs.shape()[0], options_) - first) / options_.shard.count;
-  first += options_.shard.rank * size;
-  const int64_t last = first + size;
-  const auto rows_of = [&](const Tensor& all) {
-    if (!all.defined()) return all;
-    return order_.defined() ? take_rows(all, order_.slice(0, first, last))
-                            : all.slice(0, first, last).clone();
-  };
-  io::Batch batch{rows_of(all_.inputs), rows_of(all_.targets)};
-  if (!options_.transform) return batch;
-  // Streams from the top down are apart from the shuffles', and each sample has 2^28 blocks.
-  Generator generator(0);
-  generator.set_words({seed_, ~static_cast<uint64_t>(epoch_), static_cast<uint64_t>(first) << 28});
-  // The same on either thread, whatever scopes the loop is in.
-  const NoGrad no_grad;
-  const WithoutAutocast as_written;
-  const DeviceScope beside_the_data(all_.inputs.device());
-
-  return options_.transform(std::move(batch), generator);
+template <class Result>
+BatchPlace Batches<Result>::place_of(int64_t first) const {
+  const int64_t size = (plan_.batch_end(first) - first) / plan_.shard.count;
+  first += plan_.shard.rank * size;
+  return {seed_, epoch_, order_, first, first + size};
 }
 
-void Batches::work_ahead(Ahead& ahead) const {
+template <class Result>
+Result Batches<Result>::make(int64_t first) const {
+  const BatchPlace place = place_of(first);
+  const auto job = (*source_)(place);
+  job->prepare(0, place.last - place.first);
+  return job->finish();
+}
+
+// The slot with a part that nobody has begun, or null if there will be none.
+template <class Result>
+auto Batches<Result>::wait_for_work(Ahead& ahead, std::unique_lock<std::mutex>& lock) const
+    -> Slot* {
+  while (!ahead.is_ending) {
+    if (!ahead.slots.empty() && ahead.slots.back().begun < ahead.slots.back().parts)
+      return &ahead.slots.back();
+    const BatchPlace place = place_of(ahead.next);
+    if (place.first == place.last) break;
+    if (std::ssize(ahead.slots) >= plan_.prefetch) {
+      ahead.has_work.wait(lock);
+      continue;
+    }
+    Slot& slot = ahead.slots.emplace_back(Slot{ahead.next, 1});
+    ahead.next = plan_.batch_end(ahead.next);
+    try {
+      slot.job = (*source_)(place);
+      slot.parts = std::min<int64_t>(plan_.workers, place.last - place.first);
+    } catch (...) {
+      slot.error = std::current_exception();
+    }
+  }
+  return nullptr;
+}
+
+template <class Result>
+void Batches<Result>::work_ahead(Ahead& ahead) const {
+  use_all_cores_of_process();
   const SerialScope beside_the_training;
   std::unique_lock lock(ahead.mutex);
-  while (true) {
-    ahead.changed.wait(
-        lock, [&] { return ahead.is_ending || std::ssize(ahead.ready) < options_.prefetch; });
-    Made made{ahead.next, {}, nullptr};
-    const int64_t end = batch_end(ahead.next, all_.inputs.shape()[0], options_);
-    if (ahead.is_ending || end == ahead.next) return;
-    lock.unlock();
-    try {
-      made.batch = make(made.first);
-    } catch (...) {
-      made.error = std::current_exception();
+  while (Slot* slot = wait_for_work(ahead, lock)) {
+    const int64_t part = slot->begun++;
+    const BatchPlace place = place_of(slot->first);
+    const auto start = [&](int64_t i) { return (place.last - place.first) * i / slot->parts; };
+    // Parts begin in order, so one that has failed already comes before this one.
+    if (!slot->error) {
+      std::exception_ptr error =
+          attempt_unlocked(lock, [&] { slot->job->prepare(start(part), start(part + 1)); });
+      if (error && (!slot->error || part < slot->failed_part)) {
+        slot->error = std::move(error);
+        slot->failed_part = part;
+      }
     }
-    lock.lock();
-    ahead.ready.push_back(std::move(made));
-    ahead.next = end;
-    ahead.changed.notify_all();
+    if (++slot->prepared < slot->parts) continue;
+    if (!slot->error)
+      slot->error =
+          attempt_unlocked(lock, [&] { slot->batch = std::exchange(slot->job, {})->finish(); });
+    slot->is_done = true;
+    ahead.has_batch.notify_all();
   }
 }
 
-io::Batch Batches::take(int64_t first) {
-  if (!is_ahead() || batch_end(first, all_.inputs.shape()[0], options_) == first)
-    return make(first);
+template <class Result>
+Result Batches<Result>::take(int64_t first) {
+  if (!is_ahead() || plan_.batch_end(first) == first) return make(first);
   Ahead& ahead = *ahead_;
   std::unique_lock lock(ahead.mutex);
-  while (true) {
-    ahead.changed.wait(lock, [&] { return !ahead.ready.empty() || ahead.next > first; });
-    if (ahead.ready.empty() || ahead.ready.front().first > first)
-      break;  // It has been taken before.
-    Made made = std::move(ahead.ready.front());
-    ahead.ready.pop_front();
-    ahead.changed.notify_all();
-    if (made.first < first) continue;
-    if (made.error) std::rethrow_exception(made.error);
-    return std::move(made.batch);
+  while ((ahead.slots.empty() ? ahead.next : ahead.slots.front().first) <= first) {
+    if (ahead.slots.empty() || !ahead.slots.front().is_done) {
+      ahead.has_batch.wait(lock);
+      continue;
+    }
+    Slot slot = std::move(ahead.slots.front());
+    ahead.slots.pop_front();
+    ahead.has_work.notify_all();
+    if (slot.first < first) continue;
+    if (slot.error) std::rethrow_exception(slot.error);
+    return std::move(slot.batch);
   }
   lock.unlock();
-  return make(first);
+  return make(first);  // It has been taken before.
 }
+
+template class Batches<io::Batch>;
+template class Batches<io::ItemBatch>;
 
 }  // namespace reel::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <reel/base/scoped_value.h>
+#include <reel/tensor/random.h>
+
+namespace reel::detail {
+
+/// What this thread uses in place of the shared stream, or null.
+extern constinit thread_local Generator* own_stream;
+
+/// While it lives, that is this generator. So what the thread draws neither depends on other
+/// threads nor changes what they draw.
+class OwnStreamScope {
+ public:
+  explicit OwnStreamScope(Generator& generator) : scope_(own_stream, &generator) {}
+
+ private:
+  ScopedValue<Generator*> scope_;
+};
+
+}  // namespace reel::detail
