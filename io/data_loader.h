@@ -27,7 +27,8 @@ struct LoaderOptions {
   /// How many batches a thread of the loop's own makes ahead of it. The batches stay the same.
   int64_t prefetch = 0;
   /// Turns each batch into what the loop gets, one call at a time, and on that thread if there is
-  /// one. What it draws from this generator depends on the seed and the batch's place alone.
+  /// one. The generator depends on the seed and the batch's place alone, and stands in for the
+  /// shared stream meanwhile.
   std::function<Batch(Batch batch, Generator& generator)> transform = {};
   /// The loop gets this one of `count` equal parts of each batch, so `batch_size` is a multiple of
   /// that. The last batch loses the few samples that do not divide.

@@ -63,8 +63,9 @@ concept DataSet = requires(const Data& data) {
 /// dtype and, unless it is padded or joined, one shape.
 ///
 /// An item is got with the CPU as the current device, and without gradients or autocast. Its
-/// generator depends on the seed, the epoch and its index alone. What it throws reaches the loop at
-/// its batch, nested in an Error that names the index.
+/// generator depends on the seed, the epoch and its index alone, and stands in for the shared
+/// stream meanwhile, so `Tensor::rand` and `dropout` draw from it too. What it throws reaches the
+/// loop at its batch, nested in an Error that names the index.
 class ItemLoader : public Loader<ItemBatch> {
  public:
   /// The items are `get(0)` to `get(count - 1)`. Workers call it at once, until their loop is left

@@ -55,6 +55,10 @@ namespace reel::io {
 template <class Result>
 class Loader {
  public:
+  /// A copy shares the data, and counts its epochs by itself. A move is a copy.
+  Loader(const Loader&) = default;
+  Loader& operator=(const Loader&) = default;
+
   struct End {};
 
   class Iterator {

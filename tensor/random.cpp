@@ -12,6 +12,7 @@
 #include <reel/tensor/internal/checks.h>
 #include <reel/tensor/internal/draw_log.h>
 #include <reel/tensor/internal/loader_seeds.h>
+#include <reel/tensor/internal/own_stream.h>
 #include <reel/tensor/internal/samplers.h>
 #include <reel/tensor/internal/shared_stream.h>
 
@@ -21,6 +22,13 @@ namespace {
 detail::Mutex shared_generator_mutex;
 constinit Generator shared_generator(0);
 constinit uint32_t process_number = 0;
+
+template <class Use>
+auto with_default_stream(const Use& use) {
+  if (detail::own_stream != nullptr) return use(*detail::own_stream);
+  const std::scoped_lock lock(shared_generator_mutex);
+  return use(shared_generator);
+}
 
 template <class T>
 void draw_narrow_normals(const detail::PhiloxPlace& first, T* values, int64_t count) {
@@ -122,27 +130,23 @@ void Generator::set_words(const Words& words) {
 
 void seed(uint64_t value) {
   set_random_state(Generator(value));
-  detail::restart_loader_seeds(value);
+  if (detail::own_stream == nullptr) detail::restart_loader_seeds(value);
 }
 
 Generator random_state() {
-  const std::scoped_lock lock(shared_generator_mutex);
-  return shared_generator;
+  return with_default_stream([](const Generator& stream) { return stream; });
 }
 
 void set_random_state(const Generator& state) {
-  const std::scoped_lock lock(shared_generator_mutex);
-  shared_generator = state;
+  with_default_stream([&](Generator& stream) { stream = state; });
 }
 
 Tensor detail::draw_from(Generator* generator, FunctionRef<Tensor(Generator&)> draw) {
-  if (generator != nullptr) return draw(*generator);
-  const std::scoped_lock lock(shared_generator_mutex);
-  return draw(shared_generator);
+  return generator != nullptr ? draw(*generator) : with_default_stream(draw);
 }
 
 Tensor detail::draw_apart(Generator* generator, FunctionRef<Tensor(Generator&)> draw) {
-  if (generator != nullptr) return draw(*generator);
+  if (generator != nullptr || own_stream != nullptr) return draw_from(generator, draw);
   return draw_from(nullptr, [&](Generator& shared) {
     const auto [key, stream, position] = shared.words();
     Generator own(0);

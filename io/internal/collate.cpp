@@ -101,8 +101,7 @@ std::vector<Tensor> Collator::values_of(const std::string& name, Form form) cons
     if (fixed_sizes(value) != fixed_sizes(first)) {
       fail(
           "ItemLoader: '{}' is {} in item {} and {} in item {}; only its first size may differ, "
-          "and "
-          "only if the option `padded` or `joined` names it",
+          "and only if the option `padded` or `joined` names it",
           name, first.shape(), indices_[0], value.shape(), indices_[row]);
     }
   }

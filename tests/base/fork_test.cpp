@@ -7,6 +7,7 @@
 
 #include <reel/base/internal/mutex.h>
 #include <reel/base/pool.h>
+#include <reel/io/item_loader.h>
 
 #include "support/support.h"
 
@@ -77,6 +78,24 @@ TEST(Fork, LetsTheChildGoOnWithALoaderThatWasPrefetching) {
       {
         const io::DataLoader::Iterator ended = std::move(next);
       }
+      loader.reset();
+      return is_right;
+    }));
+  }
+}
+
+TEST(Fork, LetsBothGoOnWithALoaderThatHasWorkers) {
+  SKIP_ON_A_GPU();
+  if (!detail::memory_is_reused()) GTEST_SKIP() << "a sanitizer's allocator has locks of its own";
+  const auto get = [](int64_t index) {
+    return io::Item{{"index", index}, {"noise", Tensor::rand({10'000})}};
+  };
+  std::optional loader = io::ItemLoader(30, get, {.batch_size = 3, .shuffle = false, .workers = 3});
+  auto next = loader->begin();
+  for (int64_t first = 0; first < 27; first += 3, ++next) {
+    ASSERT_EQ((*next).indices().front(), first);
+    ASSERT_TRUE(succeeds_in_a_child([&] {
+      const bool is_right = values_of((*++next)["index"]).front() == static_cast<double>(first + 3);
       loader.reset();
       return is_right;
     }));

@@ -1,7 +1,8 @@
 #include <reel/io/item_loader.h>
 
 #include <atomic>
-#include <mutex>
+#include <map>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -169,6 +170,30 @@ TEST_F(ItemLoading, AnItemsNumbersDependOnTheSeedTheEpochAndItsIndexAlone) {
     for (const auto& [index, value] : noise) distinct.insert(value);
   }
   EXPECT_EQ(distinct.size(), 36);
+}
+
+TEST_F(ItemLoading, AnItemsGeneratorStandsInForTheSharedStream) {
+  const auto implied = [](int64_t /*index*/) {
+    return io::Item{{"noise", dropout(Tensor::rand({8}), 0.5)}};
+  };
+  const auto given = [](int64_t /*index*/, Generator& generator) {
+    const Tensor noise = generator.rand({8});
+    return io::Item{{"noise", noise * generator.bernoulli({8}, 0.5).to(DType::f32) * 2}};
+  };
+  const auto reseeded = [](int64_t index) {
+    seed(index);
+    return io::Item{{"noise", Tensor::rand({})}};
+  };
+  const Generator::Words before = random_state().words();
+  for (const int workers : {0, 3}) {
+    const io::ItemLoaderOptions options{.shuffle = false, .seed = 1, .workers = workers};
+    io::ItemLoader first(6, implied, options);
+    io::ItemLoader second(6, given, options);
+    EXPECT_EQ(field_until(first, "noise", 2), field_until(second, "noise", 2));
+    EXPECT_EQ(values_of((*io::ItemLoader(2, reseeded, options).begin())["noise"]),
+              (Values{Generator(0).rand({}).item(), Generator(1).rand({}).item()}));
+  }
+  EXPECT_EQ(random_state().words(), before);
 }
 
 TEST_F(ItemLoading, ResumesExactlyWithAnyNumberOfWorkers) {

@@ -43,6 +43,17 @@ TEST_F(Prefetch, ChangesNoBatchAndResumesExactly) {
   EXPECT_EQ(batches_until(resumed, 2), std::vector(expected.begin() + 2, expected.end()));
 }
 
+TEST_F(Prefetch, GivesATransformItsGeneratorInPlaceOfTheSharedStream) {
+  const auto add_noise = [](io::Batch batch, Generator& /*generator*/) {
+    batch.inputs = (batch.inputs + Tensor::rand(batch.inputs.shape())).value();
+    return batch;
+  };
+  io::DataLoader implied(iota({11}), {},
+                         {.batch_size = 2, .seed = 0, .prefetch = 2, .transform = add_noise});
+  io::DataLoader given = noisy_loader(0);
+  EXPECT_EQ(batches_until(implied, 2), batches_until(given, 2));
+}
+
 TEST_F(Prefetch, KeepsATransformsStateAcrossEpochs) {
   const auto count = [calls = 0](const io::Batch& /*batch*/, Generator& /*generator*/) mutable {
     return io::Batch{Tensor::full({}, ++calls), {}};
