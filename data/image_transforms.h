@@ -14,7 +14,7 @@
 namespace reel::data {
 
 /// To `{height, width}`, with antialiasing. The mode is `bilinear` or `bicubic`, and the bytes are
-/// those of Pillow's `resize`.
+/// those of Pillow's `resize` of the width and then of the height.
 Tensor resize(const Tensor& image, const Size2d& size,
               Interpolation mode = Interpolation::bilinear);
 /// Likewise, so that the shorter side has this length and the proportions stay.

@@ -34,7 +34,10 @@ testing::AssertionResult is_as_in_pillow(const Tensor& image, const std::string&
 
 class ImageFiles : public WithFiles {
  protected:
-  Tensor decoded(const std::string& bytes) const { return data::read_image(write(bytes)); }
+  Tensor decoded(const std::string& bytes) const {
+    std::filesystem::remove(folder() + "/file");  // Writing over it would wait for the disk.
+    return data::read_image(write(bytes));
+  }
 
   void put(const std::string& name, const std::string& golden = "rgb.jpg") const {
     std::filesystem::create_directories(std::filesystem::path(folder() + "/" + name).parent_path());
@@ -83,8 +86,11 @@ TEST_F(ImageFiles, HarmlessOdditiesAreReadInSilence) {
 TEST_F(ImageFiles, ACutAnywhereIsRefused) {
   for (const char* name : {"turned_6.jpg", "progressive.jpg", "turned_7_at_the_end.png"}) {
     const std::string whole = read(golden_image(name));
-    for (size_t size = whole.size() - 1; size >= 8; size -= size < 70 ? 1 : 7)
-      EXPECT_ERROR(decoded(whole.substr(0, size)), "read_image", "/file' is cut off");
+    const std::string path = write(whole, name);
+    for (size_t size = whole.size() - 1; size >= 8; size -= size < 70 ? 1 : 7) {
+      std::filesystem::resize_file(path, size);
+      EXPECT_ERROR(data::read_image(path), "read_image", path + "' is cut off");
+    }
   }
   EXPECT_ERROR(decoded(""), "is empty");
 }
@@ -93,7 +99,7 @@ TEST_F(ImageFiles, DamageIsRefused) {
   EXPECT_ERROR(decoded(jpeg.substr(0, jpeg.size() - 100) + "\xFF\xD9"), "damaged", "premature end");
   EXPECT_ERROR(decoded(std::string(jpeg).replace(jpeg.find("\xFF\xC0") + 4, 1, "\x0C")),
                "unsupported JPEG", "12");
-  EXPECT_ERROR(decoded(std::string(png).replace(100, 2, "xy")), "damaged", "PNG", "IDAT");
+  EXPECT_ERROR(decoded(std::string(png).replace(png.size() - 16, 2, "xy")), "damaged", "IDAT: CRC");
   EXPECT_ERROR(decoded(std::string(png).erase(4, 1)), "ASCII conversion");
 }
 

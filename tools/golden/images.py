@@ -91,17 +91,30 @@ def pixels(name: str) -> Iterator[tuple[str, Image.Image]]:
         yield f"backed/{name}", backed
 
 
+def resized(image: Image.Image, size: list[int], mode: InterpolationMode) -> Image.Image:
+    """The width first. Where the height shrinks far more, Pillow 13 takes that first instead."""
+    result: Image.Image = tv.resize(tv.resize(image, [image.height, size[1]], mode), size, mode)
+    at_once = np.asarray(tv.resize(image, size, mode), dtype=int)
+    assert mode == InterpolationMode.BICUBIC or abs(at_once - np.asarray(result)).max() <= 1
+    return result
+
+
+def middle_crop(image: Image.Image, ratios: list[float]) -> Image.Image:
+    """No draw fits, with an area of 1 and ratios that are not the image's."""
+    box = RandomResizedCrop.get_params(image, [1, 1], ratios)
+    return resized(tv.crop(image, *box), [6, 5], InterpolationMode.BILINEAR)
+
+
 def transformed(image: Image.Image) -> Iterator[tuple[str, Image.Image]]:
     for mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC):
         for size in ([11, 17], [1, 1], [35, 9], [4, 67], [70, 3]):
-            yield f"{mode.value}/{size[0]}x{size[1]}", tv.resize(image, size, mode)
+            yield f"{mode.value}/{size[0]}x{size[1]}", resized(image, size, mode)
     yield "shorter_side", tv.resize(image, 12)
     for size in ([8, 9], [10, 7], [38, 4], [2, 55]):
         yield f"center_crop/{size[0]}x{size[1]}", tv.center_crop(image, size)
     yield "flip", tv.hflip(image)
-    # No draw of these fits, so the crop is the middle.
-    yield "tall_crop", RandomResizedCrop((6, 5), scale=(1, 1), ratio=(0.25, 0.5))(image)
-    yield "wide_crop", RandomResizedCrop((6, 5), scale=(1, 1), ratio=(4, 5))(image)
+    yield "tall_crop", middle_crop(image, [0.25, 0.5])
+    yield "wide_crop", middle_crop(image, [4, 5])
 
 
 def crop_statistics() -> torch.Tensor:
