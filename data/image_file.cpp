@@ -78,8 +78,8 @@ void EncodedImage::require_size(int64_t height, int64_t width, int64_t least_byt
 }
 
 void EncodedImage::fail_as_cut_off() const {
-  file.fail(fmt::format("is cut off: the image goes on past its {} bytes; copy or download it again",
-                        bytes.size()));
+  file.fail(fmt::format(
+      "is cut off: the image goes on past its {} bytes; copy or download it again", bytes.size()));
 }
 
 }  // namespace reel::detail

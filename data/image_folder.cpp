@@ -39,7 +39,8 @@ std::vector<ImageFolderEntry> visible_entries(const std::filesystem::path& folde
        entry.increment(error)) {
     if (!is_left_by_a_system(entry->path().filename())) entries.push_back(*entry);
   }
-  if (error) detail::fail("ImageFolder: '{}' cannot be listed: {}", folder.string(), error.message());
+  if (error)
+    detail::fail("ImageFolder: '{}' cannot be listed: {}", folder.string(), error.message());
   std::sort(entries.begin(), entries.end());
   return entries;
 }
@@ -86,9 +87,10 @@ ImageFolder::ImageFolder(const std::string& folder, ImageFolderOptions options)
       }
     }
     if (size() == before) {
-      detail::fail("ImageFolder: the class '{}' has no JPEG or PNG file{}; add some, or remove it",
-                   entry.path().string(),
-                   files.empty() ? "" : fmt::format(", only others such as '{}'", files[0].string()));
+      detail::fail(
+          "ImageFolder: the class '{}' has no JPEG or PNG file{}; add some, or remove it",
+          entry.path().string(),
+          files.empty() ? "" : fmt::format(", only others such as '{}'", files[0].string()));
     }
     classes_.push_back(entry.path().filename());
   }

@@ -72,7 +72,8 @@ Tensor random_image_part(const Tensor& image, Generator& generator,
 void require_crop_range(const char* name, double min, double max) {
   if (min > 0 && min <= max && std::isfinite(max)) return;
   detail::fail(
-      "random_resized_crop: min_{0} is {1} and max_{0} is {2}; they must be positive, finite and in "
+      "random_resized_crop: min_{0} is {1} and max_{0} is {2}; they must be positive, finite and "
+      "in "
       "order",
       name, min, max);
 }

@@ -52,9 +52,10 @@ Scores evaluate(ResNet& model, const Photos& photos, const Flags& flags, const R
   Scores scores{.confusion = std::vector<double>(classes * classes)};
   if (own.size() > 0) {
     ProgressBar bar("held out", own.size(), 0, "images");
-    for (const io::ItemBatch& batch : io::ItemLoader(
-             own,
-             {.batch_size = flags.batch, .shuffle = false, .workers = workers_for(model.device())})) {
+    for (const io::ItemBatch& batch : io::ItemLoader(own, {.batch_size = flags.batch,
+                                                           .shuffle = false,
+                                                           .workers = workers_for(model.device()),
+                                                           .device = model.device()})) {
       const Variable logits = model(batch["image"]);
       const Variable loss = cross_entropy(logits, batch["label"]);
       scores.loss += loss.item() * static_cast<double>(batch.size());
@@ -129,19 +130,21 @@ void classify(const Flags& flags, Ranks& ranks, Device device) {
   model.eval();
   const Autocast precision(flags.precision == "bf16" ? DType::bf16 : DType::f32);
 
-  io::ItemLoader loader(PhotoSet{photos.training, flags.size, true},
-                        {.batch_size = std::max<int64_t>(1, flags.batch / shard.count) * shard.count,
-                         .seed = flags.seed,
-                         .workers = workers_for(device),
-                         .shard = shard});
+  io::ItemLoader loader(
+      PhotoSet{photos.training, flags.size, true},
+      {.batch_size = std::max<int64_t>(1, flags.batch / shard.count) * shard.count,
+       .seed = flags.seed,
+       .workers = workers_for(device),
+       .shard = shard,
+       .device = device});
   const int64_t steps = flags.epochs * loader.size();
   optim::Optimizer optimizer =
       ranks.optimizer(model, parameter_groups(model, flags.lr, steps)).value();
 
   LossCurve curve{loader.size()};
-  const std::string this_run = fmt::format(
-      "images {:016x}, --size {}, --batch {}, --epochs {}, --lr {}, --seed {}", photos.digest,
-      flags.size, flags.batch, flags.epochs, flags.lr, flags.seed);
+  const std::string this_run =
+      fmt::format("images {:016x}, --size {}, --batch {}, --epochs {}, --lr {}, --seed {}",
+                  photos.digest, flags.size, flags.batch, flags.epochs, flags.lr, flags.seed);
   std::string saved_run = this_run;
   std::string before;
   io::Checkpoint checkpoint;

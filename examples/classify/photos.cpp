@@ -37,23 +37,25 @@ std::vector<uint64_t> picture_digests(const Samples& samples, int workers) {
 
   std::erase(faults, "");
   if (faults.empty()) return digests;
-  std::string message = fmt::format("{} of the {} images cannot be read; mend or remove them:",
-                                    faults.size(), samples.size());
+  std::string message = fmt::format(
+      "{} of the {} images cannot be read; mend or remove them:", faults.size(), samples.size());
   for (const std::string& fault : faults) message += "\n  " + fault;
   throw Error(message);
 }
 
 void require_classes(const std::string& folder, const std::vector<std::string>& classes) {
   if (classes.size() < 2) {
-    throw Error(fmt::format("'{}' has only the folder '{}'; it needs one for each class, and two "
-                            "classes or more",
-                            folder, classes[0]));
+    throw Error(
+        fmt::format("'{}' has only the folder '{}'; it needs one for each class, and two "
+                    "classes or more",
+                    folder, classes[0]));
   }
   const std::set<std::string> parts{"test", "train", "val", "valid", "validation"};
   if (std::ranges::all_of(classes, [&](const std::string& name) { return parts.contains(name); })) {
-    throw Error(fmt::format("'{}' holds the parts of a data set, and not classes; give its train "
-                            "folder to --images",
-                            folder));
+    throw Error(
+        fmt::format("'{}' holds the parts of a data set, and not classes; give its train "
+                    "folder to --images",
+                    folder));
   }
 }
 
@@ -81,7 +83,8 @@ Photos survey(const std::string& folder, int held_out_percent, int workers) {
   for (size_t i = 0; i < samples.size(); ++i) {
     const bool trains = digests[i] >= first_to_train[samples[i].label];
     (trains ? photos.training : photos.held_out).push_back(samples[i]);
-    photos.digest = mixed(mixed(photos.digest, digests[i]), 2 * samples[i].label + (trains ? 1 : 0));
+    photos.digest =
+        mixed(mixed(photos.digest, digests[i]), 2 * samples[i].label + (trains ? 1 : 0));
   }
   return photos;
 }

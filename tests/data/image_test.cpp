@@ -56,9 +56,8 @@ TEST_F(ImageFiles, EachKindHasPillowsPixels) {
       const std::string name = file.path().filename();
       EXPECT_TRUE(is_as_in_pillow(data::read_image(file.path()), "read/" + name));
       if (name != "rgb.png") {
-        EXPECT_TRUE(
-            is_as_in_pillow(data::read_image(file.path(), {.background = {{250, 120, 10}}}),
-                            (name.ends_with(".png") ? "backed/" : "read/") + name));
+        EXPECT_TRUE(is_as_in_pillow(data::read_image(file.path(), {.background = {{250, 120, 10}}}),
+                                    (name.ends_with(".png") ? "backed/" : "read/") + name));
       }
       ++count;
     }
