@@ -50,10 +50,11 @@ class JpegDecoder {
     const Tensor image = Tensor::empty({3, height, width}, DType::u8, Device::cpu());
     const bool is_cmyk = info_.num_components == 4;
     info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
-    const ScratchArray<uint8_t> buffer(4 * width);
+    // Into aligned memory, libjpeg-turbo would write past the cache, and each row is read at once.
+    const ScratchArray<uint8_t> buffer(4 * width + 4);
+    uint8_t* pixels = buffer.data() + 4;
     call([&] { jpeg_start_decompress(&info_); });
     for (int64_t row = 0; row < height; ++row) {
-      uint8_t* pixels = buffer.data();
       call([&] { jpeg_read_scanlines(&info_, &pixels, 1); });
       (is_cmyk ? set_row_from_cmyk : set_row_from_rgb)(image, row, pixels);
     }
