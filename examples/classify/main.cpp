@@ -59,7 +59,7 @@ Scores evaluate(ResNet& model, const Photos& photos, const Flags& flags, const R
       const Variable logits = model(batch["image"]);
       const Variable loss = cross_entropy(logits, batch["label"]);
       scores.loss += loss.item() * static_cast<double>(batch.size());
-      const std::vector<size_t> guesses = argmax(logits, 1).value().to_vector<size_t>();
+      const std::vector<size_t> guesses = argmax(logits, 1).to_vector<size_t>();
       for (size_t i = 0; i < guesses.size(); ++i)
         ++scores.confusion[own.samples[batch.indices()[i]].label * classes + guesses[i]];
       bar.advance(batch.size(), loss);
