@@ -24,7 +24,7 @@ using namespace reel;
 struct Flags {
   std::string images, model, precision = "f32";
   int epochs = 5, held_out = 20;
-  int64_t batch = 32, size = 224;
+  int64_t batch = 16, size = 224;
   double lr = 1e-4;
   uint64_t seed = 0;
   std::string confusion = "confusion.svg", save, csv, svg, checkpoint;
@@ -81,7 +81,7 @@ std::vector<Ranks::Group> parameter_groups(const ResNet& model, double lr, int64
     return Ranks::Group{
         {}, optim::Adam{}, {.lr = optim::LinearWarmup{steps / 10, decay, peak / 10}}};
   };
-  std::vector<Ranks::Group> groups{group(lr), group(10 * lr)};
+  std::vector<Ranks::Group> groups{group(lr), group(100 * lr)};
   for (const auto& [name, param] : model.named_parameters())
     groups[name.starts_with("fc.") ? 1 : 0].parameters.push_back(param);
   return groups;
@@ -217,7 +217,7 @@ int main(int argc, char** argv) {
   line.add("--size", flags.size, "Side of the square that the model sees, in pixels", 32, 4096);
   line.add("--epochs", flags.epochs, "Passes over the training images", 1, 1'000'000);
   line.add("--batch", flags.batch, "Images in a batch, of all ranks together", 1, 65536);
-  line.add_positive("--lr", flags.lr, "Highest learning rate; the new head's is ten times that");
+  line.add_positive("--lr", flags.lr, "Highest learning rate; the new head's is 100 times that");
   line.add_choice("--precision", flags.precision, {"f32", "bf16"},
                   "Of products and activations; weights stay f32");
   line.add("--seed", flags.seed, "Seed of the order, the crops and the flips", 0, UINT64_MAX);
