@@ -8,7 +8,7 @@ golden=$(realpath "$(dirname "$0")/../golden/classify")
 source "$(dirname "$0")/common.sh"
 
 cp -r "$golden/images" "$golden/model" .
-flags=(--images images --model model --size 40 --batch 4 --lr 0.001)
+flags=(--images images --model model --size 40 --batch 4 --lr 0.003)
 result() { "$classify" "${flags[@]}" --threads 1 "$@" | sed 's/ *[0-9.]* images\/s//'; }
 loss() { awk "/^held-out $1:/ { print \$4 }"; }
 learnt() { awk '/^held-out after:/ { ok = $4 < 0.2 && $6 == 1 } END { exit !ok }'; }
