@@ -44,8 +44,8 @@ struct PixelFilter {
     ScratchVector<double> exact;
     for (int64_t result = 0; result < results; ++result) {
       const double center = (result + 0.5) * scale;
-      const int64_t first = std::max<int64_t>(0, center - reach + 0.5);
-      const int64_t end = std::min<int64_t>(sources, center + reach + 0.5);
+      const int64_t first = std::max<int64_t>(0, std::floor(center - reach + 0.5));
+      const int64_t end = std::min<int64_t>(sources, std::floor(center + reach + 0.5));
       runs.push_back({first, end - first});
       exact.clear();
       for (int64_t source = first; source < end; ++source)
@@ -91,9 +91,9 @@ void transpose_band(const uint8_t* x, int64_t stride, int64_t rows, int64_t widt
   });
 }
 
-// Writes `rows` bytes for each result, `stride` apart.
-void filter_band(const PixelFilter& filter, const uint8_t* columns, int64_t rows, uint8_t* y,
-                 int64_t stride) {
+// Writes `count` bytes for each result, `pitch` apart.
+void filter_band(const PixelFilter& filter, const uint8_t* columns, int64_t count, uint8_t* y,
+                 int64_t pitch) {
   simd::autovectorize([=, &filter] {
     const int32_t* weight = filter.weights.data();
     uint8_t* to = y;
@@ -108,12 +108,12 @@ void filter_band(const PixelFilter& filter, const uint8_t* columns, int64_t rows
       std::array<uint8_t, kBandRows> bytes;
       for (int64_t i = 0; i < kBandRows; ++i)
         bytes[i] = static_cast<uint8_t>(std::clamp(sums[i] >> kPixelWeightBits, 0, 255));
-      if (rows == kBandRows) {
+      if (count == kBandRows) {
         std::memcpy(to, bytes.data(), kBandRows);
       } else {
-        simd::copy_fewer_than<kBandRows>(bytes.data(), to, rows);
+        simd::copy_fewer_than<kBandRows>(bytes.data(), to, count);
       }
-      to += stride;
+      to += pitch;
     }
   });
 }
@@ -134,15 +134,15 @@ void filter_rows(const PixelFilter& filter, const uint8_t* x, int64_t stride, in
 Tensor resized_image(const Tensor& image, int64_t height, int64_t width, bool is_cubic) {
   const Tensor x = image.strides()[2] == 1 ? image : image.contiguous();
   const int64_t channels = x.shape()[0];
-  const int64_t rows = x.shape()[1];
+  const int64_t length = x.shape()[1];
   const PixelFilter across(x.shape()[2], width, is_cubic);
-  const PixelFilter down(rows, height, is_cubic);
-  const Tensor halfway = Tensor::empty({width, rows}, DType::u8, Device::cpu());
+  const PixelFilter down(length, height, is_cubic);
+  const Tensor halfway = Tensor::empty({width, length}, DType::u8, Device::cpu());
   Tensor y = Tensor::empty({channels, height, width}, DType::u8, Device::cpu());
   for (int64_t c = 0; c < channels; ++c) {
-    filter_rows(across, x.data<uint8_t>() + c * x.strides()[0], x.strides()[1], rows,
+    filter_rows(across, x.data<uint8_t>() + c * x.strides()[0], x.strides()[1], length,
                 halfway.output_data<uint8_t>());
-    filter_rows(down, halfway.data<uint8_t>(), rows, width,
+    filter_rows(down, halfway.data<uint8_t>(), length, width,
                 y.output_data<uint8_t>() + c * height * width);
   }
   return y;

@@ -1,4 +1,4 @@
-// Expected pixels are Pillow's and torchvision's, from tools/golden/images.py.
+// Expected pixels are Pillow's and torchvision's, from tools/golden/image_files.py.
 
 #include <reel/data/image_file.h>
 #include <reel/data/image_folder.h>

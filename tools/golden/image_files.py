@@ -25,7 +25,7 @@ def noise(height: int, width: int, channels: int) -> NDArray[np.uint8]:
     return RANDOM.integers(0, 256, (height, width, channels), dtype=np.uint8)
 
 
-def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
+def saved(image: Image.Image, kind: str, **options: object) -> bytes:
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
@@ -51,7 +51,7 @@ def exif(orientation: int) -> bytes:
     tags = Image.Exif()
     tags.endian = "<>"[orientation % 2]
     tags.update({0x10F: "maker", ORIENTATION: orientation})
-    return tags.tobytes()
+    return bytes(tags.tobytes())
 
 
 def files() -> Iterator[tuple[str, bytes]]:
