@@ -27,14 +27,14 @@ struct LoraSite {
     return path.empty() ? part : path + '.' + part;
   }
 
-  std::array<nn::Linear, 2> new_factors(int64_t rank) const {
+  std::array<nn::Linear, 2> new_factors(int64_t rank, std::optional<DType> dtype) const {
     if (has_adapter()) {
       fail("add_lora: '{}' has an adapter already; call merge_lora or remove_lora first", path);
     }
     for (const char* name : {"lora_A", "lora_B"}) linear->require_fresh_name("add_lora", name);
     const Variable weight = linear->weight();
     const DeviceScope beside_it(weight.device());
-    const nn::LinearOptions options{.bias = false, .dtype = weight.dtype()};
+    const nn::LinearOptions options{.bias = false, .dtype = dtype.value_or(weight.dtype())};
     std::array made{nn::Linear(weight.shape()[1], rank, options),
                     nn::Linear(rank, weight.shape()[0], options)};
     made[1].weight().value().fill(0);
@@ -153,7 +153,8 @@ std::vector<std::string> add_lora(Module& model, const std::vector<std::string>&
   const std::vector<LoraSite> sites = targeted_sites(model, targets);
   std::vector<std::array<Linear, 2>> factors;
   factors.reserve(sites.size());
-  for (const LoraSite& site : sites) factors.push_back(site.new_factors(options.rank));
+  for (const LoraSite& site : sites)
+    factors.push_back(site.new_factors(options.rank, options.dtype));
   std::vector<std::string> paths;
   for (const LoraSite& site : sites) {
     site.attach(factors[paths.size()], options);

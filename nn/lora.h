@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct LoraOptions {
   int64_t rank = 8;    ///< The width between "lora_A" and "lora_B".
   double alpha = 8;    ///< The adapter's output is scaled by alpha / rank. It is not saved.
   double dropout = 0;  ///< Of the adapter's input, in training.
+  /// Of the adapters, in place of their Linears'. f32 beside f16 or bf16 needs an `Autocast`.
+  std::optional<DType> dtype = {};
 };
 
 /// Gives an adapter to each Linear whose path is one of the targets, or ends in a dot and one of
@@ -22,7 +25,7 @@ struct LoraOptions {
 /// freezes all parameters but the adapters', and returns those Linears' paths. Make the optimizer
 /// afterwards.
 ///
-/// An adapter has its Linear's dtype and device, and adds zeros at first. Throws, and changes
+/// An adapter has its Linear's device, and adds zeros at first. Throws, and changes
 /// nothing, for a target that names no Linear, or a Linear that has an adapter already.
 std::vector<std::string> add_lora(Module& model, const std::vector<std::string>& targets = {},
                                   const LoraOptions& options = {});

@@ -134,6 +134,25 @@ TEST_F(Lora, FollowsItsModelIntoHalves) {
   EXPECT_TRUE(near(model(x), exact, 0, 0.03));
 }
 
+TEST_F(Lora, MayBeWiderThanItsLinear) {
+  nn::Linear layer(1, 1, {.bias = false, .dtype = DType::bf16});
+  layer.weight().value().fill(1);
+  nn::add_lora(layer, {}, {.rank = 1, .alpha = 2, .dtype = DType::f32});
+  const std::vector<Variable> factors = nn::lora_parameters(layer);
+  for (const Variable& factor : factors) factor.value().fill(0.5);
+  {
+    const Autocast mixed(DType::bf16);
+    const Variable y = layer(Tensor::ones({1, 1}));
+    EXPECT_EQ(y.item(), 1 + 0.5 * 0.5 * 2);
+    const Variable slope = grad(sum(y), factors[0]);
+    EXPECT_EQ(slope.dtype(), DType::f32);
+    EXPECT_EQ(slope.item(), 0.5 * 2);
+  }
+  nn::merge_lora(layer);
+  EXPECT_EQ(layer.weight().dtype(), DType::bf16);
+  EXPECT_EQ(layer.weight().item(), 1.5);
+}
+
 TEST_F(Lora, IsMadeOnItsLinearsDevice) {
   nn::Linear layer(4, 2);
   const DeviceScope elsewhere(Device::cpu());

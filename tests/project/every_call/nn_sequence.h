@@ -57,7 +57,7 @@ using namespace reel;
 }
 
 [[gnu::used]] inline void adapters(nn::Module& model) {
-  const nn::LoraOptions options{.rank = 4, .alpha = 16, .dropout = 0.1};
+  const nn::LoraOptions options{.rank = 4, .alpha = 16, .dropout = 0.1, .dtype = DType::f32};
   yields<std::vector<std::string>>(nn::add_lora(model),
                                    nn::add_lora(model, {"q_proj", "v_proj"}, options));
   yields<std::vector<Variable>>(nn::lora_parameters(model));
