@@ -57,6 +57,30 @@ void write_file(const std::string& path, const std::string& text) {
   if (!(stream << text).flush()) fail_to_write(path);
 }
 
+void write_together(const std::string& folder,
+                    const std::function<void(const std::string& staging)>& write) {
+  namespace fs = std::filesystem;
+  const fs::path staging = fs::path(folder) / ".saving";
+  fs::remove_all(staging);  // What a run that was killed has left.
+  fs::create_directory(staging);
+  try {
+    write(staging);
+  } catch (...) {
+    fs::remove_all(staging);
+    throw;
+  }
+  const std::vector<fs::path> written(fs::recursive_directory_iterator(staging), {});
+  for (const fs::path& path : written) {
+    const fs::path place = folder / path.lexically_relative(staging);
+    if (fs::is_directory(path)) {
+      fs::create_directories(place);
+    } else {
+      fs::rename(path, place);
+    }
+  }
+  fs::remove_all(staging);
+}
+
 std::string read_lines(const std::string& path) {
   std::string text;
   char before = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,11 @@ void require_writable(const std::vector<FlaggedPath>& outputs,
 
 /// A failure leaves the file that was there.
 void write_file(const std::string& path, const std::string& text);
+
+/// For files that belong together. `write` puts them in the empty folder that it is given, and only
+/// when it has returned do they move to the same places in `folder`.
+void write_together(const std::string& folder,
+                    const std::function<void(const std::string& staging)>& write);
 
 /// As `reel::io::read_text`, with every kind of line end as "\n".
 std::string read_lines(const std::string& path);

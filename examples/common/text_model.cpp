@@ -28,9 +28,11 @@ io::Batch windows_at(const io::Batch& all, const std::vector<int64_t>& rows) {
   return {take_rows(all.inputs, ids), take_rows(all.targets, ids)};
 }
 
-io::DataLoader shuffled(const io::Batch& windows, int64_t batch_size, uint64_t seed) {
-  return {
-      windows.inputs, windows.targets, {.batch_size = batch_size, .seed = seed, .drop_last = true}};
+io::DataLoader shuffled(const io::Batch& windows, int64_t batch_size, uint64_t seed,
+                        io::Shard shard = {}) {
+  return {windows.inputs,
+          windows.targets,
+          {.batch_size = batch_size, .seed = seed, .drop_last = true, .shard = shard}};
 }
 
 }  // namespace
@@ -40,7 +42,7 @@ io::DataLoader windows_of(const Tensor& tokens, int64_t length, int64_t batch_si
 }
 
 SplitWindows split_windows_of(const Tensor& tokens, int64_t length, int64_t batch_size,
-                              uint64_t seed) {
+                              uint64_t seed, io::Shard shard) {
   const io::Batch all = all_windows(tokens, length, batch_size);
   const int64_t count = all.inputs.shape()[0];
   const int64_t held = std::min<int64_t>(8, count / 10 / batch_size) * batch_size;
@@ -50,19 +52,22 @@ SplitWindows split_windows_of(const Tensor& tokens, int64_t length, int64_t batc
   for (int64_t row = 0; row < count; ++row) {
     const bool is_held_out = (row + 1) * held / count > row * held / count;
     (is_held_out ? apart : kept).push_back(row);
-    if (std::ssize(apart) == batch_size)
-      held_out.push_back(windows_at(all, std::exchange(apart, {})));
+    if (std::ssize(apart) < batch_size) continue;
+    const int64_t share = batch_size / shard.count;
+    const auto first = apart.begin() + shard.rank * share;
+    held_out.push_back(windows_at(all, {first, first + share}));
+    apart.clear();
   }
-  return {shuffled(windows_at(all, kept), batch_size, seed), std::move(held_out)};
+  return {shuffled(windows_at(all, kept), batch_size, seed, shard), std::move(held_out)};
 }
 
 void train_for(int64_t steps, io::DataLoader& loader,
                const std::function<Variable(const io::Batch&)>& step,
-               const std::function<std::string()>& more_figures) {
+               const std::function<std::string()>& more_figures, int64_t done) {
   const int64_t steps_per_line = (steps + 9) / 10;
   auto batch = loader.begin();
-  for (int64_t done = 0; done < steps;) {
-    const int64_t count = std::min(steps_per_line, steps - done);
+  while (done < steps) {
+    const int64_t count = std::min(steps_per_line - done % steps_per_line, steps - done);
     done += count;
     std::string line = fmt::format("step {}/{}", done, steps);
     {
