@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <numbers>
 
-#include "../gpt2/json_file.h"
+#include "../common/json_file.h"
 
 namespace llama {
 namespace {
