@@ -34,7 +34,9 @@ def adapted(folder: Path, idiom: str) -> torch.nn.Module:
     dtype = torch.float32 if idiom == "f32" else torch.bfloat16
     base = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation="sdpa")
     config = LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
-    model: torch.nn.Module = get_peft_model(base, config, autocast_adapter_dtype=idiom != "all bf16")
+    model: torch.nn.Module = get_peft_model(
+        base, config, autocast_adapter_dtype=idiom != "all bf16"
+    )
     return model.train()
 
 
@@ -94,7 +96,9 @@ class Side:
 
 
 def has_bf16_instructions() -> bool:
-    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(
+        Path("/proc/cpuinfo").read_text().split()
+    )
 
 
 def write_work(path: Path, flags: argparse.Namespace) -> None:
@@ -124,7 +128,9 @@ def compare(precision: str, work: Path, flags: argparse.Namespace) -> list[list[
         for side, peak in zip(sides, peaks, strict=True)
     ]
     if others:
-        torch.testing.assert_close(reel.losses, others[0].losses, rtol=TOLERANCES[precision], atol=0)
+        torch.testing.assert_close(
+            reel.losses, others[0].losses, rtol=TOLERANCES[precision], atol=0
+        )
         ratio = min(side.median() for side in others) / reel.median()
         is_met = ratio >= TARGETS[precision] and peaks[0] == min(peaks)
         rows[0][-3:] = [digits(ratio), digits(TARGETS[precision]), verdict(is_met)]

@@ -19,6 +19,7 @@ from golden_file import GOLDEN
 from peft import PeftModel
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torch import Tensor
+from torch.nn import Module
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -55,24 +56,23 @@ def held_out(windows: Tensor, batch: int) -> Tensor:
     return windows[[row for row in range(count) if (row + 1) * held // count > row * held // count]]
 
 
-def loss_of(model: Any, windows: Tensor) -> Tensor:
+def loss_of(model: Module, windows: Tensor) -> Tensor:
     logits = model(windows[:, :-1]).logits.float()
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten())
 
 
-def likeliest(model: Any, prompt: list[int], count: int) -> list[int]:
-    """Without a cache, and up to an end token."""
-    ends = torch.tensor(model.generation_config.eos_token_id)
+def likeliest(model: Module, prompt: list[int], count: int, end: int) -> list[int]:
+    """Without a cache."""
     ids = list(prompt)
     for _ in range(count):
         token = model(torch.tensor([ids]), use_cache=False).logits[0, -1].argmax()
-        if (token == ends).any():
+        if token == end:
             break
         ids.append(int(token))
     return ids
 
 
-def training_losses(model: Any, windows: Tensor, steps: int, lr: float) -> list[float]:
+def training_losses(model: Module, windows: Tensor, steps: int, lr: float) -> list[float]:
     optimizer = torch.optim.Adam(model.parameters())
     warm_up = steps // 10
     losses = []
@@ -125,10 +125,12 @@ def write_tiny_models(root: Path) -> None:
         for values in model.parameters():
             values.data += torch.randn_like(values) / 2
         folder = root / family
-        model.bfloat16().save_pretrained(folder, max_shard_size="10kB" if family == "qwen3" else "1MB")
+        model.bfloat16().save_pretrained(
+            folder, max_shard_size="10kB" if family == "qwen3" else "1MB"
+        )
         (folder / "generation_config.json").unlink()
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        ids = likeliest(model, tokenizer.encode(PROMPT).ids, 20)
+        ids = likeliest(model, tokenizer.encode(PROMPT).ids, 20, 0)
         (folder / "written.txt").write_text(tokenizer.decode(ids) + "\n")
         (folder / "held_out.txt").write_text(f"{loss_of(model, held_out(windows, 2)).item():.6f}\n")
         # One batch of all the windows, so that their order does not matter.
@@ -136,7 +138,8 @@ def write_tiny_models(root: Path) -> None:
         (folder / "losses.txt").write_text("".join(f"{loss:.6f}\n" for loss in losses))
 
 
-def opened(folder: Path) -> Any:
+def opened(folder: Path) -> Module:
+    model: Module
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
@@ -171,7 +174,9 @@ def compare(folder: Path, program: Path, scratch: Path) -> bool:
         checks.append(agrees(f"{name}'s loss", abs(loss_of(model, windows).item() - after), 2e-4))
     apart = (merged(windows[:batch]).logits - adapted(windows[:batch]).logits).abs().max().item()
     checks.append(agrees("the logits of those two", apart, 1e-3))
-    written = tokenizer.decode(likeliest(merged, tokenizer.encode(PROMPT), count))
+    written = tokenizer.decode(
+        likeliest(merged, tokenizer.encode(PROMPT), count, tokenizer.eos_token_id)
+    )
     is_same = log.endswith(f"\n{written}\n")
     print("the text that it writes:", "the same" if is_same else f"transformers has {written!r}")
     print("the held-out loss", "fell" if after < before else "did not fall")
