@@ -135,7 +135,7 @@ void fine_tune(Model& model, const Tokens& tokens, const Flags& flags, Ranks& ra
   auto [loader, held_out] = split_windows_of(Tensor::from(tokens, {std::ssize(tokens)}),
                                              flags.length, flags.batch, flags.seed, ranks.shard());
   if (held_out.empty()) {
-    fmt::print("none are held out, which takes {} of them, or a smaller --batch or --length\n",
+    fmt::print("no batch is held out: that needs {} tokens, or a smaller --batch or --length\n",
                10 * flags.batch * flags.length + 1);
   }
   std::optional<Results> results;
@@ -180,6 +180,12 @@ void generate(Model& model, const data::Tokenizer& tokenizer, Tokens unseen, con
 void run(const Flags& flags, Ranks& ranks, Device device) {
   if (flags.text.empty() && flags.prompt.empty())
     throw Error("give --text to learn from, --prompt to go on from, or both");
+  if (!std::filesystem::exists(flags.model + "/config.json")) {
+    throw Error(
+        fmt::format("there is no '{}/config.json'; --model is a model's folder on this machine, "
+                    "such as finetuned/model",
+                    flags.model));
+  }
   const Config config = read_config(flags.model);
   const data::Tokenizer tokenizer(flags.model);
   if (tokenizer.size() > config.vocabulary) {

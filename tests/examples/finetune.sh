@@ -7,7 +7,8 @@ golden=$(cd "$(dirname "$0")/../golden/finetune" && pwd)
 source "$(dirname "$0")/common.sh"
 
 cp -r "$golden"/* .
-for family in llama qwen2 qwen3; do cp tokenizer.json "$family"; done
+families=(llama mistral qwen2 qwen3)
+for family in "${families[@]}"; do cp tokenizer.json "$family"; done
 usual=(--text text.txt --length 8 --threads 1)
 tune() { "$program" "${usual[@]}" "$@"; }
 write() { "$program" --prompt 'the tape' --generate 20 --temperature 1e-6 "$@"; }
@@ -18,7 +19,7 @@ are_near() {
   paste "$1" "$2" | awk -v most="$3" '
     NF != 2 || !/^[0-9.\t]+$/ || ($1 - $2) ^ 2 > most ^ 2 { bad = 1 } END { exit bad || !NR }'
 }
-full=(--method full --batch 28 --steps 10 --lr 0.01 --csv curve)
+full=(--method full --batch 28 --steps 10 --lr 0.003 --csv curve)
 lora=(--batch 2 --lr 0.01)
 
 if [[ $2 == ranks ]]; then
@@ -31,12 +32,13 @@ if [[ $2 == ranks ]]; then
   are_near <(loss after log2) <(loss after log1) 1e-3
   tune --model llama "${lora[@]}" --steps 10 --save alone --checkpoint run2 | grep 'resuming after step 10'
   diff -r 2 alone
+  fails_with 'multiple of the 2 ranks' "${usual[@]}" --model llama --batch 3 --ranks 2
   exit
 fi
 
-for family in llama qwen2 qwen3; do
+for family in "${families[@]}"; do
   write --model "$family" | cmp - "$family/written.txt"
-  tune --model "$family" "${full[@]}" --save full | grep 'none are held out'
+  tune --model "$family" "${full[@]}" --save full | grep 'no batch is held out'
   are_near <(losses curve) "$family/losses.txt" 1e-4
   tune --model "$family" "${lora[@]}" --steps 20 --save "$family.tuned" > log
   are_near <(loss before log) "$family/held_out.txt" 1e-4
@@ -86,8 +88,7 @@ tune --model llama --steps 1
 fails_with "'finetuned' holds an earlier result" "${usual[@]}" --model llama
 
 with_config() { rm -rf edited && cp -r llama edited && sed -i "$1" edited/config.json; }
-with_config 's/"llama",/"mistral", "sliding_window": null,/'
-fails_with 'proj.bias' --model edited --prompt the
+# As older versions of transformers, and Windows, would save it.
 with_config 's/"rope_parameters": {/"rope_theta": 50, "rope_scaling": {/; /^    "rope_theta"/d; s/$/\r/; 1s/^/\xef\xbb\xbf/'
 write --model edited | cmp - llama/written.txt
 refuses_config() { with_config "$1" && fails_with "$2" --model edited --prompt the; }

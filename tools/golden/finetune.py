@@ -24,6 +24,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 PROMPT = "the tape"
+TOKENS = 40
 # Between them they have every option that the example follows.
 FAMILIES: dict[str, dict[str, Any]] = {
     "llama": {
@@ -41,6 +42,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
     },
     "qwen2": {"rope_parameters": {"rope_type": "linear", "rope_theta": 100.0, "factor": 2.0}},
     "qwen3": {"head_dim": 8, "rms_norm_eps": 0.01},
+    "mistral": {"sliding_window": None, "vocab_size": 60},
 }
 
 
@@ -61,11 +63,11 @@ def loss_of(model: Module, windows: Tensor) -> Tensor:
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten())
 
 
-def likeliest(model: Module, prompt: list[int], count: int, end: int) -> list[int]:
-    """Without a cache."""
+def likeliest(model: Module, prompt: list[int], count: int, end: int, known: int) -> list[int]:
+    """Without a cache, and among the first `known` tokens."""
     ids = list(prompt)
     for _ in range(count):
-        token = model(torch.tensor([ids]), use_cache=False).logits[0, -1].argmax()
+        token = model(torch.tensor([ids]), use_cache=False).logits[0, -1, :known].argmax()
         if token == end:
             break
         ids.append(int(token))
@@ -94,7 +96,7 @@ def tiny_tokenizer(text: str) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(vocab_size=40, special_tokens=["<end>"], show_progress=False)
+    trainer = trainers.BpeTrainer(vocab_size=TOKENS, special_tokens=["<end>"], show_progress=False)
     tokenizer.train_from_iterator([text], trainer)
     return tokenizer
 
@@ -110,7 +112,6 @@ def write_tiny_models(root: Path) -> None:
     for family, options in FAMILIES.items():
         config = AutoConfig.for_model(
             family,
-            vocab_size=tokenizer.get_vocab_size(),
             hidden_size=24,
             intermediate_size=20,
             num_hidden_layers=2,
@@ -119,7 +120,7 @@ def write_tiny_models(root: Path) -> None:
             max_position_embeddings=64,
             bos_token_id=0,
             eos_token_id=0,
-            **options,
+            **{"vocab_size": TOKENS, **options},
         )
         model = AutoModelForCausalLM.from_config(config)
         for values in model.parameters():
@@ -130,11 +131,11 @@ def write_tiny_models(root: Path) -> None:
         )
         (folder / "generation_config.json").unlink()
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        ids = likeliest(model, tokenizer.encode(PROMPT).ids, 20, 0)
+        ids = likeliest(model, tokenizer.encode(PROMPT).ids, 20, 0, TOKENS)
         (folder / "written.txt").write_text(tokenizer.decode(ids) + "\n")
         (folder / "held_out.txt").write_text(f"{loss_of(model, held_out(windows, 2)).item():.6f}\n")
         # One batch of all the windows, so that their order does not matter.
-        losses = training_losses(model, windows, 10, 0.01)
+        losses = training_losses(model, windows, 10, 0.003)
         (folder / "losses.txt").write_text("".join(f"{loss:.6f}\n" for loss in losses))
 
 
@@ -175,7 +176,7 @@ def compare(folder: Path, program: Path, scratch: Path) -> bool:
     apart = (merged(windows[:batch]).logits - adapted(windows[:batch]).logits).abs().max().item()
     checks.append(agrees("the logits of those two", apart, 1e-3))
     written = tokenizer.decode(
-        likeliest(merged, tokenizer.encode(PROMPT), count, tokenizer.eos_token_id)
+        likeliest(merged, tokenizer.encode(PROMPT), count, tokenizer.eos_token_id, len(tokenizer))
     )
     is_same = log.endswith(f"\n{written}\n")
     print("the text that it writes:", "the same" if is_same else f"transformers has {written!r}")
