@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
   const int64_t rank = work.begin()->second.shape()[0];
 
   Model model = load_model(argv[1], read_config(argv[1]), dtype, Device::cpu());
-  nn::add_lora(model, kAdapted, lora_of_rank(rank));
+  nn::add_lora(model, adapted_layers(), lora_of_rank(rank));
   nn::load_lora_state_dict(model, work);
   optim::Optimizer optimizer(nn::lora_parameters(model), optim::Adam{},
                              {.lr = 1e-4, .clip = optim::ClipByGlobalNorm{1}});

@@ -21,9 +21,9 @@ struct Settings {
   [[noreturn]] void refuse(const char* key, const std::string& rule) const {
     if (!has(key)) throw reel::Error(fmt::format("'{}' lacks {}{}; {}", path, prefix, key, rule));
     const json& value = values[key];
-    const std::string shown = value.is_object()  ? "{...}"
-                              : value.is_array() ? "[...]"
-                                                 : value.dump(-1, ' ', true).substr(0, 80);
+    const char* brackets = value.is_object() ? "{...}" : "[...]";
+    const std::string shown =
+        value.is_structured() ? brackets : value.dump(-1, ' ', true).substr(0, 80);
     throw reel::Error(fmt::format("'{}' sets {}{} to {}; {}", path, prefix, key, shown, rule));
   }
 
@@ -99,7 +99,8 @@ std::vector<double> rotary_frequencies(const Settings& file, int64_t head_width)
         rope.positive("original_max_position_embeddings") * frequency / (2 * std::numbers::pi);
     const double few = rope.positive("low_freq_factor");
     const double many = rope.positive("high_freq_factor");
-    return turns <= few ? 0 : turns >= many ? 1 : (turns - few) / (many - few);
+    if (many < few) rope.refuse("high_freq_factor", "it must be at least low_freq_factor");
+    return turns <= few ? 0 : std::min((turns - few) / (many - few), 1.0);
   };
   std::vector<double> frequencies;
   for (int64_t i = 0; i < head_width; i += 2) {

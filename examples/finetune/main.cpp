@@ -53,7 +53,8 @@ Results prepare_outputs(const Flags& flags) {
         flags.save));
   }
   Results results(flags.save, flags.model, flags.weights());
-  if (flags.uses_lora()) results.plan_adapter(flags.model, kAdapted, lora_of_rank(flags.rank));
+  if (flags.uses_lora())
+    results.plan_adapter(flags.model, adapted_layers(), lora_of_rank(flags.rank));
   std::vector<FlaggedPath> outputs = results.prepare();
   outputs.insert(outputs.end(),
                  {{"--checkpoint", flags.checkpoint}, {"--csv", flags.csv}, {"--svg", flags.svg}});
@@ -142,7 +143,7 @@ void fine_tune(Model& model, const Tokens& tokens, const Flags& flags, Ranks& ra
   if (ranks.shard().rank == 0) results = prepare_outputs(flags);
   report_loss("before", model, held_out, ranks);
 
-  if (flags.uses_lora()) nn::add_lora(model, kAdapted, lora_of_rank(flags.rank));
+  if (flags.uses_lora()) nn::add_lora(model, adapted_layers(), lora_of_rank(flags.rank));
   const LossCurve curve = train(model, loader, describe_batches(tokens, flags), flags, ranks);
   nn::StateDict adapter;
   if (flags.uses_lora()) {

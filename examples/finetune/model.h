@@ -16,7 +16,7 @@ using namespace reel;
 using Caches = std::span<nn::KeyValueCache>;
 
 struct SelfAttention : nn::Module {
-  explicit SelfAttention(const Config& given) : config(given) {
+  explicit SelfAttention(Config given) : config(std::move(given)) {
     if (!config.normalizes_heads) return;
     q_norm = &add_module("q_norm", nn::RMSNorm(config.head_width, {.eps = config.eps}));
     k_norm = &add_module("k_norm", nn::RMSNorm(config.head_width, {.eps = config.eps}));
@@ -88,7 +88,7 @@ struct Block : nn::Module {
 };
 
 struct Decoder : nn::Module {
-  explicit Decoder(const Config& given) : config(given) {}
+  explicit Decoder(Config given) : config(std::move(given)) {}
 
   /// From ids [N, T], which follow those in the caches, to features [N, T, width].
   Variable operator()(const Tensor& ids, Caches caches = {}) {
@@ -149,8 +149,9 @@ inline Model load_model(const std::string& folder, const Config& config, DType d
 }
 
 /// The layers that get adapters, which are all that are linear but the head.
-inline const std::vector<std::string> kAdapted{"q_proj",    "k_proj",  "v_proj",   "o_proj",
-                                               "gate_proj", "up_proj", "down_proj"};
+inline std::vector<std::string> adapted_layers() {
+  return {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"};
+}
 
 /// The adapters are f32 even beside weights in bf16, which would lose their small updates.
 inline nn::LoraOptions lora_of_rank(int64_t rank) {

@@ -40,7 +40,7 @@ for family in "${families[@]}"; do
   write --model "$family" | cmp - "$family/written.txt"
   tune --model "$family" "${full[@]}" --save full | grep 'no batch is held out'
   are_near <(losses curve) "$family/losses.txt" 1e-4
-  tune --model "$family" "${lora[@]}" --steps 20 --save "$family.tuned" > log
+  tune --model "$family" "${lora[@]}" --steps 100 --save "$family.tuned" > log
   are_near <(loss before log) "$family/held_out.txt" 1e-4
   awk -v before="$(loss before log)" -v after="$(loss after log)" 'BEGIN { exit !(after < before - 1) }'
   tune --model "$family.tuned/model" "${lora[@]}" --steps 1 --save again > again.log

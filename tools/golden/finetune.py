@@ -124,7 +124,7 @@ def write_tiny_models(root: Path) -> None:
         )
         model = AutoModelForCausalLM.from_config(config)
         for values in model.parameters():
-            values.data += torch.randn_like(values) / 2
+            values.data += torch.randn_like(values) / 3
         folder = root / family
         model.bfloat16().save_pretrained(
             folder, max_shard_size="10kB" if family == "qwen3" else "1MB"
