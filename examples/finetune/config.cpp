@@ -156,10 +156,10 @@ Config read_config(const std::string& folder) {
   return config;
 }
 
-std::string config_for(const std::string& folder, const std::string& dtype) {
+std::string config_in_f32(const std::string& folder) {
   std::string text;
   read_json(folder + "/config.json", [&](json values) {
-    values["dtype"] = values["torch_dtype"] = dtype;  // The new name, and the old.
+    values["dtype"] = values["torch_dtype"] = "float32";  // The new name, and the old.
     text = values.dump(2);
   });
   return text + '\n';

@@ -18,8 +18,8 @@ struct Config {
 /// For a Llama, Mistral, Qwen2 or Qwen3. It throws for a setting that `Model` would not follow.
 Config read_config(const std::string& folder);
 
-/// The text of the folder's config.json, changed to say that the weights have this dtype.
-std::string config_for(const std::string& folder, const std::string& dtype);
+/// The text of the folder's config.json, changed to say that the weights are f32.
+std::string config_in_f32(const std::string& folder);
 
 /// The text of peft's adapter_config.json.
 std::string adapter_config(const std::string& base, const std::vector<std::string>& targets,

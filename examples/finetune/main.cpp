@@ -52,7 +52,7 @@ Results prepare_outputs(const Flags& flags) {
         "'{0}' holds an earlier result; give --save another folder, or --save {0} to replace it",
         flags.save));
   }
-  Results results(flags.save, flags.model, flags.weights());
+  Results results(flags.save, flags.model);
   if (flags.uses_lora())
     results.plan_adapter(flags.model, adapted_layers(), lora_of_rank(flags.rank));
   std::vector<FlaggedPath> outputs = results.prepare();
@@ -87,6 +87,7 @@ optim::Optimizer optimizer_for(const Model& model, const Flags& flags, Ranks& ra
 
 LossCurve train(Model& model, io::DataLoader& loader, const std::string& batches,
                 const Flags& flags, Ranks& ranks) {
+  const Autocast precision(flags.activations());
   model.train();
   optim::Optimizer optimizer = optimizer_for(model, flags, ranks);
   LossCurve curve{loader.size()};
@@ -122,6 +123,7 @@ void report_loss(const char* when, Model& model, const std::vector<io::Batch>& h
                  const Ranks& ranks) {
   if (held_out.empty()) return;
   const NoGrad no_grad;
+  const Autocast wide_losses(model.lm_head.weight().dtype());
   model.eval();
   LossSum mean;
   for (const io::Batch& batch : held_out)
@@ -148,6 +150,7 @@ void fine_tune(Model& model, const Tokens& tokens, const Flags& flags, Ranks& ra
   nn::StateDict adapter;
   if (flags.uses_lora()) {
     adapter = nn::lora_state_dict(model);
+    model.to(DType::f32);  // In bf16, the merge would round much of what was learnt away.
     nn::merge_lora(model);
   }
 
@@ -204,7 +207,6 @@ void run(const Flags& flags, Ranks& ranks, Device device) {
 
   Model model = load_model(flags.model, config, flags.weights(), device);
   seed(flags.seed);
-  const Autocast precision(flags.activations());
   if (!flags.text.empty()) fine_tune(model, tokens, flags, ranks);
   if (flags.generate > 0 && ranks.shard().rank == 0) generate(model, tokenizer, prompt, flags);
 }

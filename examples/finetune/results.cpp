@@ -24,9 +24,8 @@ std::string with_its_folder(const std::string& path) {
 
 }  // namespace
 
-Results::Results(std::string folder, const std::string& base, DType dtype)
-    : folder_(std::move(folder)) {
-  texts_["/model/config.json"] = config_for(base, dtype == DType::bf16 ? "bfloat16" : "float32");
+Results::Results(std::string folder, const std::string& base) : folder_(std::move(folder)) {
+  texts_["/model/config.json"] = config_in_f32(base);
   for (const std::string name :
        {"/generation_config.json", "/tokenizer.json", "/tokenizer_config.json",
         "/special_tokens_map.json", "/added_tokens.json", "/vocab.json", "/merges.txt",

@@ -14,8 +14,8 @@ namespace llama {
 class Results {
  public:
   /// Reads what goes with the weights from the base model's folder now, so that a bad file there
-  /// does not cost the run. `dtype` is that of the weights to come.
-  Results(std::string folder, const std::string& base, reel::DType dtype);
+  /// does not cost the run.
+  Results(std::string folder, const std::string& base);
 
   void plan_adapter(const std::string& base, const std::vector<std::string>& targets,
                     const reel::nn::LoraOptions& lora);
@@ -23,7 +23,8 @@ class Results {
   /// Makes its subfolders, and returns each file that `save` would write or remove.
   std::vector<FlaggedPath> prepare() const;
 
-  /// `adapter` is empty unless one was planned. A failure leaves earlier results whole.
+  /// The model is f32, and `adapter` is empty unless one was planned. A failure leaves earlier
+  /// results whole.
   void save(const reel::nn::Module& model, const reel::nn::StateDict& adapter) const;
 
  private:

@@ -58,7 +58,11 @@ for precision in f32 bf16; do
   tune --model llama "${lora[@]}" --steps 10 --precision "$precision" --save "$precision" > "$precision.log"
 done
 are_near <(loss after bf16.log) <(loss after f32.log) 0.1
-grep -q '"dtype": "bfloat16"' bf16/model/config.json
+grep -q '"dtype": "float32"' bf16/model/config.json
+if grep -aq '"BF16"' bf16/model/model.safetensors; then exit 1; fi
+tune --model bf16/model --batch 2 --steps 1 --save again > again.log
+are_near <(loss before again.log) <(loss after bf16.log) 0
+write --model bf16/model --precision bf16 | grep '^the tape.'
 
 # A run that is killed, and then resumed, saves the same bytes.
 long=("${usual[@]}" "${lora[@]}" --model llama --steps 600)

@@ -154,7 +154,6 @@ def agrees(what: str, apart: float, allowed: float) -> bool:
     return apart <= allowed
 
 
-@torch.no_grad()
 def compare(folder: Path, program: Path, scratch: Path) -> bool:
     batch, length, count = 2, 32, 12
     text = (GOLDEN.parents[1] / "docs/architecture.md").read_text(encoding="utf-8")[3000:9000]
@@ -167,7 +166,9 @@ def compare(folder: Path, program: Path, scratch: Path) -> bool:
     before, after = map(float, re.findall(r"^held-out loss \w+: (.*)$", log, re.MULTILINE))
 
     tokenizer = AutoTokenizer.from_pretrained(scratch / "model")
-    windows = held_out(windows_of(tokenizer.encode(text), length), batch)
+    # That class may put its own way of splitting words in the place of the file's.
+    ids = Tokenizer.from_file(str(scratch / "model/tokenizer.json")).encode(text).ids
+    windows = held_out(windows_of(ids, length), batch)
     base, merged = opened(folder), opened(scratch / "model")
     checks = [agrees("the base model's loss", abs(loss_of(base, windows).item() - before), 2e-4)]
     adapted = PeftModel.from_pretrained(base, scratch / "adapter")
@@ -191,7 +192,7 @@ if __name__ == "__main__":
     logging.disable_progress_bar()
     torch.manual_seed(0)
     if arguments.compare:
-        with tempfile.TemporaryDirectory() as temporary:
+        with torch.no_grad(), tempfile.TemporaryDirectory() as temporary:
             if not compare(arguments.compare[0], arguments.compare[1], Path(temporary)):
                 sys.exit("Reel and transformers differ.")
     else:
