@@ -123,7 +123,7 @@ void report_loss(const char* when, Model& model, const std::vector<io::Batch>& h
                  const Ranks& ranks) {
   if (held_out.empty()) return;
   const NoGrad no_grad;
-  const Autocast wide_losses(model.lm_head.weight().dtype());
+  const Autocast precision(model.lm_head.weight().dtype());  // So even bf16 gives an f32 loss.
   model.eval();
   LossSum mean;
   for (const io::Batch& batch : held_out)
