@@ -50,7 +50,7 @@ TEST(BagTables, GradientsAreTheMergeOfARowForEachId) {
         for (const bool is_weighted : {false, true}) {
           const BagBatch batch(1, 9, 7, width, dtype);
           Variable table = drawn_table(width, dtype);
-          batch.pooled(table, is_weighted).backward(batch.of_bags);
+          backward({batch.pooled(table, is_weighted)}, {batch.of_bags});
           expect_same_rows(table.grad(), batch.plain_rows(is_weighted).merged());
         }
       }
@@ -92,7 +92,7 @@ TEST(BagTables, AStepHasTheBitsOfOneOnTheWrittenRows) {
         Optimizer of_plain = rule.make({plain}, options);
         for (int step = 0; step < 3; ++step) {
           const BagBatch batch(step, 40, 9, 70, dtype);
-          batch.pooled(pooled).backward(batch.of_bags);
+          backward({batch.pooled(pooled)}, {batch.of_bags});
           plain.set_grad(batch.plain_rows());
           for (Optimizer* optimizer : {&of_pooled, &of_plain}) {
             optimizer->step();
@@ -113,7 +113,7 @@ TEST(BagTables, ManyHaveTheSameBitsOnAnyThreadCount) {
     Optimizer optimizer(tables, RowwiseAdagrad{}, {.lr = 0.1});
     for (Variable& table : tables) {
       const BagBatch batch(table.shape()[1], 400, 15, table.shape()[1], DType::f32);
-      batch.pooled(table).backward(batch.of_bags);
+      backward({batch.pooled(table)}, {batch.of_bags});
     }
     optimizer.step();
     return tables;
@@ -125,7 +125,7 @@ TEST(BagTables, LaterWritesToTheSeedAndTheWeightsDoNotReachTheGradient) {
     const BagBatch batch(1, 9, 7, 4, DType::f32);
     const SelectedRows expected = batch.plain_rows(is_weighted).merged();
     Variable table = drawn_table(4);
-    batch.pooled(table, is_weighted).backward(batch.of_bags);
+    backward({batch.pooled(table, is_weighted)}, {batch.of_bags});
     for (const Tensor& used : {batch.of_bags, batch.weights, batch.picked}) used.fill(0);
     expect_same_rows(table.grad(), expected);
   }
@@ -147,8 +147,9 @@ TEST(BagTables, ASumThatIsNotFiniteIsRefusedThoughItsTermsAre) {
     Optimizer optimizer({table}, SGD{});
     for (const double seed : {0.0, term}) {
       optimizer.clear_grad();
-      embedding_bag(table, ids({1, 1}).reshape({1, 2}), {.mode = BagMode::sum, .sparse = true})
-          .backward(Tensor::full({1, 2}, seed, dtype));
+      backward({embedding_bag(table, ids({1, 1}).reshape({1, 2}),
+                              {.mode = BagMode::sum, .sparse = true})},
+               {Tensor::full({1, 2}, seed, dtype)});
       if (seed == 0) checked_step(optimizer);
     }
     EXPECT_ERROR(checked_step(optimizer), "'table'", "nothing was changed");
