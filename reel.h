@@ -23,10 +23,16 @@
 #include <reel/hooks/statistics.h>
 #include <reel/io/checkpoint.h>
 #include <reel/io/data_loader.h>
+#include <reel/io/event_log.h>
 #include <reel/io/idx.h>
+#include <reel/io/item.h>
+#include <reel/io/item_loader.h>
+#include <reel/io/loader.h>
 #include <reel/io/mnist.h>
+#include <reel/io/npy.h>
 #include <reel/io/safetensors.h>
 #include <reel/io/text.h>
+#include <reel/io/weights.h>
 #include <reel/nn/activations.h>
 #include <reel/nn/attention.h>
 #include <reel/nn/conv.h>
@@ -44,6 +50,7 @@
 #include <reel/nn/recurrent.h>
 #include <reel/nn/sequential.h>
 #include <reel/nn/transformer.h>
+#include <reel/nn/unfilled.h>
 #include <reel/nn/vision.h>
 #include <reel/ops/activations.h>
 #include <reel/ops/attention.h>

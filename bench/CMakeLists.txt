@@ -25,6 +25,15 @@ foreach(topic IN ITEMS accumulation optimizers)
   target_link_libraries(bench_${topic} PRIVATE reel::reel bench_workloads)
 endforeach()
 
+# Reel's sides of the scripts with these names.
+add_executable(bench_images images.cpp)
+add_executable(bench_tokenizer tokenizer.cpp)
+add_executable(bench_lora lora.cpp ../examples/finetune/config.cpp)
+target_compile_options(bench_lora PRIVATE -O0)  # Its speed is the library's.
+foreach(topic IN ITEMS images tokenizer lora)
+  target_link_libraries(bench_${topic} PRIVATE reel::data fmt::fmt nlohmann_json::nlohmann_json)
+endforeach()
+
 add_executable(sweep_reel sweep/reel_ops.cpp)
 target_link_libraries(sweep_reel PRIVATE reel::reel bench_workloads)
 

@@ -52,7 +52,8 @@ add_library(reel::data ALIAS reel_data)
 set_target_properties(reel_data PROPERTIES EXPORT_NAME data INSTALL_RPATH $ORIGIN)
 target_include_directories(reel_data SYSTEM PRIVATE ${data_include_dirs})
 target_link_libraries(reel_data PUBLIC reel PRIVATE
-  ${data_targets} fmt::fmt Threads::Threads ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  ${data_targets} fmt::fmt hwy::hwy Threads::Threads ZLIB::ZLIB
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Takes out of a list of tests those of the absent features, whose files' names begin with theirs.
 function(drop_tests_of_absent_features list_name)

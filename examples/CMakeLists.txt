@@ -37,19 +37,22 @@ foreach(example IN ITEMS train word2vec recommend)
   target_link_libraries(${example} PRIVATE example_ranks)
 endforeach()
 
-find_path(PCRE2_INCLUDE_DIR pcre2.h)
-find_library(PCRE2_LIBRARY pcre2-8)
-if(NOT PCRE2_INCLUDE_DIR OR NOT PCRE2_LIBRARY)
-  message(WARNING "PCRE2 is missing, so the GPT-2 example is left out")
-  return()
-endif()
-add_library(gpt2_parts STATIC gpt2/folder.cpp gpt2/tokenizer.cpp)
-set_source_files_properties(gpt2/folder.cpp PROPERTIES COMPILE_OPTIONS -O0)  # Likewise for its JSON.
-target_include_directories(gpt2_parts SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(gpt2_parts PUBLIC example_common
-                      PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
+add_executable(classify
+  classify/main.cpp classify/confusion.cpp classify/model_folder.cpp classify/photos.cpp)
+add_executable(finetune finetune/main.cpp finetune/config.cpp finetune/results.cpp)
+foreach(example IN ITEMS classify finetune)
+  target_link_libraries(${example} PRIVATE example_ranks reel::data nlohmann_json::nlohmann_json)
+endforeach()
+
+add_library(gpt2_parts STATIC gpt2/folder.cpp)
+target_link_libraries(gpt2_parts PUBLIC example_common reel::data PRIVATE nlohmann_json::nlohmann_json)
 add_executable(gpt2 gpt2/main.cpp)
 add_executable(gpt2_check gpt2/check.cpp)
 foreach(program IN ITEMS gpt2 gpt2_check)
   target_link_libraries(${program} PRIVATE gpt2_parts)
+endforeach()
+
+# These are slow to optimize, and their speed is the library's.
+foreach(program IN ITEMS classify finetune gpt2_parts)
+  target_compile_options(${program} PRIVATE -O0)
 endforeach()

@@ -38,7 +38,9 @@ list(FILTER test_sources EXCLUDE REGEX /dist/[^/]*$)
 if(NOT TARGET reel_simulator)
   list(FILTER test_sources EXCLUDE REGEX /simulator/[^/]*$)
 endif()
+drop_tests_of_absent_features(test_sources)
 add_test_program(unit_tests ${test_sources})
+target_link_libraries(unit_tests PRIVATE reel::data)
 if(TARGET reel_simulator)
   target_link_libraries(unit_tests PRIVATE reel_simulator)
 endif()
@@ -91,12 +93,26 @@ if(NOT REEL_SANITIZE)
   include(project/every_call.cmake)
 endif()
 
+# tools/golden/event_log.py has TensorBoard read what this writes.
+add_executable(event_log_run EXCLUDE_FROM_ALL ../tools/golden/event_log_run.cpp)
+target_link_libraries(event_log_run PRIVATE reel::reel)
+
 add_test(NAME Examples.HooksTour COMMAND hooks_tour)
 set_tests_properties(Examples.HooksTour PROPERTIES
   PASS_REGULAR_EXPRESSION "stored: .3, 6.*w: . -8, -10.*an infinity.*0.25.*gradients: calls 3")
 
 add_test(NAME Examples.Devices COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/devices.sh
          $<TARGET_FILE:lion> $<TARGET_FILE:hooks_tour> $<TARGET_FILE:gradient_penalty>)
+
+# Runs an example's script alone, with the further arguments, and on ranks.
+function(add_example_tests name)
+  string(TOLOWER ${name} example)
+  set(command ${CMAKE_CURRENT_SOURCE_DIR}/examples/${example}.sh $<TARGET_FILE:${example}>)
+  add_test(NAME Examples.${name} COMMAND ${command} alone ${ARGN})
+  if(TARGET reel_dist)
+    add_dist_test(Examples.${name}OnRanks COMMAND ${command} ranks)
+  endif()
+endfunction()
 
 if(is_fast)
   # The clouds are 5 apart.
@@ -110,13 +126,13 @@ if(is_fast)
   add_test(NAME Examples.Word2Vec COMMAND ${scripts}/word2vec.sh $<TARGET_FILE:word2vec>)
   set_tests_properties(Examples.Train Examples.Word2Vec PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
   add_test(NAME Examples.Lstm COMMAND ${scripts}/lstm.sh $<TARGET_FILE:lstm>)
-  add_test(NAME Examples.Recommend COMMAND ${scripts}/recommend.sh $<TARGET_FILE:recommend>
-           alone ${PROJECT_SOURCE_DIR}/build/movielens.csv)
+  add_example_tests(Recommend ${PROJECT_SOURCE_DIR}/build/movielens.csv)
   set_tests_properties(Examples.Recommend PROPERTIES SKIP_RETURN_CODE 77)
-  if(TARGET reel_dist)
-    add_dist_test(Examples.RecommendOnRanks COMMAND ${scripts}/recommend.sh $<TARGET_FILE:recommend> ranks)
+  if(NOT image IN_LIST reel_absent_features)
+    add_example_tests(Classify)
   endif()
-  if(TARGET gpt2)
+  if(NOT tokenizer IN_LIST reel_absent_features)
+    add_example_tests(Finetune)
     add_test(NAME Examples.Gpt2 COMMAND ${scripts}/gpt2.sh $<TARGET_FILE:gpt2> $<TARGET_FILE:gpt2_check>)
   endif()
 endif()

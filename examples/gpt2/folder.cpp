@@ -4,29 +4,16 @@
 
 #include <cmath>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "../common/files.h"
+#include "../common/json_file.h"
 
 namespace gpt2 {
 namespace {
 
 constexpr std::string_view kPrefix = "transformer.";
 constexpr std::array kFiles{"/model.safetensors", "/config.json", "/tokenizer.json"};
-
-// Calls `use(json)` on a file's contents. What either finds wrong with them names the file.
-template <class Use>
-void read_json(const std::string& path, const Use& use) {
-  const std::string text = io::read_text(path);
-  if (text.empty()) throw Error(fmt::format("'{}' is empty", path));
-  if (text.starts_with('<')) throw Error(fmt::format("'{}' looks like a web page, not JSON", path));
-  try {
-    use(nlohmann::json::parse(text));
-  } catch (const nlohmann::json::exception& error) {
-    throw Error(fmt::format("cannot use '{}': {}", path, error.what()));
-  }
-}
 
 Config read_config(const std::string& path) {
   Config config{};
@@ -139,21 +126,13 @@ void save_model(const Model& model, const std::string& from, const std::string& 
   nn::StateDict values;
   for (const auto& [name, value] : model.named_parameters())
     values.emplace(std::string(kPrefix) + name, value.value());
-  // The three files belong together, so none replaces an earlier one until all are written.
-  const std::string staging = to + "/.saving";
-  std::filesystem::create_directory(staging);
-  try {
+  write_together(to, [&](const std::string& staging) {
     io::save_safetensors(staging + kFiles[0], values, {{"format", "pt"}});
     io::write_text(staging + kFiles[1], io::read_text(from + kFiles[1]));
     io::write_text(staging + kFiles[2], has_two_file_tokenizer(from)
                                             ? joined_tokenizer(from)
                                             : io::read_text(from + kFiles[2]));
-  } catch (...) {
-    std::filesystem::remove_all(staging);
-    throw;
-  }
-  for (const char* name : kFiles) std::filesystem::rename(staging + name, to + name);
-  std::filesystem::remove_all(staging);
+  });
 }
 
 }  // namespace gpt2

@@ -1,5 +1,7 @@
 // As main.cpp, for reel::data.
 
-#include <reel/data.h>
+#include "data_csv.h"
+#include "data_images.h"
+#include "data_tokenizer.h"
 
 int main() {}
