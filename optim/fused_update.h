@@ -20,7 +20,7 @@ void for_each_stretch(const Span& span, const Body& body) {
   const Update& update = *span.update;
   const auto* next_gradient = static_cast<const T*>(span.gradient);
   std::span<const int64_t> ids = span.ids;
-  for (Stretch at{span.begin, 0, 0, -1}; at.offset < span.end;) {
+  for (SpanPart at{span.begin, 0, 0, -1}; at.offset < span.end;) {
     at.size = span.end - at.offset;
     const T* gradient = next_gradient;
     if (update.rows != Update::Rows::dense) {
@@ -167,7 +167,7 @@ class FusedUpdater final : public Updater {
       const std::conditional_t<std::is_trivially_copyable_v<Rule>, Rule, const Rule&> rule = rule_;
       const VectorStages<V> stages(span.update->stages);
       std::array<V, 2> sums;
-      for_each_stretch<T>(span, [&](const Stretch& stretch, const T* gradient) {
+      for_each_stretch<T>(span, [&](const SpanPart& stretch, const T* gradient) {
         const auto array = [&](size_t which) {
           if (stretch.upcoming >= 0 && span.copy(which) == nullptr) {
             prefetch_row(static_cast<T*>(span.own_array(which)) + stretch.upcoming,

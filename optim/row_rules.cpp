@@ -106,7 +106,7 @@ class RowwiseUpdater final : public RowUpdater {
       T* copied_sum = static_cast<T*>(span.copy(1));
       const int64_t* next_id = span.ids.data();
       int64_t rows_left = span.size() / width;
-      for_each_stretch<T>(span, [&](const Stretch& stretch, const T* gradient) {
+      for_each_stretch<T>(span, [&](const SpanPart& stretch, const T* gradient) {
         T* s = own_sums + (is_listed ? *next_id++ : stretch.offset / width);
         T* const p = span.array_at<T>(0, stretch);
         if (is_listed && update.terms == nullptr) {

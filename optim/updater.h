@@ -75,7 +75,7 @@ struct Update {
 };
 
 /// Elements of a span that are contiguous in the parameter and in the gradient.
-struct Stretch {
+struct SpanPart {
   int64_t offset, size;
   int64_t place;     ///< Among the elements that the span updates.
   int64_t upcoming;  ///< The offset of a later row that is worth asking for now, or negative.
@@ -99,7 +99,7 @@ struct Span {
   void* copy(size_t which) const { return copies == nullptr ? nullptr : (*copies)[which]; }
   /// Array 0 is the parameter, and the slots follow.
   template <class T>
-  T* array_at(size_t which, const Stretch& at) const {
+  T* array_at(size_t which, const SpanPart& at) const {
     return copy(which) != nullptr ? static_cast<T*>(copy(which)) + at.place
                                   : static_cast<T*>(own_array(which)) + at.offset;
   }

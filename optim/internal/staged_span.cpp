@@ -27,13 +27,13 @@ std::array<RowGroups::Table, 2> first_arrays_of(const Update& update) {
 
 template <class Body>
 void visit_stretches(const Span& span, const Body& body) {
-  for_each_stretch<std::byte>(span, [&](const Stretch& at, const std::byte* /*g*/) { body(at); });
+  for_each_stretch<std::byte>(span, [&](const SpanPart& at, const std::byte* /*g*/) { body(at); });
 }
 
 void widen_parameter(const Span& span) {
   simd::vectorize<float>([&span]<class V>() {
     const auto* half = static_cast<const BFloat16*>(span.update->half);
-    visit_stretches(span, [&](const Stretch& stretch) {
+    visit_stretches(span, [&](const SpanPart& stretch) {
       if (stretch.upcoming >= 0) prefetch_row(half + stretch.upcoming, stretch.size * sizeof *half);
       auto* wide = span.array_at<float>(0, stretch);
       simd::for_each_vector<V>(stretch.size,
@@ -45,7 +45,7 @@ void widen_parameter(const Span& span) {
 template <class Half>
 void round_master(const Span& span) {
   simd::vectorize<float>([&span]<class V>() {
-    visit_stretches(span, [&](const Stretch& stretch) {
+    visit_stretches(span, [&](const SpanPart& stretch) {
       const auto* master = span.array_at<float>(0, stretch);
       Half* half = static_cast<Half*>(span.update->half) + stretch.offset;
       simd::for_each_vector<V>(stretch.size, [&](auto at) { at.store(half, at.load(master)); });
@@ -56,7 +56,7 @@ void round_master(const Span& span) {
 void round_parameter_by_chance(const Span& span) {
   simd::autovectorize([&span] {
     const Update& update = *span.update;
-    visit_stretches(span, [&](const Stretch& stretch) {
+    visit_stretches(span, [&](const SpanPart& stretch) {
       const int64_t run = update.dither.gap == 0 ? stretch.size : update.width;
       for (int64_t done = 0; done < stretch.size; done += run) {
         const float* wide = span.array_at<float>(0, stretch) + done;
@@ -75,7 +75,7 @@ void for_each_code_block(const Span& span, const Body& body) {
   simd::autovectorize([&] {
     const Update& update = *span.update;
     const int64_t width = update.width;
-    visit_stretches(span, [&](const Stretch& stretch) {
+    visit_stretches(span, [&](const SpanPart& stretch) {
       simd::unroll<2>([&](auto slot) {
         const SlotCode<slot == 0> code;
         T* numbers = span.array_at<T>(1 + slot, stretch);
@@ -159,7 +159,7 @@ void StagedSpan::stage_parameter() {
     copies_[0] = take_room(span_.size(), DType::f32);
     return widen_parameter(span_);
   }
-  visit_stretches(span_, [&](const Stretch& at) {
+  visit_stretches(span_, [&](const SpanPart& at) {
     widen_changed(update_.half_dtype, static_cast<const uint16_t*>(update_.half) + at.offset,
                   span_.array_at<float>(0, at), at.size);
   });
@@ -176,7 +176,7 @@ void StagedSpan::copy_array(size_t which) {
   const int64_t sharers = span_.size() / size_of_copy(which);
   copies_[which] = take_room(size_of_copy(which), update_.step.dtype);
   visit_real(update_.step.dtype, [&]<class T>() {
-    visit_stretches(span_, [&](const Stretch& at) {
+    visit_stretches(span_, [&](const SpanPart& at) {
       std::copy_n(static_cast<const T*>(span_.own_array(which)) + at.offset / sharers,
                   at.size / sharers, static_cast<T*>(copies_[which]) + at.place / sharers);
     });
