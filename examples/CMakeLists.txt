@@ -20,6 +20,7 @@ set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -
 add_executable(train train/main.cpp)
 add_executable(word2vec word2vec/main.cpp word2vec/corpus.cpp word2vec/sampler.cpp)
 add_executable(recommend recommend/main.cpp recommend/ratings.cpp recommend/samples.cpp)
+target_link_libraries(recommend PRIVATE reel::data)
 add_executable(lstm lstm.cpp)
 target_link_libraries(lstm PRIVATE example_common)
 

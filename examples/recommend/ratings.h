@@ -17,5 +17,5 @@ struct Ratings {
   std::vector<std::vector<int32_t>> genres_of;
 };
 
-/// From a CSV file, as docs/examples.md describes it. An error names the line and the cause.
+/// From a CSV file, as docs/examples.md describes it. An error names the place and the cause.
 Ratings read_ratings(const std::string& path);

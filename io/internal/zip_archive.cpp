@@ -1,6 +1,7 @@
 #include <reel/io/internal/zip_archive.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 
@@ -124,13 +125,12 @@ std::string deflated_parts(const char* op, const std::vector<std::string_view>& 
   const auto pack = [&](std::string_view bytes, int flush) {
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
     stream.avail_in = static_cast<uInt>(bytes.size());
-    constexpr uInt kRoom = 1 << 14;
+    std::array<char, 1 << 14> room;
     for (stream.avail_out = 0; stream.avail_out == 0;) {
-      packed.resize(packed.size() + kRoom);
-      stream.next_out = reinterpret_cast<Bytef*>(&packed[packed.size() - kRoom]);
-      stream.avail_out = kRoom;
+      stream.next_out = reinterpret_cast<Bytef*>(room.data());
+      stream.avail_out = room.size();
       deflate(&stream, flush);
-      packed.resize(packed.size() - stream.avail_out);
+      packed.append(room.data(), room.size() - stream.avail_out);
     }
   };
   for (const std::string_view part : parts) {

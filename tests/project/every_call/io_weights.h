@@ -25,7 +25,6 @@ using namespace reel;
   const io::WeightsOptions options{.strict = false,
                                    .rename = [](const std::string& name) { return name; }};
   yields<LoadReport>(io::load_weights(model, path), io::load_weights(model, path, options));
-  nn::draw_unfilled(model);
   io::Checkpoint().add_trainable("model", model).save(path);
 }
 

@@ -15,6 +15,7 @@
 #include "nn.h"
 #include "nn_math.h"
 #include "nn_sequence.h"
+#include "nn_unfilled.h"
 #include "nn_vision.h"
 #include "ops.h"
 #include "ops_indexing.h"
