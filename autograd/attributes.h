@@ -13,8 +13,8 @@ struct Attributes {
   bool need_clip = true;  ///< False exempts it from clipping and leaves it out of the global norm.
   bool is_distributed = false;   ///< Makes a `dist::ShardedOptimizer` keep it on the servers alone.
   bool do_model_average = true;  ///< Whether averages of the parameters cover it.
-  bool is_embedding = false;     ///< A table of rows to look up, which Muon leaves to AdamW.
   double lr_scale = 1.0;         ///< Multiplies the optimizer's learning rate.
+  bool is_embedding = false;     ///< A table of rows to look up, which Muon leaves to AdamW.
 };
 
 }  // namespace reel

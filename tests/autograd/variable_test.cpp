@@ -139,7 +139,7 @@ TEST(Variable, APropertyIsDestroyedOnceWhenItIsReplacedOrItsVariableDies) {
 TEST(Variable, TheCastOfAParameterKeepsItsAttributesRegularizerAndProperties) {
   const auto note = std::make_shared<int>();
   Variable w = parameter(tensor({1}), "w");
-  w.attributes() = {"w", true, true, true, false, true, false, 0.5};
+  w.attributes() = {"w", true, true, true, false, true, false, 0.5, true};
   w.set_property("note", note);
   optim::set_regularizer(w, optim::L1Decay{0.25});
   Variable half = cast(w, DType::bf16);
