@@ -8,6 +8,7 @@
 #include <reel/data/internal/image_rows.h>
 #include <reel/io/internal/atomic_file.h>
 #include <reel/io/internal/other_formats.h>
+#include <reel/io/internal/png_writer.h>
 
 namespace reel::detail {
 namespace {
@@ -104,14 +105,13 @@ Tensor read_image(const std::string& path, const ImageOptions& options) {
 
 void write_png(const std::string& path, const Tensor& image) {
   if (image.dtype() != DType::u8 || image.rank() != 3 || image.shape()[0] > 4 ||
-      image.numel() == 0 || image.numel() > INT32_MAX) {
+      image.numel() == 0 || image.numel() >= 1 << 30) {
     detail::fail(
         "write_png: the image is {} {}; it must be u8 [channels, height, width], with 1 to 4 "
-        "channels and 1 to 2^31 - 1 values",
+        "channels and 1 to 2^30 - 1 values",
         image.dtype(), image.shape());
   }
-  const std::string bytes =
-      detail::encode_png(image.to(Device::cpu()).permute({1, 2, 0}).contiguous());
+  const std::string bytes = detail::encode_png(image);
   detail::AtomicFile file("write_png", path);
   file.write(bytes.data(), bytes.size());
   file.commit();

@@ -15,6 +15,7 @@
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>
+#include <reel/autograd/internal/training_weights.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
 #include <reel/nn/module.h>
@@ -46,6 +47,7 @@ bool are_vectors(const std::array<Address, 4>& old, const std::array<Address, 4>
 
 Variable new_twin(const Variable& x) {
   require_local("deep_copy", x, "copy the other parts of the model");
+  require_evaluation_weights("deep_copy", x);
   if (!x.is_leaf()) {
     fail("deep_copy: a member is {}, with a graph that leads to the original; detach() it first",
          describe(x));

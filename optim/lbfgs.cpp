@@ -53,6 +53,10 @@ void require_movable(const Variable& param) {
         "DataParallel",
         kMinimize, describe(param));
   }
+  if (const double scale = param.attributes().lr_scale; scale != 0 && scale != 1) {
+    fail("{}: {} has an lr_scale of {}; one line search moves all parameters, so it must be 1 or 0",
+         kMinimize, describe(param), scale);
+  }
   if (has_own_penalty(param)) {
     fail(
         "{}: {} has a regularizer, which a line search cannot see; add its penalty to the loss, "

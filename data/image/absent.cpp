@@ -13,6 +13,4 @@ DecodedImage decode_png(const EncodedImage& /*source*/) {
   fail_as_absent("read_image", kImagePackages);
 }
 
-std::string encode_png(const Tensor& /*pixels*/) { fail_as_absent("write_png", kImagePackages); }
-
 }  // namespace reel::detail

@@ -44,8 +44,11 @@ class JpegDecoder {
     });
     const int64_t height = info_.image_height;
     const int64_t width = info_.image_width;
-    // Huffman codes take at least a bit for each block of 64 pixels.
-    source_.require_size(height, width, info_.arith_code == TRUE ? 0 : height * width / 64 / 8);
+    // Huffman codes take at least a bit for each block of 64 pixels. Arithmetic ones have no such
+    // floor, and their decoder cannot tell that a file is cut off.
+    if (info_.arith_code == TRUE)
+      source_.file.fail("is a JPEG with arithmetic coding; save it again as an ordinary JPEG");
+    source_.require_size(height, width, height * width / 64 / 8);
 
     const Tensor image = Tensor::empty({3, height, width}, DType::u8, Device::cpu());
     const bool is_cmyk = info_.num_components == 4;

@@ -109,21 +109,4 @@ class PngDecoder {
 
 DecodedImage decode_png(const EncodedImage& source) { return PngDecoder(source).decode(); }
 
-std::string encode_png(const Tensor& pixels) {
-  constexpr std::array<png_uint_32, 4> kFormats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
-                                                PNG_FORMAT_RGBA};
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(pixels.shape()[1]),
-                  .height = static_cast<png_uint_32>(pixels.shape()[0]),
-                  .format = kFormats[pixels.shape()[2] - 1]};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&image, bytes.data(), &size, 0, pixels.data<uint8_t>(), 0,
-                                nullptr) == 0) {
-    fail("write_png: the image cannot be encoded: {}", std::string_view(image.message));
-  }
-  bytes.resize(size);
-  return bytes;
-}
-
 }  // namespace reel::detail

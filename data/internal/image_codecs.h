@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include <reel/data/image_file.h>
@@ -28,8 +27,5 @@ struct DecodedImage {
 
 DecodedImage decode_jpeg(const EncodedImage& source);
 DecodedImage decode_png(const EncodedImage& source);
-
-/// Of contiguous u8 [height, width, 1 to 4] on the CPU.
-std::string encode_png(const Tensor& pixels);
 
 }  // namespace reel::detail

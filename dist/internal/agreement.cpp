@@ -7,13 +7,13 @@
 
 #include <reel/autograd/autocast.h>
 #include <reel/autograd/internal/primitives.h>
-#include <reel/base/internal/at_exit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/dist/internal/settings.h>
 #include <reel/nn/internal/root_of.h>
 #include <reel/optim/internal/stages.h>
 #include <reel/tensor/internal/layout.h>
 #include <reel/tensor/internal/loader_seeds.h>
+#include <reel/tensor/internal/own_stream.h>
 
 namespace reel::detail {
 
@@ -44,8 +44,8 @@ std::string text_of_tensor_rule(const Updater& rule) {
   const Autocast off(DType::f32);
   const DeviceScope here(Device::cpu());
   // A rule may draw random numbers, and the ranks' seeds may differ.
-  const AtExit restore([own = random_state()] { set_random_state(own); });
-  set_random_state(Generator(0));
+  Generator draws(0);
+  const OwnStreamScope stream(draws);
   const Shape shape{4, 4};
   Generator generator(1);
   Variable p = generator.randn(shape, DType::f64);

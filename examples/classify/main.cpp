@@ -130,13 +130,16 @@ void classify(const Flags& flags, Ranks& ranks, Device device) {
   model.eval();
   const Autocast precision(flags.precision == "bf16" ? DType::bf16 : DType::f32);
 
-  io::ItemLoader loader(
-      PhotoSet{photos.training, flags.size, true},
-      {.batch_size = std::max<int64_t>(1, flags.batch / shard.count) * shard.count,
-       .seed = flags.seed,
-       .workers = workers_for(device),
-       .shard = shard,
-       .device = device});
+  if (flags.batch % shard.count != 0) {
+    throw Error(fmt::format("--batch is {}; it must be a multiple of the {} ranks", flags.batch,
+                            shard.count));
+  }
+  io::ItemLoader loader(PhotoSet{photos.training, flags.size, true},
+                        {.batch_size = flags.batch,
+                         .seed = flags.seed,
+                         .workers = workers_for(device),
+                         .shard = shard,
+                         .device = device});
   const int64_t steps = flags.epochs * loader.size();
   optim::Optimizer optimizer =
       ranks.optimizer(model, parameter_groups(model, flags.lr, steps)).value();
@@ -192,8 +195,10 @@ void classify(const Flags& flags, Ranks& ranks, Device device) {
   const nn::StateDict weights = model.state_dict();
   if (!writes) return;
   if (!flags.save.empty()) {
-    io::save_safetensors(flags.save + "/model.safetensors", weights, {{"format", "pt"}});
-    write_file(flags.save + "/config.json", config);
+    write_together(flags.save, [&](const std::string& staging) {
+      io::save_safetensors(staging + "/model.safetensors", weights, {{"format", "pt"}});
+      write_file(staging + "/config.json", config);
+    });
     fmt::print("the model is in {}\n", flags.save);
   }
   if (!flags.csv.empty()) write_file(flags.csv, curve.csv());

@@ -150,7 +150,11 @@ void fine_tune(Model& model, const Tokens& tokens, const Flags& flags, Ranks& ra
   nn::StateDict adapter;
   if (flags.uses_lora()) {
     adapter = nn::lora_state_dict(model);
-    model.to(DType::f32);  // In bf16, the merge would round much of what was learnt away.
+    if (flags.weights() != DType::f32) {
+      // bf16 would round away much of what was learnt, in this run and in the one before.
+      model.to(DType::f32);
+      io::load_weights(model, flags.model, {.strict = false});
+    }
     nn::merge_lora(model);
   }
 

@@ -36,10 +36,13 @@ Results::Results(std::string folder, const std::string& base) : folder_(std::mov
       absent_.push_back("/model" + name);
     }
   }
+  absent_.insert(absent_.end(), {kAdapterWeights, kAdapterConfig});
 }
 
 void Results::plan_adapter(const std::string& base, const std::vector<std::string>& targets,
                            const nn::LoraOptions& lora) {
+  std::erase(absent_, kAdapterWeights);
+  std::erase(absent_, kAdapterConfig);
   texts_[kAdapterConfig] = adapter_config(fs::canonical(base), targets, lora.rank, lora.alpha);
 }
 
@@ -51,7 +54,9 @@ std::vector<FlaggedPath> Results::prepare() const {
   add(kWeights);
   if (texts_.contains(kAdapterConfig)) add(kAdapterWeights);
   for (const auto& [name, text] : texts_) add(name);
-  for (const std::string& name : absent_) add(name);
+  for (const std::string& name : absent_) {
+    if (fs::exists(folder_ + name)) add(name);
+  }
   return files;
 }
 

@@ -4,6 +4,7 @@
 
 #include <zlib.h>
 
+#include <array>
 #include <new>
 
 namespace reel::detail {
@@ -50,11 +51,10 @@ std::string encode_png(const Tensor& pixels) {
   packed.resize(size);
 
   constexpr char kBits = 8;
-  enum : char { kGrey = 0, kRgb = 2, kRgba = 6 };
+  constexpr std::array<char, 4> kColourTypes{0, 4, 2, 6};  // Grey and RGB, each also with alpha.
   const Shape& shape = pixels.shape();
-  const auto colour = shape[0] == 3 ? kRgb : kRgba;
   const std::string header = png_word(shape[2]) + png_word(shape[1]) +
-                             std::string{kBits, shape[0] == 1 ? kGrey : colour, 0, 0, 0};
+                             std::string{kBits, kColourTypes[shape[0] - 1], 0, 0, 0};
   return "\x89PNG\r\n\x1A\n" + png_chunk("IHDR", header) + png_chunk("IDAT", packed) +
          png_chunk("IEND", "");
 }

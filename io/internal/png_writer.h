@@ -6,7 +6,7 @@
 
 namespace reel::detail {
 
-/// A PNG file of u8 [channels, height, width] with 1, 3 or 4 channels and fewer than 2^30 bytes.
+/// A PNG file of u8 [channels, height, width] with 1 to 4 channels and fewer than 2^30 bytes.
 std::string encode_png(const Tensor& pixels);
 
 }  // namespace reel::detail

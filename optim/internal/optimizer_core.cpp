@@ -481,7 +481,6 @@ void OptimizerCore::list_state(State& state) {
     Entry& entry = entries_[i];
     require_own_value("Checkpoint", *entry.annex, entry.state.param());
     require_evaluation_weights("Checkpoint", entry.state.param());
-    entry.state.expect_gradient(true);  // From the file, or from other ranks in a save.
     state.add(fmt::format("{}.{}", groups_[entry.group].updater->facts().name, names[i]),
               entry.state);
     const Variable& param = entry.state.param();
@@ -489,6 +488,9 @@ void OptimizerCore::list_state(State& state) {
     state.add_part("gradient." + names[i], [&] {
       list_pending_gradient(state, param, entry.annex->gradient.arrivals() != entry.arrivals_used);
     });
+    // A gradient that waits now may be from the file, or from other ranks in a save.
+    const auto expect = [&entry] { entry.state.expect_gradient(has_waiting_gradient(entry)); };
+    state.is_loading() ? state.on_load(expect) : expect();
   }
   if (team_) team_->list_state(state, names);
 }

@@ -72,6 +72,18 @@ TEST_F(ScheduleFree, AGradientAtTheEvaluationWeightsIsRefused) {
   EXPECT_TRUE(near(p, {evaluated_after(4)}));
 }
 
+TEST_F(ScheduleFree, SoIsOneAfterASaveOrALoad) {
+  const std::string path = folder() + "/run";
+  step_in_scope(optimizer, 3);
+  io::Checkpoint checkpoint;
+  checkpoint.add("p", p).add("optimizer", optimizer).save(path);
+  sum(p).backward();
+  EXPECT_ERROR(step_in_scope(optimizer, 1), "'p'", "gradient", "outside");
+  checkpoint.load(path);
+  sum(p).backward();
+  EXPECT_ERROR(step_in_scope(optimizer, 1), "'p'", "gradient", "outside");
+}
+
 TEST_F(ScheduleFree, AGradientMayWaitFromOneScopeToTheNextAndInACheckpoint) {
   const std::string path = folder() + "/run";
   step_in_scope(optimizer, 3);
@@ -105,6 +117,7 @@ TEST_F(ScheduleFree, TrainingWeightsAreNeitherSavedNorEvaluated) {
     EXPECT_ERROR(io::Checkpoint().add("model", model.parameters()).save(path), "schedule-free");
     EXPECT_ERROR(io::Checkpoint().add("optimizer", own).save(path), "schedule-free");
     EXPECT_ERROR(model.state_dict(), "state_dict", "schedule-free");
+    EXPECT_ERROR(nn::deep_copy(model), "deep_copy", "schedule-free");
     EXPECT_ERROR(model.load_state_dict(before), "schedule-free");
     {
       const NoGrad no_grad;

@@ -35,8 +35,8 @@ using namespace reel;
                     .need_clip = false,
                     .is_distributed = false,
                     .do_model_average = false,
-                    .is_embedding = true,
-                    .lr_scale = 0.1};
+                    .lr_scale = 0.1,
+                    .is_embedding = true};
   yields<Attributes>(sparse.attributes());
   x.set_property("uses", 1);
   yields<int*>(x.property<int>("uses"));
