@@ -58,6 +58,12 @@ for precision in f32 bf16; do
   tune --model llama "${lora[@]}" --steps 10 --precision "$precision" --save "$precision" > "$precision.log"
 done
 are_near <(loss after bf16.log) <(loss after f32.log) 0.1
+# The base that it merges into is not rounded.
+tune --model qwen3.tuned/model --batch 2 --steps 1 --lr 1e-12 --precision bf16 --save again > again.log
+are_near <(loss after again.log) <(loss after log) 0
+# A full run leaves no adapter of an earlier one.
+tune --model llama "${full[@]}" --save again
+[[ ! -e again/adapter/adapter_model.safetensors ]]
 grep -q '"dtype": "float32"' bf16/model/config.json
 if grep -aq '"BF16"' bf16/model/model.safetensors; then exit 1; fi
 tune --model bf16/model --batch 2 --steps 1 --save again > again.log

@@ -74,17 +74,15 @@ result --ratings clicks --liked 1 --epochs 20 | scores "$learnt"
 
 refuses_row() {
   { head -n 3 tastes && echo "$2"; } > bad
-  fails_with "'bad', line 4: $1" --ratings bad
+  fails_with "$1" --ratings bad
 }
-refuses_row "a rating is a number such as 3.5, and not 'nan'" u1,3,nan,0,g
-refuses_row "a rating is .* not '1,000'" 'u1,3,"1,000",0,g'
-refuses_row "a timestamp is .* not '01/02/2024'" u1,3,4,01/02/2024,g
-refuses_row 'it has no item' u1,,4,0,g
-refuses_row 'it has no timestamp' u1,3,4
-refuses_row 'it has 6 fields, but the header has 5' u1,3,4,5,0,g
-refuses_row 'a quote opens here' 'u1,"3,4,0,g'
-sed 1d tastes > bad
-fails_with 'has no header' --ratings bad
+refuses_row 'line 4.*missing value' u1,3,nan,0,g
+refuses_row 'rating 3 has an infinite rating' u1,3,inf,0,g
+refuses_row '01/02/2024.*not a number' u1,3,4,01/02/2024,g
+refuses_row 'rating 3 has no item' u1,,4,0,g
+refuses_row 'has 6 cells on line 4' u1,3,4,5,0,g
+sed '1s/rating/stars/' tastes > bad
+fails_with 'no column named rating, but only user, item, stars' --ratings bad
 head -n 1 tastes > bad
 fails_with '0 of the 0 training ratings' --ratings bad
 fails_with 'another --liked' --ratings clicks

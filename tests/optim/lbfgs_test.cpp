@@ -162,6 +162,9 @@ TEST(Lbfgs, MovesOnlyTheFreeParametersThatTheLossReaches) {
   optimizer.minimize(others);
   EXPECT_TRUE(near(frozen, {5.5}));
   EXPECT_TRUE(same_bits(x, alone)) << "The history of the other loss has moved it.";
+
+  still.attributes().lr_scale = 0.5;
+  EXPECT_ERROR(optimizer.minimize(others), "lr_scale of 0.5", "1 or 0");
 }
 
 TEST(Lbfgs, CountsAGradientThatGoesMissingAsZero) {
