@@ -61,7 +61,8 @@ std::optional<CsvNumber> parse_csv_number(std::string_view cell, char decimal_ma
   if (!is_negative) take_prefix(cell, "+");
   if (cell.starts_with('-')) return std::nullopt;
   const std::string_view leading = take_digits(cell);
-  std::string plain = (is_negative ? "-" : "") + std::string(leading);
+  std::string plain(is_negative ? 1 : 0, '-');
+  plain += leading;
 
   const std::string_view other_mark = decimal_mark == '.' ? "," : ".";
   const bool may_be_grouped = !leading.empty() && leading.size() <= 3 && leading[0] != '0' &&
