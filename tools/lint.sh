@@ -37,7 +37,7 @@ fi
 # Most of the time goes to reading the same headers, so CI reads the files of a folder together.
 together() {
   awk -v is_wanted="${CI:-}" -v root="$PWD" '
-    !is_wanted || /^(bench|examples)\/|no_cuda|no_nccl|gemm_cblas|factorize_lapack/ ||
+    !is_wanted || /^(bench|examples)\/|no_cuda|no_nccl|absent|gemm_cblas|factorize_lapack/ ||
       (/^tests\// && !/_test\.cpp$/) { print; next }
     { folder = $0; sub(/[^\/]*\./, "", folder) }
     folder in lines { lines[folder] = lines[folder] " \"--extra-arg=-include" root "/" $0 "\""; next }

@@ -25,7 +25,7 @@ Facts facts_of(const char* op, const std::vector<Variable>& variables, Facts fac
 Facts facts_of(const OptimizerCore::Group& group, std::span<const OptimizerCore::Entry> added);
 
 // Texts that differ if the options do, as far as those can be compared.
-std::string text_of(const Updater& updater);
+std::string text_of(const Updater& rule);
 std::string text_of(const optim::Clip& clip);
 std::string text_of(const optim::Regularizer& regularizer);
 std::string text_of(optim::SparseUpdate sparse);

@@ -12,7 +12,7 @@ using ProgressWords = std::array<int64_t, sizeof(ParameterState::Progress) / siz
 Tensor counts_of(OptimizerCore& core) {
   std::vector<int64_t> counts{core.applied_steps()};
   for (const OptimizerCore::Entry& entry : core.entries()) {
-    const ProgressWords words = std::bit_cast<ProgressWords>(entry.state.progress());
+    const auto words = std::bit_cast<ProgressWords>(entry.state.progress());
     counts.insert(counts.end(), words.begin(), words.end());
   }
   return as_tensor(counts);

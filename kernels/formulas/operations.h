@@ -80,7 +80,13 @@ template <class Narrow>
 struct RoundedTo {
   template <class T>
   REEL_HOST_DEVICE static T value(T a, T /*b*/) {
-    return convert<T>(convert<Narrow>(a));
+    if constexpr (std::is_same_v<Narrow, float>) {
+      // Once it has vectorized them, g++ 12 takes these two conversions for none.
+      const volatile auto rounded = convert<float>(a);
+      return convert<T>(float{rounded});
+    } else {
+      return convert<T>(convert<Narrow>(a));
+    }
   }
   template <class V>
   REEL_HOST_DEVICE V operator()(const V& a, const V& b) const {

@@ -44,7 +44,8 @@ struct SlotCode {
     }
     for (int i = 0; i < count; ++i) {
       const int32_t size = levels[i] - level_below_codes(top / 8);
-      const int32_t kept = levels[i] == 0 ? 0 : size > 0 ? size : IsSigned ? 0 : 1;
+      const int32_t at_least = size > 0 ? size : int32_t{!IsSigned};
+      const int32_t kept = levels[i] == 0 ? 0 : at_least;
       levels[i] = kept + (IsSigned && numbers[i] < 0 ? kSizes : 0);
     }
     for (int i = 0; i < count; ++i) codes[i] = static_cast<uint8_t>(levels[i]);
