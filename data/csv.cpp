@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <reel/base/internal/fail.h>
+#include <reel/data/internal/ascii.h>
 #include <reel/data/internal/csv_contents.h>
 #include <reel/data/internal/csv_layout.h>
 #include <reel/data/internal/csv_number.h>

@@ -5,16 +5,15 @@
 #include <set>
 
 #include <reel/base/internal/fail.h>
+#include <reel/data/internal/ascii.h>
 
 namespace reel::data {
 namespace {
 
 using ImageFolderEntry = std::filesystem::directory_entry;
 
-// In ASCII, whatever the locale.
-bool is_named_one_of(std::string name, std::initializer_list<std::string_view> lower_case) {
-  for (char& letter : name) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
-  return std::ranges::find(lower_case, name) != lower_case.end();
+bool is_named_one_of(const std::string& name, std::initializer_list<std::string_view> lower_case) {
+  return std::ranges::find(lower_case, detail::ascii_lower_case(name)) != lower_case.end();
 }
 
 bool is_left_by_a_system(const std::string& name) {

@@ -6,6 +6,7 @@
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/text.h>
 #include <reel/data/csv.h>
+#include <reel/data/internal/ascii.h>
 #include <reel/data/internal/csv_contents.h>
 #include <reel/data/internal/csv_number.h>
 #include <reel/data/internal/csv_rows.h>

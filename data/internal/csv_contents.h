@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace reel::detail {
@@ -20,11 +19,5 @@ struct CsvContents {
   std::vector<std::string> columns;           ///< Their cells, each ended by a zero byte.
   std::vector<int64_t> lines;                 ///< Where each row starts.
 };
-
-inline std::string ascii_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? letter + 32 : letter;
-  return lower;
-}
 
 }  // namespace reel::detail

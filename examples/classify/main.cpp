@@ -231,11 +231,7 @@ int main(int argc, char** argv) {
                 "Draw which held-out classes are taken for which in this SVG file");
   line.add_text("--csv", flags.csv, "FILE", "Write each step's loss to this file");
   line.add_text("--svg", flags.svg, "FILE", "Draw the loss curve in this file");
-  line.add_text("--checkpoint", flags.checkpoint, "FILE",
-                "Save the run in this file, and resume from it if it exists");
-  line.add("--save-every", flags.save_every, "Steps between saves; each epoch ends with one too", 1,
-           INT64_MAX);
-  line.make_need("--save-every", "--checkpoint");
+  line.add_checkpoint(flags.checkpoint, flags.save_every, "each epoch");
   Ranks ranks(line, {"data", "sharded"});
   return line.run(argc, argv,
                   [&](Device device) { classify(flags, ranks, ranks.start(argv, device)); });

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <set>
 
+#include "../common/fnv.h"
+
 using namespace reel;
 
 namespace {
@@ -16,17 +18,14 @@ Tensor read_on_white(const std::string& path) {
   return data::read_image(path, {.background = {{255, 255, 255}}});
 }
 
-// FNV-1a.
-constexpr uint64_t kFirstDigest = 0xCBF29CE484222325;
-uint64_t mixed(uint64_t digest, uint64_t value) { return (digest ^ value) * 0x100000001B3; }
-
 std::vector<uint64_t> picture_digests(const Samples& samples, int workers) {
-  std::vector<uint64_t> digests(samples.size(), kFirstDigest);
+  std::vector<uint64_t> digests(samples.size(), kFnvStart);
   std::vector<std::string> faults(samples.size());
   const auto look_at = [&](int64_t i) {
     try {
       const Tensor small = data::resize(read_on_white(samples[i].path), {32, 32});
-      for (const uint8_t byte : small.to_vector<uint8_t>()) digests[i] = mixed(digests[i], byte);
+      for (const uint8_t byte : small.to_vector<uint8_t>())
+        digests[i] = fnv_mixed(digests[i], byte);
     } catch (const Error& error) {
       faults[i] = error.what();
     }
@@ -79,12 +78,12 @@ Photos survey(const std::string& folder, int held_out_percent, int workers) {
     first_to_train.push_back(*std::next(own.begin(), count));
   }
 
-  Photos photos{.classes = images.classes(), .skipped = images.skipped(), .digest = kFirstDigest};
+  Photos photos{.classes = images.classes(), .skipped = images.skipped(), .digest = kFnvStart};
   for (size_t i = 0; i < samples.size(); ++i) {
     const bool trains = digests[i] >= first_to_train[samples[i].label];
     (trains ? photos.training : photos.held_out).push_back(samples[i]);
     photos.digest =
-        mixed(mixed(photos.digest, digests[i]), 2 * samples[i].label + (trains ? 1 : 0));
+        fnv_mixed(fnv_mixed(photos.digest, digests[i]), 2 * samples[i].label + (trains ? 1 : 0));
   }
   return photos;
 }

@@ -65,6 +65,15 @@ void CommandLine::add_positional(const char* name, std::vector<std::string>& val
   app_->add_option(name, values, help);
 }
 
+void CommandLine::add_checkpoint(std::string& path, int64_t& save_every,
+                                 const std::string& stretch) {
+  add_text("--checkpoint", path, "FILE",
+           "Save the run in this file, and resume from it if it exists");
+  const std::string help = "Steps between saves; " + stretch + " ends with one too";
+  add("--save-every", save_every, help.c_str(), 1, INT64_MAX);
+  make_need("--save-every", "--checkpoint");
+}
+
 void CommandLine::make_required(const char* flag) { app_->get_option(flag)->required(); }
 
 void CommandLine::make_need(const char* flag, const char* other) {

@@ -32,6 +32,8 @@ class CommandLine {
   void add_choice(const char* flag, std::string& value, const std::vector<std::string>& choices,
                   const char* help);
   void add_positional(const char* name, std::vector<std::string>& values, const char* help);
+  /// --checkpoint and --save-every. The help says that `stretch` ends with a save too.
+  void add_checkpoint(std::string& path, int64_t& save_every, const std::string& stretch);
   void make_required(const char* flag);
   void make_need(const char* flag, const char* other);
   bool was_given(const char* flag) const;

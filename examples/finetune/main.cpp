@@ -9,6 +9,7 @@
 
 #include "../common/command_line.h"
 #include "../common/files.h"
+#include "../common/fnv.h"
 #include "../common/loss_curve.h"
 #include "../common/loss_sum.h"
 #include "../common/ranks.h"
@@ -67,8 +68,8 @@ Results prepare_outputs(const Flags& flags) {
 
 // What a checkpoint's place in the text depends on.
 std::string describe_batches(const Tokens& tokens, const Flags& flags) {
-  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a.
-  for (const int64_t id : tokens) hash = (hash ^ static_cast<uint64_t>(id)) * 0x100000001B3;
+  uint64_t hash = kFnvStart;
+  for (const int64_t id : tokens) hash = fnv_mixed(hash, static_cast<uint64_t>(id));
   return fmt::format("--batch {} --length {} --seed {} and a text of {} tokens (hash {:016x})",
                      flags.batch, flags.length, flags.seed, tokens.size(), hash);
 }
@@ -240,11 +241,7 @@ int main(int argc, char** argv) {
   line.add_text("--csv", flags.csv, "FILE", "Write each step's loss to this file");
   line.add_text("--svg", flags.svg, "FILE",
                 "Draw the loss curve in this file, not in loss.svg of --save");
-  line.add_text("--checkpoint", flags.checkpoint, "FILE",
-                "Save the run in this file, and resume from it if it exists");
-  line.add("--save-every", flags.save_every, "Steps between saves; the run ends with one too", 1,
-           INT64_MAX);
-  line.make_need("--save-every", "--checkpoint");
+  line.add_checkpoint(flags.checkpoint, flags.save_every, "the run");
   for (const char* flag :
        {"--method", "--lora-rank", "--steps", "--save", "--csv", "--svg", "--checkpoint"})
     line.make_need(flag, "--text");

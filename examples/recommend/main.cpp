@@ -186,11 +186,7 @@ int main(int argc, char** argv) {
                   "bf16 rounds stochastically, and keeps no f32 copy");
   line.add("--seed", flags.seed, "Seed of the initial weights and of the order of samples", 0,
            UINT64_MAX);
-  line.add_text("--checkpoint", flags.checkpoint, "FILE",
-                "Save the run in this file, and resume from it if it exists");
-  line.add("--save-every", flags.save_every, "Steps between saves; each epoch ends with one too", 1,
-           INT64_MAX);
-  line.make_need("--save-every", "--checkpoint");
+  line.add_checkpoint(flags.checkpoint, flags.save_every, "each epoch");
   Ranks ranks(line, {"sharded", "servers"});
   return line.run(argc, argv,
                   [&](Device device) { train(flags, ranks, ranks.start(argv, device)); });

@@ -10,6 +10,7 @@
 
 #include "../common/command_line.h"
 #include "../common/files.h"
+#include "../common/fnv.h"
 #include "../common/loss_curve.h"
 #include "../common/progress_bar.h"
 #include "../common/ranks.h"
@@ -56,12 +57,12 @@ double accuracy(nn::Layer& model, const io::LabelledImages& data, const Ranks& r
   return ranks.sum(correct) / static_cast<double>(data.labels.numel());
 }
 
-// The same for two runs only if every bit of every weight is (FNV-1a).
+// The same for two runs only if every bit of every weight is.
 uint64_t fingerprint(const nn::Module& model) {
-  uint64_t hash = 0xCBF29CE484222325;
+  uint64_t hash = kFnvStart;
   for (const Variable& weights : model.parameters()) {
     for (const float weight : weights.value().to_vector<float>()) {
-      hash = (hash ^ std::bit_cast<uint32_t>(weight)) * 0x100000001B3;
+      hash = fnv_mixed(hash, std::bit_cast<uint32_t>(weight));
     }
   }
   return hash;
@@ -183,11 +184,7 @@ int main(int argc, char** argv) {
            UINT64_MAX);
   line.add_text("--csv", flags.csv, "FILE", "Write each step's loss to this file");
   line.add_text("--svg", flags.svg, "FILE", "Draw the loss curve in this file");
-  line.add_text("--checkpoint", flags.checkpoint, "FILE",
-                "Save the run in this file, and resume from it if it exists");
-  line.add("--save-every", flags.save_every, "Steps between saves; each epoch ends with one too", 1,
-           INT64_MAX);
-  line.make_need("--save-every", "--checkpoint");
+  line.add_checkpoint(flags.checkpoint, flags.save_every, "each epoch");
   Ranks ranks(line, {"data", "sharded", "servers", "dgc"});
   return line.run(argc, argv,
                   [&](Device device) { train(flags, ranks, ranks.start(argv, device)); });
