@@ -1,8 +1,6 @@
 // Random chains of views, against a model that moves the elements themselves.
 
-#include <rapidcheck.h>
-
-#include <cstdlib>
+#include <random>
 
 #include "support/support.h"
 
@@ -32,12 +30,15 @@ struct Model {
   }
 };
 
-int pick(int64_t begin, int64_t end) {
-  return *rc::gen::resize(rc::kNominalSize,
-                          rc::gen::inRange(static_cast<int>(begin), static_cast<int>(end)));
-}
+// The standard fixes this engine's numbers, and not those of its distributions.
+struct Picker {
+  int operator()(int64_t begin, int64_t end) {
+    return static_cast<int>(begin + static_cast<int64_t>(engine()) % (end - begin));
+  }
+  std::mt19937 engine;
+};
 
-Shape random_factoring(int64_t count) {
+Shape random_factoring(int64_t count, Picker& pick) {
   Shape shape;
   for (int axes = pick(0, 4); axes > 0; --axes) {
     const int size = pick(1, 5);
@@ -48,7 +49,7 @@ Shape random_factoring(int64_t count) {
   return shape;
 }
 
-void take_random_view(Tensor& view, Model& model) {
+void take_random_view(Tensor& view, Model& model, Picker& pick) {
   Shape shape = model.shape;
   const int axis = pick(0, shape.rank());
   const int kind = pick(0, 4);
@@ -67,22 +68,22 @@ void take_random_view(Tensor& view, Model& model) {
     view = view.expand(shape);
     model = model.rearranged(shape, [&](Index& index) { index[axis] = 0; });
   } else {
-    model.shape = random_factoring(shape.numel());
+    model.shape = random_factoring(shape.numel(), pick);
     view = view.reshape(model.shape);
   }
 }
 
 TEST(Views, ComposeLikeMovingTheElements) {
-  setenv("RC_PARAMS", "seed=1 max_success=500", /*overwrite=*/0);
-  const auto property = [] {
-    Tensor view = iota(random_factoring(144));
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    SCOPED_TRACE(seed);
+    Picker pick{std::mt19937(seed)};
+    Tensor view = iota(random_factoring(144, pick));
     Model model{view.shape(), values_of(view)};
-    for (int steps = pick(1, 7); steps > 0; --steps) take_random_view(view, model);
-    RC_ASSERT(view.shape() == model.shape);
-    RC_ASSERT(values_of(view) == model.values);
-    RC_ASSERT(values_of(view * 1) == model.values);
-  };
-  EXPECT_TRUE(rc::check(property));
+    for (int steps = pick(1, 7); steps > 0; --steps) take_random_view(view, model, pick);
+    ASSERT_EQ(view.shape(), model.shape);
+    ASSERT_EQ(values_of(view), model.values);
+    ASSERT_EQ(values_of(view * 1), model.values);
+  }
 }
 
 }  // namespace
