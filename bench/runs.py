@@ -94,5 +94,5 @@ def peak_mib(runs: list[Run]) -> float:
 
 
 def usual_ratio(above: list[Run], below: list[Run]) -> float:
-    """The median over the rounds of one time divided by the other."""
-    return statistics.median(a.seconds / b.seconds for a, b in zip(above, below, strict=True))
+    """The quotient of the two times that a table shows."""
+    return median(above) / median(below)
