@@ -68,9 +68,11 @@ class Table {
   /// [rows, columns]. Without a `decimal_mark`, the first of these cells that can be read in only
   /// one way decides it. If none does, 1,234 is an Error, and so is 1.234 unless commas separate
   /// the cells. A column of whole numbers, such as ids, is never rounded: that is an Error too.
+  /// Units, currency signs, percentages and dates are not read as numbers.
   Tensor numbers(const std::vector<std::string>& columns, const NumberOptions& options = {}) const;
 
-  /// Each distinct text is a category, also "" and "NA". The names are sorted by their bytes.
+  /// Each distinct text is a category, also "" and "NA". The names are sorted by their bytes,
+  /// so "10" comes before "2". To keep labels that are numbers, read them by `numbers` as i64.
   Categories categories(const std::string& column) const;
   /// With these distinct names, such as the training file's, so that the codes mean the same.
   Categories categories(const std::string& column, const std::vector<std::string>& names,
@@ -85,8 +87,15 @@ class Table {
 };
 
 /// Reads a CSV or TSV file in UTF-8, plain or gzipped. It passes over empty rows, empty columns
-/// without a name, and a title above the header. The limits are 16 GiB of text, 16 MiB in a row and
-/// 2^20 columns. The table takes about as much memory as the text, and 8 bytes a row.
+/// without a name, and a title above the header. It takes a byte-order mark, any line ends, and
+/// line breaks in quotes. The separator and the title are told from the first 100 rows.
+///
+/// A first row of words is taken for the header, so give `names` if it is none. A last row that
+/// starts with "Total", "Totals", "Grand total" or "Sum" is an Error unless `last_line` is set;
+/// totals under another label are taken for data.
+///
+/// The limits are 16 GiB of text, 16 MiB in a row and 2^20 columns. The table takes about as much
+/// memory as the text, or up to twice that while it is read, and 8 bytes a row.
 Table read_csv(const std::string& path, const CsvOptions& options = {});
 
 }  // namespace reel::data

@@ -17,7 +17,8 @@ namespace reel::io {
 
 /// For `Checkpoint::load`.
 struct LoadOptions {
-  /// False loads what fits and reports the rest, in place of throwing.
+  /// False loads what fits and reports the rest, in place of throwing. Values that belong together,
+  /// such as a parameter's slots and their count, then load all or none.
   bool strict = true;
   /// False leaves the stream that `seed` restarts as it is.
   bool random_state = true;
@@ -26,7 +27,16 @@ struct LoadOptions {
 using reel::LoadReport;
 
 /// The things that a run needs in order to go on as if it had never stopped. It holds their state
-/// and that of the shared random stream; their options come from the code.
+/// and that of the shared random stream; their options come from the code. On the same instruction
+/// set, a resumed run has the bits of an unbroken one. Values are stored row-major, so the layout
+/// may differ in a load, but dtypes must match. Tied weights are stored once, and also load untied.
+///
+/// It may be saved at any point of a run, even between two passes of a step: a load restores the
+/// gradients that awaited a step, and clears the rest. Rates, attributes, clips and regularizers
+/// that were changed while training replace those that the code has set, so to resume with another
+/// rate, call `set_learning_rate` after the load. A file cannot hold a schedule, a custom clip or a
+/// custom regularizer. If one was set while training, a step after a load throws until it is set
+/// again.
 ///
 /// If it holds something of dist/, all the ranks that train call `save` and `load` together, and
 /// only the first touches the file.
@@ -53,7 +63,7 @@ class Checkpoint {
   /// As `add`, but a save leaves out the parameters that are frozen now, for as long as they stay
   /// frozen and keep their present values. So call it once the model is filled and frozen, as after
   /// `add_lora`. The file has a digest of each in its place, and a load checks that the model
-  /// already has those same values.
+  /// already has those same values. So to resume, first fill the model from the same files again.
   Checkpoint& add_trainable(const std::string& key, nn::Module& model);
 
   /// Writes a safetensors file, as atomically as `save_safetensors`.

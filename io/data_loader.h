@@ -21,6 +21,8 @@ struct LoaderOptions {
   bool shuffle = true;      ///< False keeps the samples in their order.
   /// An epoch's order depends on this and on the epoch's number, and on nothing else. Without it,
   /// each new loader gets another, which follows from `reel::seed` and is the same for all shards.
+  /// With several processes, it follows the seed that rank 0 had when the DataParallel or the
+  /// optimizer was made.
   std::optional<uint64_t> seed = {};
   /// Leaves out a last batch that would be smaller than the others. It must not be the only one.
   bool drop_last = false;

@@ -15,7 +15,8 @@ class Module;
 namespace reel::io {
 
 /// A log of a run, in TensorBoard's format. An entry is in the file when its call returns, so it
-/// can be read at once, and outlasts a kill. Copies share the file, and may be used on any thread.
+/// can be read at once, and outlasts a kill; a power cut may lose the latest. Copies share the
+/// file, and may be used on any thread.
 ///
 /// A tag names a series of one kind. It is any UTF-8 text but the empty one, and TensorBoard groups
 /// tags by what comes before a '/'. An entry hides those of its tag at the same or a later step,
@@ -57,6 +58,7 @@ struct GradientLogOptions {
 /// that `step()` returns. The scalars are "gradient_norm/NAME" and "gradient_max_abs/NAME", which
 /// are NaN unless all elements are finite, and the share of zeros, "gradient_zeros/NAME". The
 /// histogram is "gradients/NAME". Where several passes add up to one step, their sum is what shows.
+/// That is before any clip, and before the mean over ranks. It waits for a GPU when it logs.
 ReduceHook log_gradient(const EventLog& log, const std::string& name, std::function<int64_t()> step,
                         const GradientLogOptions& options = {});
 

@@ -64,8 +64,10 @@ concept DataSet = requires(const Data& data) {
 ///
 /// An item is got with the CPU as the current device, and without gradients or autocast. Its
 /// generator depends on the seed, the epoch and its index alone, and stands in for the shared
-/// stream meanwhile, so `Tensor::rand` and `dropout` draw from it too. What it throws reaches the
-/// loop at its batch, nested in an Error that names the index.
+/// stream meanwhile, so `Tensor::rand` and `dropout` draw from it too, though `std::rand` does not.
+/// So a checkpoint resumes exactly with any number of workers. What an item throws reaches the loop
+/// at its batch, nested in an Error that names the index. The child of a `fork` makes the rest of
+/// the epoch on its own thread.
 class ItemLoader : public Loader<ItemBatch> {
  public:
   /// The items are `get(0)` to `get(count - 1)`. Workers call it at once, until their loop is left

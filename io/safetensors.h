@@ -18,7 +18,8 @@ void save_safetensors(const std::string& path, const std::map<std::string, Tenso
 
 /// All of its tensors, on the CPU and in the dtypes that they were stored in. The path may also be
 /// a model's folder or a sharded model's index, as io/weights.h describes. A file may be gzipped.
-/// Its header has at most 100 MB.
+/// Its header has at most 100 MB, nested 8 deep, and an index 100 MB, nested 32 deep. A dtype that
+/// Reel lacks is an Error; `Weights` reads the rest of such a file.
 std::map<std::string, Tensor> load_safetensors(const std::string& path);
 
 /// Reads the header of one file alone.

@@ -6,6 +6,7 @@
 
 // Initial values, drawn from the stream that `seed` restarts, with PyTorch's formulas. For a weight
 // [out, in, ...], fan_in is `in` and fan_out is `out`, each times the product of the other sizes.
+// To start a layer from one of these, write `layer.weight().value().copy_from(tensor)`.
 namespace reel::nn::init {
 
 /// The gain that keeps the variance steady through a ReLU.

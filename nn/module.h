@@ -46,11 +46,19 @@ struct StateDictOptions {
 
 /// A tree of named parameters and buffers. Derive from it, and add the parts as the members are
 /// initialized: `nn::Linear& hidden = add_module("hidden", nn::Linear(784, 256));`. A parameter, or
-/// a module with weights, that is a plain member instead is an Error. Only `deep_copy` copies it.
+/// a module with weights, that is a plain member instead is an Error. So is calling a layer with
+/// weights that is not in the tree, unless its own `parameters` or `freeze` was called. Reel does
+/// not see into a container of Variables, nor behind two pointers in a module that is not a Layer.
+/// A layer without weights need not be added: it follows its holder's or caller's mode.
+///
+/// To replace a part, assign another of its type, as in `model.head = nn::Linear(512, 10)`, and
+/// make the optimizer afterwards. Only `deep_copy` copies a module. An Error from inside a model
+/// starts with the path of its layer, as in "blocks.17.mlp.up: linear: ...".
 class Module : public detail::Holder {
  public:
   Module();
-  /// References to its parts stay valid. Throws if a lambda points to `other`.
+  /// References to its parts stay valid. Throws if a hook, a step or a `std::function` member has
+  /// captured `other`. It cannot see other pointers, such as those in a large closure.
   Module(Module&& other) noexcept(false);
   ~Module() override;
 
@@ -96,7 +104,9 @@ class Module : public detail::Holder {
   /// Read-only copies of its `persistable` parameters and buffers. A tied one is under each name.
   StateDict state_dict() const;
   /// Copies the values in, converting between float dtypes, after it has checked them all. A tied
-  /// parameter needs just one of its names. Throws, strict or not, if no name matches.
+  /// parameter needs just one of its names, and "num_batches_tracked" may be absent. The Error
+  /// lists each name that is missing, extra, of another shape or out of its dtype's range, and tied
+  /// ones that differ. Throws, strict or not, if no name matches.
   LoadReport load_state_dict(const StateDict& values, const StateDictOptions& options = {});
 
   /// Its parameters and buffers that are `persistable`, then its own state and its parts'. To add
@@ -116,8 +126,8 @@ class Module : public detail::Holder {
   Variable add_parameter(const std::string& name, Tensor initial);
   /// Adds an existing parameter, which ties the two together.
   Variable add_parameter(const std::string& name, Variable tied);
-  /// A copy of `initial` that is not trained, such as a running mean. Write to it in place:
-  /// `=` on the member is an Error.
+  /// A copy of `initial` that is not trained, such as a running mean. Write to it by
+  /// `in_place::copy` under NoGrad: `=` on the member is an Error.
   Variable add_buffer(const std::string& name, const Tensor& initial, bool persistable = true);
 
   /// Moves a part in, and renames its parameters after their new paths.
@@ -226,9 +236,11 @@ namespace reel::nn {
 
 /// A module with the same structure, names, values, ties and mode, and its own parameters, buffers
 /// and parts; they have no gradients and no gradient hooks. Pointers and references to its modules
-/// and to their Variables lead to the copy's, in members and in a `std::vector`. Anything else is
-/// copied as C++ copies it. Throws for a forward hook, a large closure, a result with a graph, or a
-/// part to which it finds no such pointer.
+/// and to their Variables lead to the copy's, in members, in a `std::vector` and in a small
+/// closure. A Variable in any container is copied with its values. Anything else is copied as C++
+/// copies it, so a plain Tensor shares its elements, and a pointer in a map or a list stays as it
+/// is. Throws for a forward hook, a large closure, a result with a graph, or a part to which it
+/// finds no such pointer.
 template <std::derived_from<Module> Model>
   requires std::is_constructible_v<Model, Model&>
 Model deep_copy(const Model& model) {

@@ -1,4 +1,5 @@
-// Trains a small network on Fashion-MNIST.
+// Trains a small network on Fashion-MNIST, or on MNIST. The number of threads does not change the
+// weights, and with the same flags a resumed run ends with those of an unbroken one.
 
 #include <fmt/format.h>
 #include <reel/reel.h>

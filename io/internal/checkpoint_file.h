@@ -5,7 +5,7 @@
 
 #include <reel/io/internal/safetensors_file.h>
 
-// The checkpoint format, which docs/checkpoints.md describes: named tensors under a version and
+// The checkpoint format, which docs/files.md describes: named tensors under a version and
 // checksums, in a safetensors file.
 namespace reel::detail {
 
