@@ -21,8 +21,9 @@ struct ImageOptions {
 /// Reads a JPEG or a PNG, whatever its name, as contiguous u8 [3, height, width] on the CPU. It is
 /// turned upright by its EXIF orientation. Grey, palette and CMYK images become RGB, 16 bits become
 /// their upper 8, and colour profiles are ignored. A file that is cut off, damaged or of another
-/// format is an Error that says so. So is one above 1 GiB, a JPEG of more than 256 scans, and a PNG
-/// with a side above a million pixels.
+/// format is an Error that says so. So is one above 1 GiB, a JPEG with arithmetic coding or more
+/// than 256 scans, and a PNG with a side above a million pixels. JPEG has no checksum, so some
+/// damage goes unnoticed.
 Tensor read_image(const std::string& path, const ImageOptions& options = {});
 
 /// Writes u8 [channels, height, width], from any device, as grey, grey with alpha, RGB or RGBA for

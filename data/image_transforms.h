@@ -10,11 +10,15 @@
 
 // What prepares one image for a model. Each takes u8 [channels, height, width] on the CPU, with any
 // strides, and returns a new contiguous tensor. A result has at most 2^28 pixels. They run on the
-// calling thread, so give the loader workers.
+// calling thread, so give the loader workers. For floats, masks and batches on a GPU, use
+// `interpolate`.
+//
+// They follow torchvision. The usual crop for evaluation is `center_crop(resize(image, 256), 224)`.
 namespace reel::data {
 
 /// To `{height, width}`, with antialiasing. The mode is `bilinear` or `bicubic`, and the bytes are
-/// those of Pillow's `resize` of the width and then of the height.
+/// those of Pillow's `resize` of the width and then of the height. Where the height shrinks far
+/// more than the width, Pillow 13 takes it first, and so rounds differently.
 Tensor resize(const Tensor& image, const Size2d& size,
               Interpolation mode = Interpolation::bilinear);
 /// Likewise, so that the shorter side has this length and the proportions stay.

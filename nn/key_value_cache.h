@@ -17,7 +17,8 @@ struct CachedHeads {
 ///
 /// It keeps room to spare, so a step copies only its own positions. Gradients reach all the steps
 /// that were recorded, at the price of a copy of the past in each. A copy of a cache goes on apart
-/// from it. It is no module, and state dicts and checkpoints leave it out.
+/// from it. It is no module, and state dicts and checkpoints leave it out. It is for the op
+/// `attention`; MultiheadAttention and the Transformer layers take no cache.
 class KeyValueCache {
  public:
   /// Adds floats [..., positions, D] and [..., positions, E]. Throws, and changes nothing, unless

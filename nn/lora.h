@@ -9,6 +9,9 @@
 // Low-rank adapters, which tune a model while its own weights stay as they are. A Linear with one
 // computes `linear(x) + lora_B(lora_A(dropout(x))) * alpha / rank`. Both are Linears among its
 // parts, so copies, conversions, state dicts and checkpoints of the model include them.
+//
+// An adapter acts when its layer is called, so code that only reads `weight()` goes around it. In a
+// MultiheadAttention, only "out_proj" is a Linear.
 namespace reel::nn {
 
 /// With the defaults of peft's LoraConfig.

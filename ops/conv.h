@@ -5,6 +5,11 @@
 
 // Convolutions of floats, with padding of zeros. The batch axis may be left out, and the bias [out]
 // may be undefined. The result is channels-last if x or the weight is, and else row-major.
+//
+// On a CPU, a large 3 x 3 convolution of stride 1 uses Winograd's method, except in f64. Its
+// rounding errors follow the largest pixel within four places, and not only those under the filter.
+// So it is not used for an image whose nonzero pixels differ in size by more than 4096 times, nor
+// for filters that are masked at some position, as causal ones are.
 namespace reel {
 
 /// As in PyTorch. The `stride` and `dilation` are positive, and the `padding` is added on both

@@ -25,7 +25,8 @@ Variable cosine_similarity(const Variable& a, const Variable& b, int axis = 1, d
 /// that differ.
 ///
 /// Points that are near keep all their digits, and equal ones have a distance and a gradient of 0.
-/// For p = 2, a distance is infinite if its square is.
+/// For p = 2, a distance is infinite if its square is. For an infinite p, tied coordinates share
+/// the gradient, and for p = 0 there is none.
 /// Nothing of size [n, m, d] is made, except by a recorded backward pass where p is not 2.
 Variable cdist(const Variable& a, const Variable& b, double p = 2);
 

@@ -1,4 +1,5 @@
-// Tunes a pretrained ResNet on a folder of classes.
+// Tunes a pretrained ResNet on a folder of classes, with Adam, a warm-up and a cosine decay.
+// Transparent images are put on white.
 
 #include <fmt/format.h>
 #include <reel/io/item_loader.h>

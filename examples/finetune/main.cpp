@@ -1,4 +1,14 @@
 // Fine-tunes a Llama-like model on a text, by LoRA or in full, and has it write some more.
+//
+// The text is split as tokenizer.json says. For SmolLM2, the AutoTokenizer of `transformers` 5.27
+// leaves out that file's step for digits, so its ids differ where several spaces precede a digit.
+//
+// The saved model is always f32, because rounding it to bf16 would undo part of a short run's small
+// changes. Python opens the results so:
+//
+//   merged = AutoModelForCausalLM.from_pretrained("finetuned/model")
+//   base = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+//   adapted = PeftModel.from_pretrained(base, "finetuned/adapter")
 
 #include <fmt/format.h>
 #include <reel/data/tokenizer.h>
