@@ -10,7 +10,8 @@
 //
 // Dense contributions are folded from the left. Sparse ones are collected and merged once, in the
 // same order, and stay sparse unless there is a dense one to add them to. f16 and bf16 are summed
-// in f32 and rounded once. While recording, the sum is differentiable.
+// in f32 and rounded once. While recording, the sum is differentiable. It is row-major if any
+// contribution is, and otherwise keeps their layout.
 //
 // A contribution is overwritten only if nobody else can see it, and never with `unchange_input`;
 // the bits are the same either way. One that is still waiting to be added must not be written to,

@@ -9,11 +9,22 @@
 // Backward passes. A pass runs on the calling thread; threads work inside its kernels. A graph that
 // is freed or whose saved values have changed is refused before any gradient is stored. If a hook
 // or an op throws later, each leaf holds either its old gradient or its complete new one.
+//
+// Threads may run separate graphs that share leaves. They may share recorded results too, if every
+// pass has `retain_graph`.
+//
+// A gradient hook may see any strides. It sees a sparse gradient merged, and may return a dense one
+// in its place. What it keeps or returns is never modified. A hook may add or remove hooks, and may
+// run another pass. Recording is off inside it unless the pass has `create_graph`.
+//
+// Under a LossScaler, a gradient hook gets and returns gradients of the true size, and sees f16 as
+// f32 so that small values survive. While the scale is above 1, it is not run on a gradient that is
+// not finite, since the scaler will skip that step.
 namespace reel {
 
 /// Adds the gradients of `roots`, weighted by `seeds`, to the stored gradients of their leaves.
 /// `seeds` is empty or has one for each root; a missing or undefined seed is 1 and needs a
-/// one-element root.
+/// one-element root. The roots may repeat or feed each other.
 void backward(const std::vector<Variable>& roots, const std::vector<Variable>& seeds = {},
               const BackwardOptions& options = {});
 

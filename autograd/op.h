@@ -28,6 +28,8 @@
 //
 // For several outputs, `forward` returns a `std::array` or a `std::vector` of Tensors, and `run_op`
 // the like of Variables. Such an op has no `precision`, and its `backward` runs once for them all.
+// Each output is a variable of its own, which takes hooks, stops and in-place writes. A pass
+// through any of them frees the op, unless it has `retain_graph`.
 namespace reel {
 
 namespace detail {
@@ -100,7 +102,7 @@ class BackwardContext {
   /// Its last use, which lets whoever gets it next reuse its memory.
   Variable take_grad() { return std::move(grad_); }
   /// Likewise for one of several outputs. It is undefined, which means zero, if nothing used that
-  /// output; but at least one is defined.
+  /// output or it is not a float; but at least one is defined.
   const Variable& grad(int output) const { return grad_of(output); }
   Variable take_grad(int output) { return std::move(grad_of(output)); }
 

@@ -24,6 +24,8 @@ void run_forgetting(std::span<const Variable> inputs, FunctionRef<void()> run,
 ///
 /// What the function refers to must outlive the graph. It is an Error if it computes anything else
 /// the second time, or if one of its inputs or a tensor that its ops read is written to until then.
+/// The two runs are compared by a checksum of each saved value, which waits for a GPU once for each
+/// `recompute`. Side effects, such as a layer's forward hooks, happen again. Calls may be nested.
 template <std::copy_constructible Function, std::convertible_to<Variable>... Inputs>
 auto recompute(const Function& function, const Inputs&... inputs) {
   if (!is_recording()) return function(Variable(inputs)...);

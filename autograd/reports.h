@@ -12,7 +12,8 @@ namespace reel {
 /// Calls, total and mean time, and share for each type of op and role, the costliest first.
 std::string time_table(const std::vector<OpRecord>& records);
 
-/// JSON in the Trace Event Format, which Perfetto and chrome://tracing open.
+/// JSON in the Trace Event Format, which Perfetto and chrome://tracing open. Each device has a row
+/// of its own, on one time axis.
 std::string to_chrome_trace(const std::vector<OpRecord>& records);
 
 /// The graph that `roots` reach, in Graphviz's DOT: `dot -Tsvg graph.dot`. Boxes are ops and

@@ -9,7 +9,8 @@
 #include <reel/backend/device.h>
 
 // Following what a thread does. Each of these scopes belongs to the thread that made it, and must
-// end there.
+// end there. Under them, ops run the same kernels, allocate the same tensors and give the same
+// bits.
 namespace reel {
 
 namespace detail {
@@ -17,8 +18,11 @@ class LabelScope;
 class Recorder;
 }  // namespace detail
 
-/// Tags this thread's ops while it lives, and their backward ops whenever they run. Scopes nest.
-/// In a build with CUDA, its life is also an NVTX range of that name.
+/// Tags this thread's ops while it lives, and their backward ops whenever they run. Scopes nest. By
+/// itself it reads no clock, and in a warm step it calls no `malloc`.
+///
+/// In a build with CUDA, its life is also an NVTX range of that name, for Nsight. That range covers
+/// the backward ops only if the pass runs inside the scope.
 class TagScope {
  public:
   [[nodiscard]] explicit TagScope(std::string_view tag, detail::Statement&& statement = {});
@@ -30,7 +34,15 @@ class TagScope {
   [[maybe_unused]] uint64_t range_ = 0;
 };
 
-/// One op that has run. The ops that it used inside are part of it, and have no records.
+/// One op that has run. The ops that it used inside are part of it, and have no records. Nor have
+/// the sums of gradients between ops. An op that runs again for `recompute` has the tag
+/// "recompute".
+///
+/// An optimizer's step records "learning_rate", "gradient_norm", "update_norms" for LARS and Lamb,
+/// and its update under the rule's name, tagged with the stages that it holds: "clip",
+/// "regularization" and "update". The update is one pass, with a record for each set of stages that
+/// its parameters have, and those records share its time by their elements. Where a GPU runs a
+/// whole step by itself, the norms' records take no time.
 struct OpRecord {
   std::string type;  ///< "linear", its backward "linear_grad", or a rule such as "Adam".
   OpRole role;       ///< As it was on that thread when the op ran.
@@ -38,11 +50,16 @@ struct OpRecord {
   std::vector<std::string> parameters;    ///< The names of those that it works on.
   double start = 0;                       ///< In seconds since the trace began.
   double seconds = 0;                     ///< How long it took.
-  std::vector<std::string> methods = {};  ///< The kernels that were chosen for it, each once.
+  std::vector<std::string> methods = {};  ///< Its kernels, each once, such as "winograd".
   Device device = {};  ///< Whose times these are: the GPU that it gave work to, or else the CPU.
 };
 
 /// Records this thread's ops while it lives, in the order in which they ran.
+///
+/// It does not make a step wait for a GPU. An op that gives a GPU work is timed by two events on
+/// the first stream that it uses, so its time includes the host's launches where the GPU has run
+/// out of work. It holds those events until the records are read, so read or `clear` a long trace
+/// now and then.
 class Trace {
  public:
   [[nodiscard]] Trace(detail::Statement&& statement = {});
@@ -65,7 +82,7 @@ class Trace {
 };
 
 /// While it lives, the first op on this thread whose result or gradient holds a NaN throws an Error
-/// that names it and its tags. It reads every result once more.
+/// that names it and its tags. It reads every result once more, which waits for a GPU.
 class DetectAnomalies {
  public:
   [[nodiscard]] DetectAnomalies(detail::Statement&& statement = {});

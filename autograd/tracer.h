@@ -12,7 +12,9 @@ namespace reel {
 
 class Variable;
 
-/// What an op is for.
+/// What an op is for. Losses have the role `loss`, and each op's backward and the ops in hooks have
+/// `backward`. An optimizer's step and an average's update have `optimize`, and its schedule has
+/// `lr_schedule`. Messages to parameter servers are `rpc`, and collectives are `dist`.
 enum class OpRole { forward, loss, backward, optimize, lr_schedule, rpc, dist };
 /// As it is spelled in code: "lr_schedule".
 std::string to_string(OpRole role);
@@ -52,7 +54,8 @@ inline Ref<Label> current_label() {
 /// Whether this thread records ops for a backward pass. Each thread starts out doing so.
 inline bool is_recording() { return detail::tracer.is_recording; }
 
-/// Turns recording off on this thread while it lives.
+/// Turns recording off on this thread while it lives. Like each object that acts while it lives, it
+/// needs a name: the statement `NoGrad();` is an Error.
 class NoGrad {
  public:
   [[nodiscard]] NoGrad(detail::Statement&& statement = {})

@@ -138,8 +138,9 @@ class Variable {
   /// True for a constant, for a result that was not recorded and for a leaf that is not
   /// `trainable`.
   bool stop_gradient() const { return !impl().vertex().is_tracked(); }
-  /// True also cuts this variable out of graphs that exist already. False needs dense floats. For a
-  /// parameter it is the same switch as `trainable` and `Module::freeze`.
+  /// True also cuts this variable out of graphs that exist already. False needs dense floats, and
+  /// makes a constant need a gradient in later ops. For a parameter it is the same switch as
+  /// `trainable` and `Module::freeze`.
   void set_stop_gradient(bool stop);
 
   /// Adds the gradient of this one-element variable to the stored gradient of each leaf it reaches.
@@ -154,20 +155,23 @@ class Variable {
   void set_grad(Variable gradient);
   /// Makes the gradient absent, which is not zero: an optimizer skips such a parameter.
   void clear_grad();
-  /// Makes a result store its gradient, as a leaf does. Throws if `stop_gradient` is true.
+  /// Makes a result store its gradient, as a leaf does. Throws if `stop_gradient` is true. Under
+  /// `create_graph`, the retained gradient of an input of `recompute` keeps that input alive until
+  /// `clear_grad`.
   void retain_grad();
 
   /// Runs `hook(grad)` on each pass's sum for this variable, before it is stored or passed on. The
   /// hook returns nothing, or a replacement of the same shape, dtype and device; it does not write
   /// to `grad`. It belongs to the present value, and is not moved by an in-place op. Throws if
-  /// `stop_gradient` is true.
+  /// `stop_gradient` is true. autograd/engine.h says what a hook sees and may do.
   template <std::invocable<const Variable&> Hook>
   HookHandle register_hook(Hook hook) {
     return add_hook(detail::as_hook<const Variable&>(std::move(hook)));
   }
 
-  /// Runs `hook(leaf)` once a pass, as soon as this leaf's stored gradient is complete. Use its
-  /// argument: a hook that captures its own variable keeps it alive until the hook is removed.
+  /// Runs `hook(leaf)` once a pass, as soon as this leaf's stored gradient is complete and before
+  /// any further op. Use its argument: a hook that captures its own variable keeps it alive until
+  /// the hook is removed.
   template <std::invocable<Variable&> Hook>
   HookHandle register_reduce_hook(Hook hook) {
     return add_reduce_hook(detail::copyable<ReduceHook>(std::move(hook)));
@@ -179,7 +183,8 @@ class Variable {
   const Attributes& attributes() const;
 
   /// Keeps any value under a key, until it is replaced or removed or this variable dies. A value
-  /// that holds this variable, or a result computed from it, is a cycle until it is removed.
+  /// that holds this variable, or a result computed from it, is a cycle until it is removed. Keys
+  /// that start with "reel." are the library's.
   template <std::move_constructible T>
   void set_property(const std::string& key, T value) {
     replace_property(key, detail::Property::adopt(new detail::PropertyOf<T>(std::move(value))));

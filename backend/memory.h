@@ -5,6 +5,9 @@
 #include <reel/backend/device.h>
 #include <reel/base/pool.h>
 
+// Freed memory is kept for reuse: small blocks by each thread, up to 128 MiB, and larger buffers in
+// one cache for each device. In a program that is linked with the address or thread sanitizer, no
+// CPU memory is kept, so that the sanitizer sees every free.
 namespace reel {
 
 /// Counts of a device's buffers. On the CPU they leave out those of the per-thread pools, which

@@ -3,7 +3,10 @@
 namespace reel {
 
 /// Sets how many threads a kernel may use, from 1 to 1024, for the whole process. Threads of yours
-/// that run kernels at once share that count. Results have the same bits for every count.
+/// that run kernels at once share that count. Results have the same bits for every count. An idle
+/// thread of Reel's stays awake for 2 ms, and gives way to any other that wants its core. A forked
+/// child may run ops, and the calling thread does the share of the threads that the fork left
+/// behind.
 void set_num_threads(int count);
 
 /// Until it is set: `OMP_NUM_THREADS`, or else one for each core, but no more than a container's

@@ -41,7 +41,7 @@ class PerSampleGradients {
   ~PerSampleGradients();
 
   /// Calls `losses`, which runs the model and returns a loss for each sample, as [N]. It returns
-  /// those, and stores no gradient.
+  /// those, and stores no gradient. In f16, return the losses through `LossScaler::scale`.
   Variable compute(const std::function<Variable()>& losses);
 
   /// [N, ...]: each sample's gradient of one of the model's trainable parameters. This and `norms`
@@ -52,7 +52,8 @@ class PerSampleGradients {
 
   /// Adds the mean of the clipped gradients to the stored ones, as DP-SGD does, and forgets the
   /// batch. It is one more backward pass, which runs the hooks as usual. A norm that is not finite
-  /// makes the gradients NaN, so that the step is refused, or skipped by a LossScaler.
+  /// makes the gradients NaN, so that the step is refused, or skipped by a LossScaler. Reel keeps
+  /// no account of the privacy that is spent.
   void backward_clipped(const SampleClipOptions& options = {});
 
  private:

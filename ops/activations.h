@@ -5,7 +5,8 @@
 // Activation functions beside elementwise.h's `relu`, `sigmoid` and `tanh`, and under its rules.
 namespace reel {
 
-/// x times the normal distribution's probability of being below x.
+/// x times the normal distribution's probability of being below x. It is within 5 epsilons of the
+/// true value, and x^2 more in its left tail.
 Variable gelu(const Variable& x);
 /// Its approximation by tanh, as in GPT-2: PyTorch's `approximate="tanh"`.
 Variable gelu_tanh(const Variable& x);

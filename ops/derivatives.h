@@ -44,8 +44,8 @@ std::vector<Variable> vjp(const DifferentiableFunction& function,
                           const DerivativeOptions& options = {});
 
 /// The Jacobian times v, which is like the inputs; so the result is like the output. It takes two
-/// backward passes, so it needs ops whose gradients can be differentiated, as Reel's all can.
-/// Where an op reads one triangle of a symmetric matrix, v must be symmetric too.
+/// backward passes, so it needs ops whose gradients can be differentiated. Where an op reads one
+/// triangle of a symmetric matrix, v must be symmetric too.
 Variable jvp(const FunctionOfOne& function, const Variable& x, const Variable& v,
              const DerivativeOptions& options = {});
 Variable jvp(const DifferentiableFunction& function, const std::vector<Variable>& inputs,

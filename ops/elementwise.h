@@ -7,8 +7,15 @@
 // Ops on each element of floats. +, - and * also take integers, which wrap around, and so do `abs`,
 // `relu`, `minimum`, `maximum`, `clamp`, `sign`, the roundings, `floor_divide` and `remainder`. Two
 // variables have the same dtype and broadcast as in NumPy. Beside floats a plain number may be
-// outside their range, and beside integers it is whole and keeps all its digits. Results at NaN,
-// infinities and zero are IEEE's.
+// outside their range, since only the result is rounded. Beside integers it is whole and keeps all
+// its digits. Results at NaN, infinities, overflow, denormals and zero are IEEE's.
+//
+// A bound for `clamp`, `minimum` or `maximum` that the dtype cannot hold stands for the end of the
+// dtype's range if no element could pass it, and is an Error otherwise.
+//
+// `exp` is within 2 epsilons of the true value, and `log`, `log1p`, `expm1`, `erf`, `tanh` and
+// `sigmoid` are within 4. `sin` and `cos` have an absolute error of at most 4 epsilons. `erfc` is
+// within 5, and without fused multiply-add has x^2 / 2 more in its right tail.
 //
 // A sparse variable stays sparse through an op that keeps zero at zero, which includes multiplying
 // and dividing it by a one-element variable. Any other op needs `to_dense` first.
@@ -94,7 +101,7 @@ Variable erf(const Variable& x);
 Variable erfc(const Variable& x);
 /// From -1 to 1.
 Variable tanh(const Variable& x);
-/// 1 / (1 + exp(-x)).
+/// 1 / (1 + exp(-x)). It gives 0 where exp(-x) overflows.
 Variable sigmoid(const Variable& x);
 /// max(x, 0). The gradient at 0 is 0.
 Variable relu(const Variable& x);
@@ -102,7 +109,15 @@ Variable relu(const Variable& x);
 Variable clamp(const Variable& x, Scalar min, Scalar max);
 
 // In-place ops, on dense variables. All copies and views of `x` see the write, and their gradients
-// follow it; where they could not, it is an Error. The other operand broadcasts to x's shape.
+// follow it; where they could not, it is an Error. The other operand broadcasts to x's shape. Hooks
+// stay with the value that they were registered on, while attributes, a stop and `retain_grad` stay
+// with the variable.
+//
+// It is an Error to record a write to a leaf that needs a gradient or to a view of one, to a view
+// that was made inside `NoGrad` or by `expand`, or to a constant whose Tensor is also held
+// elsewhere. So is using a view from `expand` after a recorded write to its base. Other writes
+// through `detach()` or a Tensor, and those inside `NoGrad`, are not recorded. They only raise the
+// version, which protects saved values.
 
 /// They return nothing, so they do not chain.
 void operator+=(const Variable& x, const Variable& y);

@@ -11,6 +11,24 @@
 
 // An element-wise formula as one op. It makes one pass over memory, saves only its inputs, and
 // computes the rest again in a backward pass that is fused too. Nothing is compiled at run time.
+//
+// A formula may use every element-wise op, the comparisons, `where`, `masked_fill`, `cast` to a
+// float or to boolean, `detach`, other fused formulas, and C++ numbers and loops. It may also
+// `chunk` an input, as into the gates of a recurrent cell, whose gradients are then written side by
+// side. Inputs may be strided, and they broadcast. A branch on a value does not compile, and nor
+// does an op such as `sum`. Hooks, second derivatives, `Autocast`, `recompute` and
+// `DetectAnomalies` work as for any op, and a trace shows one op named "fuse".
+//
+// On a CPU, results in f32 or in f64 have the bits that the single ops give. But if any value is
+// f64, or a number is beyond f32's range, the operations on f32 are computed in f64 and then
+// rounded, so a last bit may differ. Between operations, f16 and bf16 are rounded only for a `cast`
+// or a comparison. In a formula `y += z` changes only y, as for a C++ number, so write `y = y + z`
+// in a lambda that you also run on Variables.
+//
+// On a CPU, it runs the single ops' kernels over blocks that stay in the cache. So it gains time
+// when it is long or its tensors are larger than the cache; a formula of two ops gains only memory,
+// and may be slower. On a GPU it is one kernel each way, for each shape of result, and one more sum
+// for each input that is broadcast. Your program needs no nvcc.
 namespace reel {
 
 namespace detail {
@@ -89,8 +107,9 @@ class Fused {
 /// of them, and the function returns the like of Variables.
 ///
 /// Each call runs the formula once, on stand-ins for the Variables and Tensors that it is given or
-/// captures. Those are dense floats or masks. It may have up to 256 operations, inputs and
-/// different numbers. Between its operations, f16 and bf16 are not rounded.
+/// captures. Those are dense floats or masks. So a captured Variable gets its gradient, and a
+/// change to a captured number takes effect at the next call. It may have up to 256 operations,
+/// inputs and different numbers.
 template <class Formula>
 auto fuse(Formula formula) {
   return detail::Fused<Formula>(std::move(formula));

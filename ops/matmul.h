@@ -2,7 +2,8 @@
 
 #include <reel/autograd/variable.h>
 
-// Matrix products of floats, on any strides.
+// Matrix products of floats, on any strides. Results are row-major. At NaN, infinities, overflow
+// and denormals they are IEEE's.
 namespace reel {
 
 /// [..., m, k] times [..., k, n]; the leading axes broadcast. A vector is a row on the left and a

@@ -29,7 +29,7 @@ Variable sum_to(const Variable& x, const Shape& shape);
 /// the way.
 Variable prod(const Variable& x, const Axes& axes = {}, bool keepdim = false);
 /// The sum of squared deviations over their number less `correction`, and its square root.
-/// PyTorch's `unbiased=False` is a correction of 0.
+/// PyTorch's `unbiased=False` is a correction of 0. Equal numbers give exactly 0.
 Variable var(const Variable& x, const Axes& axes = {}, bool keepdim = false, double correction = 1);
 Variable stddev(const Variable& x, const Axes& axes = {}, bool keepdim = false,
                 double correction = 1);

@@ -1,7 +1,8 @@
 #pragma once
 
 // Handing tensors to and from NumPy, PyTorch and others without a copy. It needs DLPack 0.6 or
-// later on your include path, so <reel/reel.h> leaves it out.
+// later on your include path, so <reel/reel.h> leaves it out. It uses the unversioned form, for all
+// of Reel's dtypes, on the CPU or with CUDA.
 
 #include <dlpack/dlpack.h>
 

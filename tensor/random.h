@@ -18,7 +18,7 @@ void seed(uint64_t value);
 
 /// A stream of random numbers of its own. Each number is a function of the seed, the stream and its
 /// position alone, so draws are the same on any number of threads and on any device. Not
-/// thread-safe.
+/// thread-safe. The algorithm is Philox4x32-10.
 class Generator {
  public:
   /// Generators that differ in either argument are independent.

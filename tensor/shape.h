@@ -42,7 +42,7 @@ class Shape {
     return axis < 0 ? axis + rank_ : axis;
   }
 
-  /// The product of the sizes. Throws if one is negative or the product is too large to address.
+  /// The product of the sizes. Throws if one is negative or the product is above 2^59.
   int64_t numel() const;
 
   /// Adds a last axis. Throws if there are `kMaxRank` already.

@@ -30,7 +30,9 @@ class SubscriptList;
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<T>;
 
-/// The order of a tensor's axes in memory. It changes no shape and no index.
+/// The order of a tensor's axes in memory. It changes no shape and no index. It shows only through
+/// `strides` and `data`, and in whether `reshape` has to copy. Most convolutional nets are faster
+/// with channels last.
 enum class MemoryFormat {
   row_major,      ///< The last axis is innermost.
   channels_last,  ///< Of [N, C, ...] with three to five axes: C is innermost.
