@@ -47,23 +47,33 @@ class Communicator {
   std::vector<Tensor> all_gather(const Tensor& tensor) const;
 
   /// How long this rank waits for others, in one call or at its end. At first it is 30 minutes.
-  /// After that, every call throws.
+  /// After that, every call throws. This rank's exit then ends the job; if you started MPI
+  /// yourself, call MPI_Abort. The timeout cannot end a wait inside NCCL while that first connects
+  /// to a peer.
   void set_timeout(double seconds) const;
   double timeout() const;
 
   /// To other ranks so far, headers included.
   int64_t bytes_sent() const;
 
-  /// Adding it to a checkpoint makes all ranks save and load that together.
+  /// Adding it to a checkpoint makes all ranks save and load that together. Slots and tables pass
+  /// through rank 0 in pieces of 16 MiB. Each rank gets its own random stream back, and ranks that
+  /// the file does not know keep theirs.
+  ///
+  /// A save first gives all ranks rank 0's buffers and the mean of any stored gradients. If
+  /// anything else differs between ranks, it throws on all. Keep what is meant to differ, such as a
+  /// Generator for each rank, in a checkpoint of that rank's own.
   void list_state(State& state) const;
 
  private:
   std::shared_ptr<detail::Link> link_;
 };
 
-/// All the ranks that `mpirun` started, or this one alone without it. It starts MPI if the program
+/// All the ranks that `mpiexec` started, or this one alone without it. It starts MPI if the program
 /// has not, and then ends it at exit, once all ranks have got there. The first call shares out each
-/// machine's cores among its ranks, as their default `num_threads()`.
+/// machine's cores among its ranks, as their default `num_threads()`. That is on Linux, where it
+/// also undoes Open MPI 4's binding of each rank to one core. A binding that you ask for stays, and
+/// so does a count from OMP_NUM_THREADS or `set_num_threads`.
 Communicator& world();
 
 }  // namespace dist

@@ -30,6 +30,15 @@ struct DGCOptions {
 ///
 /// All ranks make it, and call `step` and a checkpoint's `save` and `load`, together. What it
 /// compresses can have no clip but the local one. `slot` gives this rank's own velocity.
+///
+/// With h as a rank's gradient after that clip and the regularizer, u = momentum u + h and v += u;
+/// or with `nesterov`, u = momentum (u + h) and v += u + h. The rank picks the k largest entries of
+/// v on the host, where k = max(1, round(size (1 - sparsity))). It sends them to every other rank,
+/// so the saving shrinks as ranks are added, and zeroes u and v there. All then take an SGD step on
+/// the mean of what was sent.
+///
+/// A checkpoint has DGC.PARAMETER.updates, .u and .v, the last two with a row for each rank. On
+/// another number of ranks each gets their mean, so nothing that was held back is lost.
 class DGCMomentum : public optim::Optimizer {
  public:
   /// Gives all ranks rank 0's values. Throws on all if their parameters or options differ.

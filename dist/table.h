@@ -11,6 +11,10 @@
 // fetch its rows, so all the ranks that train make each lookup together, with ids of their own. Its
 // gradient is sparse. Its own value is a stand-in that reads as NaN, so no other op is of use on
 // it.
+//
+// A lookup fetches each distinct row once. Averages and state dicts cannot take such a table. It
+// counts in a global norm, and takes any rule but ScheduleFreeAdamW and those on whole tensors. A
+// clip or regularizer of your own must be `elementwise`.
 namespace reel::dist {
 
 /// By default, a table starts standard normal.

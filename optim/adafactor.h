@@ -10,7 +10,8 @@ namespace reel::optim {
 
 /// Shazeer and Stern's rule, as in PyTorch. Over the last two axes it keeps only the rows' and the
 /// columns' means of g^2. A step is relative to the parameter's root mean square, so it suits rates
-/// near 0.01; one above 1 / sqrt(count) counts as that.
+/// near 0.01; one above 1 / sqrt(count) counts as that. Its slots are "row_variance" and
+/// "column_variance", or for a vector "variance".
 struct Adafactor {
   /// The newest squares have the weight count^beta2_decay. It is not positive.
   double beta2_decay = -0.8;

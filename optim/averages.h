@@ -21,7 +21,8 @@ class Average {
  public:
   /// While it lives, the parameters hold their averages. It then puts back their exact values, over
   /// whatever was written to them meanwhile. Until then, `update`, `apply` and checkpoints of the
-  /// average throw.
+  /// average throw. So do stepping the parameters and saving their optimizer. Saving the model
+  /// alone exports the averages.
   class Applied {
    public:
     Applied(const Applied&) = delete;
@@ -66,7 +67,8 @@ struct ModelAverageOptions {
   int64_t min_window = 10000, max_window = 10000;
 };
 
-/// The plain mean over the last full window and the one that is filling.
+/// The plain mean over the last full window and the one that is filling. It keeps three sums for
+/// each element.
 class ModelAverage : public Average {
  public:
   ModelAverage(const std::vector<Variable>& params, const ModelAverageOptions& options);

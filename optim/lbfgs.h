@@ -11,7 +11,8 @@
 
 namespace reel::optim {
 
-/// They have PyTorch's meanings and defaults. The limits are those of one `minimize`.
+/// They have PyTorch's meanings and defaults. The limits are those of one `minimize`. The
+/// tolerances are absolute, so set them to 0 for a loss below about 1e-5.
 struct LBFGSOptions {
   double lr = 1;          ///< The step that each line search tries first.
   int64_t max_iter = 20;  ///< Iterations, each of which is a direction and a search along it.
@@ -24,7 +25,9 @@ struct LBFGSOptions {
   int64_t history_size = 100;  ///< The steps that it remembers, each at twice the parameters' size.
 };
 
-/// Limited-memory BFGS with a strong Wolfe line search, for a smooth loss over all of the data.
+/// Limited-memory BFGS with a strong Wolfe line search, for a smooth loss over all of the data. It
+/// has no clip or regularizer; add a penalty to the loss instead. A parameter's `lr_scale` is 1, or
+/// 0 to hold it still. It does not run on parameter servers.
 class LBFGS {
  public:
   /// The parameters are leaves, and one that is listed twice counts once. Those that are not frozen

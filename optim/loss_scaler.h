@@ -15,6 +15,14 @@ struct LossScalerOptions {
 /// Has backward passes carry their gradients multiplied, so that small ones survive in f16. Hooks,
 /// `grad` and stored gradients all have the true size. A step that finds a NaN or an infinity is
 /// skipped and halves the scale, though below 1 only from an optimizer's third in a row.
+///
+/// Only an op's own `backward` sees the scale, so never divide by `factor()` yourself. Passes with
+/// different scales, or with none, may add to one gradient. An f16 parameter's gradient is shown as
+/// f32 until the step, so that it keeps its small values.
+///
+/// Nothing hides an overflow from the step: hooks are not run on such a gradient, `clip_gradients`
+/// leaves it alone, and `set_grad` remembers it. A scale below 1 doubles after at most 100 good
+/// steps.
 class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});

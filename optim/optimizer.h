@@ -40,6 +40,16 @@ struct GradientPair {
 };
 
 /// Updates parameters in place from their gradients, by any rule as rule.h describes it.
+///
+/// An f16 or bf16 parameter gets f32 slots and an f32 master copy, which is updated and then
+/// rounded. Writing to the parameter replaces the master's elements that no longer round to it. The
+/// gradients of several passes are summed in f32 too, and `grad()` shows that sum rounded.
+///
+/// A parameter may be channels last, or lie without gaps in any other order; a sparse gradient
+/// needs its first axis outermost. Its slots, master and averages lie as it does. A step gives the
+/// bits of the row-major one, except that norms are summed in another order. When `Module::to`
+/// changes a dtype or layout, the optimizer and averages follow, but a change to f32 or f64 drops
+/// the master's extra digits.
 class Optimizer {
  public:
   /// While it lives, the parameters of a schedule-free rule hold the weights at which gradients are
@@ -47,6 +57,9 @@ class Optimizer {
   /// as is beginning it with a gradient from outside. So is, inside it, saving or loading them, or
   /// calling their model under NoGrad or in eval mode. All ranks that train begin and end it
   /// together. Other rules need none.
+  ///
+  /// Beginning and ending it each take a pass over the weights. An exception cannot end it on
+  /// several ranks, so load a checkpoint after one.
   class Training {
    public:
     Training(const Training&) = delete;
@@ -61,9 +74,9 @@ class Optimizer {
     int exceptions_at_start_;
   };
 
-  /// The parameters are contiguous leaves of any float dtype, and form group 0. One that is listed
-  /// twice is updated once, and their order does not change the result. Throws if there are none,
-  /// or for bad options.
+  /// The parameters are leaves of any float dtype, and form group 0. One that is listed twice is
+  /// updated once, and their order does not change the result. Throws if there are none, or for bad
+  /// options.
   template <Rule UpdateRule>
   Optimizer(std::vector<Variable> params, const UpdateRule& rule, Options options = {})
       : Optimizer(detail::make_updater(rule), std::move(params), std::move(options)) {}

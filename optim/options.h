@@ -24,7 +24,8 @@ struct ClipByNorm {
 };
 
 /// As ClipByNorm, by the joint norm of all the gradients whose clip names the same `group`, in
-/// whichever group of parameters they are. Such clips have the same `max_norm`.
+/// whichever group of parameters they are. Such clips have the same `max_norm`. Unlike PyTorch's,
+/// it adds no epsilon to the norm. Norms neither overflow nor underflow for finite gradients.
 struct ClipByGlobalNorm {
   double max_norm;
   std::string group = {};
@@ -79,6 +80,25 @@ void set_regularizer(Variable param, Regularizer regularizer);
 const Regularizer regularizer_of(const Variable& param);  // NOLINT(*-const-return-type)
 
 /// What a step does with the rows that a sparse gradient leaves out.
+///
+/// In a lazy update, the count of updates belongs to the whole table, and the norms of LARS and
+/// Lamb are those of the listed rows. An exact one builds the dense gradient only for a custom clip
+/// or regularizer, or a rule on whole tensors.
+///
+/// `catch_up` takes Nesterov, any schedule or `lr_scale`, and clips that keep zero at zero. It
+/// refuses L1Decay, custom clips and regularizers, ShardedOptimizer and DGCMomentum. On a GPU, in
+/// f16 or bf16, channels last, in borrowed memory and under DataParallel, its steps are exact ones.
+///
+/// - A lookup or a sparse step catches up its own rows. Any other use of the values catches up the
+///   whole table, at about the cost of an exact step. So does a step while a Tensor, a view or a
+///   graph holds the table's memory, and one that fills the history of missed steps.
+/// - That history holds about as many steps as the table has rows, from 128 to 32,768. It takes at
+///   most 1 MiB, and each row takes two more bytes.
+/// - Any number of threads may read the table between steps. Reading or saving it changes no bit of
+///   the run, because the earlier values are kept until the next step. That can double the memory
+///   of the table and its velocity, and a checkpoint holds them too.
+/// - Writing to the table, or holding its memory across a step, can change the last bits. A pointer
+///   or an Eigen map does not hold it, and so may show rows that are behind.
 enum class SparseUpdate {
   exact,  ///< What a gradient of zero would. They are not visited if that cannot change them.
   lazy,   ///< Nothing, so the cost does not grow with the table.
@@ -89,13 +109,20 @@ enum class SparseUpdate {
 
 /// What a step does if a gradient holds NaN or an infinity, or if a finite one would overflow a
 /// weight or a slot. Either way it changes nothing.
+///
+/// To foresee an overflow, a step first tries risky updates on copies, which at least doubles their
+/// cost. These are a parameter's first update and its first after a load, all updates of an f16
+/// parameter, and those with a clipped gradient above about 2^30 or an extreme rate, such as 8.
+/// Once a weight or a slot has passed 2^62, all updates are tried. A rule of your own that makes
+/// NaN from ordinary numbers is caught only in the updates that are tried.
 enum class OnNonFinite {
   fail,  ///< Throws, naming the parameter. A GPU is not waited for, so its next read throws.
   skip,  ///< Returns with `applied` false. So it waits for a GPU.
 };
 
 /// bf16 parameters keep no f32 master copy. Each new value goes up or down to a neighbouring bf16
-/// by chance, so that it is right on average and small updates are not lost.
+/// by chance, so that it is right on average and small updates are not lost. That saves four bytes
+/// an element, and a run still repeats and resumes exactly.
 struct StochasticRounding {
   uint64_t seed = 0;  ///< It alone decides the draws, and no generator is used.
 };

@@ -7,7 +7,8 @@
 
 namespace reel::optim {
 
-/// As for PyTorch's ReduceLROnPlateau.
+/// As for PyTorch's ReduceLROnPlateau. But here a relative threshold is also right for a negative
+/// metric.
 struct PlateauOptions {
   double lr;              ///< The rate that it starts at.
   double factor = 0.1;    ///< What a reduction multiplies the rate by, in [0, 1).

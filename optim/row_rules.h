@@ -7,7 +7,7 @@
 namespace reel::optim {
 
 /// Adagrad with one sum for each row, as recommenders' tables use: s += mean(g^2); p -= lr g /
-/// (sqrt(s) + epsilon), where s starts at `initial_accumulator`.
+/// (sqrt(s) + epsilon), where s starts at `initial_accumulator`. It follows FBGEMM's.
 struct RowwiseAdagrad {
   double epsilon = 1e-8, initial_accumulator = 0;
 

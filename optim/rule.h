@@ -35,6 +35,12 @@
 // and `norm_terms` run on the host, once for each Step, on numbers that record them: up to 250
 // operations and different constants.
 //
+// On a CPU, your `update` is compiled in your file, at your optimization level, for vectors of 16
+// bytes. They have arithmetic, comparisons, `where`, `sign`, `abs`, `minimum`, `maximum` and
+// `sqrt`, and lane by lane `exp`, `log`, `tanh` and `pow`. Denormal numbers count as zero there,
+// because they are slow. So a built-in rule's epsilon is in effect at least the smallest normal
+// number, or its square root where it is added to a root.
+//
 // A rule on whole tensors has its options, and
 //
 //   name
@@ -44,6 +50,10 @@
 // and if it needs them, `check()` and `no_decay`. Its `update` takes a Variable&, a const
 // Variable&, a std::span<Variable> and a const Step&. They are dense, row-major copies in
 // `Step::dtype`, which it may assign to or change in place. If it throws, the step changes nothing.
+//
+// A step holds the new weights and slots of all such parameters until it has checked them, and
+// waits for a GPU to do so; StepInBackward holds one parameter's at a time. Such a rule makes a
+// sparse gradient dense, and parameter servers do not cut its parameters.
 namespace reel::optim {
 
 /// One parameter's view of one step.

@@ -11,7 +11,8 @@ namespace reel::optim {
 
 /// Vyas et al.'s rule, as in pytorch-optimizer: Adam, with each axis turned to the eigenvectors of
 /// the gradients' running Gram matrix along it. Vectors and single numbers are not turned. A
-/// parameter's first step only finds those bases, and leaves it as it is.
+/// parameter's first step only finds those bases, and leaves it as it is. Its slots are "moment1"
+/// and "moment2", and "gramN" and "basisN" for each axis N that is turned.
 struct SOAP {
   double beta1 = 0.95, beta2 = 0.95, epsilon = 1e-8;  ///< Adam's.
   double weight_decay = 0.01;                         ///< p -= lr weight_decay p, last.

@@ -10,14 +10,16 @@ namespace reel::optim {
 
 /// While it lives, backward passes run the optimizer: each parameter is updated as soon as its
 /// gradient is complete and no other handle or view sees its memory, and that gradient is freed.
-/// The results are those of `step()` and
-/// `clear_grad()` after the pass, which must not be called. Passes are for one thread at a time.
+/// One that is still seen, as by `recompute`, waits at most until the end of the pass. The results
+/// are those of `step()` and `clear_grad()` after the pass, which must not be called. Passes are
+/// for one thread at a time.
 ///
 /// If a pass throws, the parameters that it had completed stay updated.
 class StepInBackward {
  public:
   /// Steps in every `every`-th pass that reaches one of its parameters, on the sum of their
   /// gradients. Throws for a clip by global norm or `OnNonFinite::skip`: they need all gradients.
+  /// Summing passes keeps the gradients between them, which gives up most of the saving.
   [[nodiscard]] explicit StepInBackward(Optimizer& optimizer, int64_t every = 1,
                                         detail::Statement&& statement = {});
   StepInBackward(const StepInBackward&) = delete;

@@ -1,5 +1,7 @@
 // A recommender in the manner of DLRM learns whether a user will like an item. Its tables get
-// sparse gradients and row-wise Adagrad. On several ranks they are distributed tables.
+// sparse gradients and row-wise Adagrad. On several ranks they are distributed tables, which start
+// from other random numbers. MovieLens is small, so more epochs overfit, and a second rank costs
+// more in messages than it saves. With the same flags, a resumed run has an unbroken one's bits.
 
 #include <fmt/format.h>
 #include <reel/reel.h>

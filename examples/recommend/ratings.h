@@ -17,5 +17,19 @@ struct Ratings {
   std::vector<std::vector<int32_t>> genres_of;
 };
 
-/// From a CSV file, as docs/examples.md describes it. An error names the place and the cause.
+/// From a CSV file such as this one, or the ratings.csv of a MovieLens download:
+///
+///     user,item,rating,timestamp,genres
+///     ann,Vertigo,4.5,1260759144,Mystery|Thriller
+///
+/// The header names the columns in any order and case, and other columns are ignored.
+///
+/// - `user`, `userId` or `user_id` is any text. Spaces around it do not count, but case does.
+/// - `item` or `movie`, also with `Id` or `_id`, is read likewise.
+/// - `rating` is a number, with a decimal point or comma. For clicks of 0 or 1, give --liked 1.
+/// - `timestamp` is an optional number, best in seconds. Without it, the ratings count as given in
+///   a random order.
+/// - `genres` or `genre` has optional names between bars. At most 16 of an item's are used.
+///
+/// An error names the place and the cause.
 Ratings read_ratings(const std::string& path);

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-/// A text as numbered words. A word is a run of letters and their marks, in lower case.
+/// A text as numbered words. A word is a run of letters and their marks, in lower case. Composed
+/// and decomposed accents make different words, and scripts without spaces must be split first.
 struct Corpus {
   /// Of UTF-8 text, without the words that occur fewer than `min_count` times.
   Corpus(std::string_view utf8, int64_t min_count);
