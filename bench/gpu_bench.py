@@ -1,4 +1,10 @@
-"""Times a GPU's workloads in Reel beside PyTorch, and checks that their results agree."""
+"""Times a GPU's workloads in Reel beside PyTorch, and checks that their results agree.
+
+It prints ratios of time, peak memory, and shares of the card's limits. Those limits are the best
+that either side reaches on a 512 MiB copy and on a bf16 product of size 8192. PyTorch has fused
+optimizers, fused attention, channels last and cudnn.benchmark. Results must agree to 1e-4, or to
+2e-2 in bf16, and the fall of a loss over four steps to 10%.
+"""
 
 import argparse
 import os

@@ -5,7 +5,8 @@
 #include <reel/kernels/method.h>
 #include <reel/tensor/tensor.h>
 
-// The fused gates of recurrent cells, as formulas/gates.h defines them.
+// The fused gates of recurrent cells, as formulas/gates.h defines them. They have kernels of their
+// own because `fuse` records on every call, which shows in an LSTM's step at batch 1.
 namespace reel::detail {
 
 inline constexpr size_t kMostGateTensors = 4;

@@ -1,3 +1,8 @@
+// Per-sample gradients come from each layer's input and its output's gradient, which a hook on all
+// of this thread's layer calls collects. A walk of the graph shows that no parameter is used
+// elsewhere. Linear layers and embeddings have closed forms, also for the norms alone, and the
+// other layers run again on one sample at a time.
+
 #include <reel/nn/per_sample.h>
 
 #include <algorithm>

@@ -29,6 +29,11 @@ struct AttentionOptions {
 ///
 /// The third axis from the end is the heads. k and v may have fewer than q, if their count divides
 /// its: each then serves that many of q's heads in a row, as with PyTorch's `enable_gqa`.
+///
+/// On a GPU, cuDNN takes f16 or bf16 with at most four axes, at least 16 queries and no dropout, if
+/// D and E are multiples of 8 up to 256. A mask must be boolean, or f16 like q, and needs a number
+/// of keys that is a multiple of 8. cuDNN keeps the result for backward, so do not change it in
+/// place before then.
 Variable attention(const Variable& q, const Variable& k, const Variable& v,
                    const AttentionOptions& options = {});
 

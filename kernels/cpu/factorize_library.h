@@ -6,6 +6,9 @@
 // has none. They run on the calling thread and return whether they converged. A matrix is its n
 // finite numbers on the `diagonal`, which become the values, and the n - 1 `beside` it, which are
 // spoiled. Other results are column-major [n, n], and are left out where they are null.
+//
+// LAPACK's whole drivers are not used: on one thread they are several times slower than reducing
+// the matrix with Reel's own products first.
 namespace reel::detail::dense {
 
 /// The largest n whose work space LAPACK's 32-bit integers can count.

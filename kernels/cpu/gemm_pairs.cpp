@@ -1,6 +1,9 @@
 // The product over panels for two bf16 operands, where the processor takes dot products of pairs.
 // Nothing is widened: a step along k takes two terms, so it does twice the work of a multiply-add,
 // and panels take half the room.
+//
+// oneDNN is only a little faster. It is also large, compiles code for each new shape, calls malloc
+// in a warm step, and has no bf16 product on a processor with only AVX2.
 
 #include <reel/kernels/cpu/gemm_panels.h>
 

@@ -7,6 +7,7 @@
 namespace reel::detail::gpu {
 
 /// Updates on one GPU, of which there is at least one, with a copy of their list in its memory.
+/// Each step uploads the list anew, because it holds that step's count and rates.
 class Batch {
  public:
   using Bytes = std::span<const std::byte>;
