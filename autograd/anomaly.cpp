@@ -12,7 +12,7 @@ namespace reel {
 namespace detail {
 namespace {
 
-bool holds_nan(const Variable& x) { return std::isnan(squares_of(x)); }
+bool holds_nan(const Variable& x) { return squares_of(x).is_nan(); }
 
 std::string tags_in_words() {
   const Labels labels(tracer.label);

@@ -281,7 +281,7 @@ class Pass {
   // since the scale is there because f16 cannot hold the true size.
   Variable run_unscaled(const GradientHook& hook, const Vertex& vertex,
                         const Variable& gradient) const {
-    if (scale_.factor > 1 && !std::isfinite(squares_of(gradient))) return {};
+    if (scale_.factor > 1 && !squares_of(gradient).is_finite()) return {};
     const DType own = gradient.dtype();
     const DType shown = own == DType::f16 ? DType::f32 : own;
     Variable replacement = run_hook(hook, vertex, in_dtype(at_true_size(gradient), shown));

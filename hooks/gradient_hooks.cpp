@@ -39,9 +39,9 @@ GradientHook error_clip(double min, double max) {
 
 GradientHook require_finite(std::string name) {
   return [name = std::move(name)](const Variable& grad) {
-    if (const long double squares = detail::squares_of(grad); !std::isfinite(squares)) {
+    if (const detail::Squares squares = detail::squares_of(grad); !squares.is_finite()) {
       detail::fail("hooks::require_finite: {}, {} {}, holds {}", name, grad.dtype(), grad.shape(),
-                   std::isnan(squares) ? "NaN" : "an infinity");
+                   squares.is_nan() ? "NaN" : "an infinity");
     }
     return Variable();
   };
@@ -49,7 +49,7 @@ GradientHook require_finite(std::string name) {
 
 GradientHook zero_non_finite() {
   return [](const Variable& grad) {
-    if (std::isfinite(detail::squares_of(grad))) return Variable();
+    if (detail::squares_of(grad).is_finite()) return Variable();
     return detail::map_values(grad, detail::without_non_finite);
   };
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include <reel/autograd/internal/primitives.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/mutex.h>
@@ -12,11 +13,14 @@
 namespace reel::hooks {
 namespace {
 
-// Long doubles have room for the square of any double.
 struct Sums {
+  static constexpr double kUnit = 0x1p64;
+
   int64_t calls = 0, elements = 0, zeros = 0, non_finite = 0;
   double min = INFINITY, max = -INFINITY;
-  long double sum = 0, squares = 0;
+  double sum = 0;
+  double sum_in_units = 0;  // For when `sum` overflows.
+  detail::Squares squares{};
 
   void add(double x) {
     if (!std::isfinite(x)) return static_cast<void>(++non_finite);
@@ -24,26 +28,24 @@ struct Sums {
     min = std::min(min, x);
     max = std::max(max, x);
     sum += x;
-    squares += static_cast<long double>(x) * x;
+    sum_in_units += x / kUnit;
+    squares += detail::Squares::of(x);
   }
 
   Sums operator+(const Sums& more) const {
     return {calls + more.calls,      elements + more.elements,
             zeros + more.zeros,      non_finite + more.non_finite,
             std::min(min, more.min), std::max(max, more.max),
-            sum + more.sum,          squares + more.squares};
+            sum + more.sum,          sum_in_units + more.sum_in_units,
+            squares + more.squares};
   }
 
   Summary summary() const {
     if (elements == non_finite) return {calls, elements, zeros, non_finite};
-    return {calls,
-            elements,
-            zeros,
-            non_finite,
-            min,
-            max,
-            static_cast<double>(sum / (elements - non_finite)),
-            static_cast<double>(std::sqrt(squares))};
+    const auto count = static_cast<double>(elements - non_finite);
+    const double mean = std::isfinite(sum) ? sum / count : sum_in_units / count * kUnit;
+    return {calls,         elements, zeros, non_finite, min, max, std::clamp(mean, min, max),
+            squares.norm()};
   }
 };
 

@@ -162,7 +162,7 @@ void Module::to(DType dtype) {
   });
   convert_all(others, {.dtype = dtype}, [&](const std::string& name, const Tensor& x) {
     Tensor converted = detail::copy_in_order(x, dtype);
-    const bool may_overflow = !std::isfinite(detail::squares_of(converted));
+    const bool may_overflow = !detail::squares_of(converted).is_finite();
     if (may_overflow && any(isinf(converted) & isfinite(x)).item() != 0) {
       detail::fail(
           "Module::to: '{}' has values that are out of the range of {}; for a mask, use an "

@@ -88,8 +88,8 @@ Variable copy_like(const Tensor& like, const Variable& x, DType dtype) {
   return as_sum("copy", std::move(values), std::array{&x});
 }
 
-long double squares_of(const Variable& x) {
-  return is_floating(x.dtype()) ? sum_of_squares(stored_values(x)) : 0;
+Squares squares_of(const Variable& x) {
+  return is_floating(x.dtype()) ? sum_of_squares(stored_values(x)) : Squares{};
 }
 
 Variable as_sum(const char* name, Variable result, std::span<const Variable* const> terms) {

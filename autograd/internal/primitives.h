@@ -4,6 +4,7 @@
 #include <span>
 
 #include <reel/autograd/node.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/base/function_ref.h>
 #include <reel/tensor/internal/stored_rows.h>
 
@@ -34,7 +35,7 @@ Variable laid_out_like(const Tensor& like, Variable x);
 Variable copy_like(const Tensor& like, const Variable& x, DType dtype);
 
 /// Of its stored values, and 0 unless they are floats. It is finite exactly when they all are.
-long double squares_of(const Variable& x);
+Squares squares_of(const Variable& x);
 
 /// Records, where that is wanted, that the new constant `result` equals the sum of `terms`,
 /// whatever the dtypes and forms. A copy, a cast and a merge are sums of one term.

@@ -133,7 +133,7 @@ bool StoredGradient::check_for_overflow() {
   const std::scoped_lock lock(mutex_);
   if (values_.overflow.defined()) return false;
   bring_up_to_date();
-  if (!values_.sum.defined() || std::isfinite(squares_of(values_.sum))) return true;
+  if (!values_.sum.defined() || squares_of(values_.sum).is_finite()) return true;
   if (marks_.loss_scale > 1)
     values_.overflow = converted_in_order(values_.sum, values_.sum.dtype());
   return false;

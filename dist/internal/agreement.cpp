@@ -56,7 +56,7 @@ std::string text_of_tensor_rule(const Updater& rule) {
     for (int64_t count = 1; count <= 3; ++count)
       rule.apply(p, generator.randn(shape, DType::f64), slots, {0.5, count, DType::f64});
     return fmt::format("{} with options whose trial steps end at a norm of {:.5g}",
-                       rule.facts().name, static_cast<double>(std::sqrt(squares_of(p))));
+                       rule.facts().name, squares_of(p).norm());
   } catch (const std::exception&) {
     return rule.facts().name;  // It need not take this shape.
   }

@@ -142,17 +142,17 @@ Variable Compression::prepared(const StepSettings& settings, const Entry& entry,
 
   const bool skips = settings.skips_non_finite || core().skips_non_finite();
   const bool clips = options_.local_grad_clip_norm && entry.annex->need_clip;
-  const long double squares = squares_of(job.gradient);
-  if (!std::isfinite(squares)) {
+  const Squares squares = squares_of(job.gradient);
+  if (!squares.is_finite()) {
     is_finite_ = false;
     if (skips) return {};
-    fail_non_finite_step(settings.op, gradient_is_not_finite(param, std::isnan(squares)));
+    fail_non_finite_step(settings.op, gradient_is_not_finite(param, squares.is_nan()));
   }
   if (clips)
-    stages.scales = scales_within(options_.local_grad_clip_norm.value() / std::sqrt(link_->size()),
-                                  std::sqrt(squares));
+    stages.scales =
+        scales_within(options_.local_grad_clip_norm.value() / std::sqrt(link_->size()), squares);
   Variable result = run_stages_as_ops(settings.op, job, stages);
-  if (job.has_users_function() && !std::isfinite(squares_of(result))) {
+  if (job.has_users_function() && !squares_of(result).is_finite()) {
     is_finite_ = false;
     if (skips) return {};
     fail_non_finite_step(

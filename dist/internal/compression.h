@@ -33,7 +33,7 @@ class Compression final : public Team, private Peers {
   Parcel take_largest(const Compressed& each, double sparsity);
   void update(std::span<const Compressed> compressed, double sparsity);
 
-  void add_up(std::span<long double> /*squares*/) override {}
+  void add_up(std::span<Squares> /*squares*/) override {}
   bool agree(bool can_go_on) override;
   void on_updated(std::span<const Update> /*updates*/) override {}
 

@@ -252,7 +252,7 @@ optim::StepResult Servers::run_step(const std::string& call, StepSettings settin
   return result;
 }
 
-void Servers::add_up(std::span<long double> squares) {
+void Servers::add_up(std::span<Squares> squares) {
   const Tensor own =
       Tensor::empty({static_cast<int64_t>(squares.size_bytes())}, DType::u8, Device::cpu());
   std::ranges::copy(std::as_bytes(squares), static_cast<std::byte*>(own.output_bytes()));
@@ -260,10 +260,10 @@ void Servers::add_up(std::span<long double> squares) {
   traced(OpRole::rpc, "sum_norms",
          [&] { all = cluster_->link().all_gather("a step's norms", {own}); });
   for (size_t i = 0; i < squares.size(); ++i) {
-    squares[i] = 0;
+    squares[i] = {};
     for (const Share& share :
          partitions_[stepped_[i * stepped_.size() / squares.size()]].shares()) {
-      long double term = 0;
+      Squares term{};
       std::memcpy(&term, all[share.rank].front().data<uint8_t>() + i * sizeof term, sizeof term);
       squares[i] += term;
     }

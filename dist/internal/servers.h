@@ -39,7 +39,7 @@ class Servers final : public Team, private Peers {
                              std::span<const Variable> gradients);
   void return_parameters();
 
-  void add_up(std::span<long double> squares) override;
+  void add_up(std::span<Squares> squares) override;
   bool agree(bool can_go_on) override;
   void on_updated(std::span<const Update> updates) override;
 

@@ -16,7 +16,7 @@ __device__ Squares squares_of_gradient(const Chunk& chunk, const Team& team) {
   Squares sum{};
   chunk.share(team, [&](const Piece& piece) {
     const Pack<T> g = gradient_at<T>(chunk.update, piece);
-    simd::unroll<kPack>([&](int lane) { sum = sum + Squares::of(g[lane]); });
+    simd::unroll<kPack>([&](int lane) { sum += Squares::of(g[lane]); });
   });
   return sum;
 }
@@ -78,12 +78,12 @@ void for_each_gpu(std::span<const Update> updates, const Body& body) {
 }
 
 void measure(std::span<const Update> updates, Tensor (Batch::*squares_of)() const,
-             std::span<long double> squares) {
+             std::span<Squares> squares) {
   const size_t terms = squares.size() / updates.size();
   for_each_gpu(updates, [&](const Batch& batch, std::span<const size_t> places) {
     const Tensor sums = (batch.*squares_of)().to(Device::cpu());
     for (size_t i = 0; i < places.size() * terms; ++i)
-      squares[places[i / terms] * terms + i % terms] = input<Squares>(sums)[i].total();
+      squares[places[i / terms] * terms + i % terms] = input<Squares>(sums)[i];
   });
 }
 
@@ -136,11 +136,11 @@ void Batch::update(const int* halt) const {
   }
 }
 
-void measure_gradients(std::span<const Update> updates, std::span<long double> squares) {
+void measure_gradients(std::span<const Update> updates, std::span<Squares> squares) {
   measure(updates, &Batch::measure_gradients, squares);
 }
 
-void measure_norm_terms(std::span<const Update> updates, std::span<long double> squares) {
+void measure_norm_terms(std::span<const Update> updates, std::span<Squares> squares) {
   measure(updates, &Batch::measure_norm_terms, squares);
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include <reel/backend/cuda/gpu.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/kernels/schedule.h>
 #include <reel/optim/adam_rules.h>
 #include <reel/optim/internal/gpu_pass.h>
@@ -30,8 +31,8 @@ void run_rule(const GpuPass& pass, const Schedule& schedule);
 
 // As `SpanDriver`'s, for those of the updates that are on GPUs. The first two write each one's
 // sums of squares at its own place. All but the last wait.
-void measure_gradients(std::span<const Update> updates, std::span<long double> squares);
-void measure_norm_terms(std::span<const Update> updates, std::span<long double> squares);
+void measure_gradients(std::span<const Update> updates, std::span<Squares> squares);
+void measure_norm_terms(std::span<const Update> updates, std::span<Squares> squares);
 Findings try_out(std::span<const Update> updates);
 void update(std::span<const Update> updates);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reel/backend/cuda/number.h>
-#include <reel/backend/cuda/squares.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/backend/vector_loops.h>
 #include <reel/optim/cuda/chunks.h>

@@ -44,10 +44,9 @@ __device__ double sum_in_any_order(const Team& team, int64_t count, const Term& 
 void check_gradients(const Tensor& sums, Update* table, Findings* findings) {
   const auto* squares = input<Squares>(sums);
   for_each(sums.device(), sums.shape()[0], [=] __device__(int64_t i) {
-    table[i].gradient_squares = squares[i].norm() * squares[i].norm();
+    table[i].gradient_squares = squares[i].total();
     if (squares[i].is_finite()) return;
-    atomicMin(&findings->bad_gradient,
-              static_cast<int>(2 * i) + (is_nan(squares[i].medium) ? 1 : 0));
+    atomicMin(&findings->bad_gradient, static_cast<int>(2 * i) + (squares[i].is_nan() ? 1 : 0));
   });
 }
 
@@ -71,10 +70,8 @@ void apply_clips(const Tensor& sums, const NormClips& clips, const Batch& batch,
                     if (team.rank == 0) findings->grad_norm = total.norm();
                     return;
                   }
-                  const Squares::Root norm = total.root();
                   team.share(group.count, [&](int64_t i) {
-                    table[members[i]].stages.scales =
-                        scales_within(group.max_norm / norm.unit, norm.root);
+                    table[members[i]].stages.scales = scales_within(group.max_norm, total);
                   });
                 });
 }

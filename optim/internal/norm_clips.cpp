@@ -21,8 +21,8 @@ struct Member {
   }
 };
 
-long double squares_of(std::span<const Member> group, std::span<const long double> squares) {
-  ScratchVector<long double> terms;
+Squares squares_of(std::span<const Member> group, std::span<const Squares> squares) {
+  ScratchVector<Squares> terms;
   terms.reserve(group.size());
   for (const Member& member : group) terms.push_back(squares[member.index]);
   return sum_in_any_order(terms);
@@ -77,20 +77,20 @@ NormClips::NormClips(const char* op, std::span<const Job> jobs) {
   });
 }
 
-long double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<long double> squares,
-                          std::span<Update> updates) {
+double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<Squares> squares,
+                     std::span<Update> updates) {
   for (size_t i = 0; i < jobs.size(); ++i) {
-    if (!jobs[i].needs_clip) squares[i] = 0;
+    if (!jobs[i].needs_clip) squares[i] = {};
     if (const auto* clip = std::get_if<optim::ClipByNorm>(jobs[i].clip))
-      updates[i].stages.scales = scales_within(clip->max_norm, std::sqrt(squares[i]));
+      updates[i].stages.scales = scales_within(clip->max_norm, squares[i]);
   }
-  const long double total = sum_in_any_order(squares);
+  const Squares total = sum_in_any_order(squares);
   for_each_global_group(op, jobs, [&](std::span<const Member> group) {
-    const long double joint = group.size() == jobs.size() ? total : squares_of(group, squares);
-    const std::array scales = scales_within(group.front().clip->max_norm, std::sqrt(joint));
+    const Squares joint = group.size() == jobs.size() ? total : squares_of(group, squares);
+    const std::array scales = scales_within(group.front().clip->max_norm, joint);
     for (const Member& member : group) updates[member.index].stages.scales = scales;
   });
-  return std::sqrt(total);
+  return total.norm();
 }
 
 }  // namespace reel::detail

@@ -4,19 +4,23 @@
 #include <limits>
 #include <span>
 
+#include <reel/backend/internal/squares.h>
 #include <reel/backend/scratch.h>
 #include <reel/optim/internal/job.h>
 #include <reel/optim/updater.h>
 
 namespace reel::detail {
 
-/// The `Stages::scales` that bring a gradient of this norm within `max_norm`.
-template <class Real>
-REEL_HOST_DEVICE std::array<double, 2> scales_within(double max_norm, Real norm) {
-  const Real factor = norm <= max_norm ? 1 : max_norm / norm;
-  if (factor >= std::numeric_limits<float>::min()) return {static_cast<double>(factor), 1};
-  const auto root = static_cast<double>(std::sqrt(factor));
-  return {root, root};
+/// The `Stages::scales` that bring a gradient with this sum of squares within `max_norm`. A factor
+/// too small for a float is split in two.
+REEL_HOST_DEVICE inline std::array<double, 2> scales_within(double max_norm,
+                                                            const Squares& squares) {
+  const double norm = squares.norm();
+  const double factor = norm <= max_norm ? 1 : max_norm / norm;
+  if (factor >= std::numeric_limits<float>::min()) return {factor, 1};
+  const Squares::Root parts = squares.root();
+  const double half = std::sqrt(max_norm) / (std::sqrt(parts.root) * std::sqrt(parts.unit));
+  return {half, half};
 }
 
 /// The sets of jobs whose joint norm a step takes. The first is that of `grad_norm`, and clips
@@ -34,7 +38,7 @@ struct NormClips {
 
 /// Sets the scales of the updates that a norm clips, given each gradient's finite sum of squares.
 /// Returns the norm of all the gradients that need a clip.
-long double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<long double> squares,
-                          std::span<Update> updates);
+double clip_by_norms(const char* op, std::span<const Job> jobs, std::span<Squares> squares,
+                     std::span<Update> updates);
 
 }  // namespace reel::detail

@@ -33,7 +33,7 @@ double rescue_scale(double sum) {
   return std::isinf(sum) ? 1 / kUp : 1;
 }
 
-void measure_terms(const Span& span, long double* squares) {
+void measure_terms(const Span& span, Squares* squares) {
   const Update& update = *span.update;
   std::array<double, 2> scales{1, 1};
   std::array<double, 2> sums{};
@@ -46,8 +46,7 @@ void measure_terms(const Span& span, long double* squares) {
     if (scales[0] != 1 || scales[1] != 1)
       sums = update.updater->sum_norm_squares(staged.span(), scales);
   }
-  for (int i = 0; i < 2; ++i)
-    squares[i] = static_cast<long double>(sums[i]) / scales[i] / scales[i];
+  for (int i = 0; i < 2; ++i) squares[i] = Squares::from_sum(sums[i], scales[i]);
 }
 
 // Whether its gradient is finite and far from risky. Sizes, unlike
@@ -72,7 +71,7 @@ bool is_usual(const Span& span) {
   });
 }
 
-long double squares_of_gradient(const Span& span) {
+Squares squares_of_gradient(const Span& span) {
   const DType dtype = span.update->gradient_dtype;
   if (span.update->terms == nullptr)
     return sum_of_squares(dtype, span.gradient, span.gradient_size);
@@ -93,9 +92,9 @@ Outcome try_span(const Span& span) {
     const auto* values = static_cast<const T*>(after.span().copy(which));
     if (values == nullptr) continue;
     const T limit = which == 0 ? overflow_limit<T>(update) : slot_limit;
-    const long double usual = std::min<T>(limit, kLargeValue);
+    const double usual = std::min<T>(limit, kLargeValue);
     const int64_t count = after.size_of_copy(which);
-    if (sum_of_squares(dtype_of<T>(), values, count) < usual * usual / 2) continue;
+    if (sum_of_squares(dtype_of<T>(), values, count).total() < usual * usual / 2) continue;
     const StagedSpan before(span, Parts::copies);
     const auto* old_values = static_cast<const T*>(before.span().copy(which));
     for (int64_t i = 0; i < count; ++i)
@@ -105,12 +104,12 @@ Outcome try_span(const Span& span) {
 }
 
 // Leaves 0, 1 or an infinity, so that the sum over an update's spans tells the worst outcome.
-void weigh_outcome(const Span& span, long double* weight) {
+void weigh_outcome(const Span& span, Squares* weight) {
   Outcome outcome = Outcome::usual;
   if (is_risky(*span.update))
     outcome = visit_real(span.update->step.dtype, [&]<class T>() { return try_span<T>(span); });
-  *weight = outcome == Outcome::large ? 1 : 0;
-  if (outcome == Outcome::not_finite) *weight = INFINITY;
+  *weight = Squares::of(outcome == Outcome::large ? 1.0F : 0.0F);
+  if (outcome == Outcome::not_finite) *weight = Squares::of(INFINITY);
 }
 
 }  // namespace
@@ -189,13 +188,13 @@ void SpanDriver::share_out(const Body& body) const {
 }
 
 template <class Measure>
-std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& measure_span) {
+std::span<Squares> SpanDriver::measure(size_t sums_for_each, const Measure& measure_span) {
   squares_of_spans_.resize(spans_.size() * sums_for_each);
   share_out([&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i)
       measure_span(spans_[i], &squares_of_spans_[i * sums_for_each]);
   });
-  squares_of_updates_.assign(updates_.size() * sums_for_each, 0);
+  squares_of_updates_.assign(updates_.size() * sums_for_each, Squares{});
   for (size_t i = 0; i < spans_.size(); ++i) {
     const size_t first = (spans_[i].update - updates_.data()) * sums_for_each;
     for (size_t k = 0; k < sums_for_each; ++k) {
@@ -205,9 +204,9 @@ std::span<long double> SpanDriver::measure(size_t sums_for_each, const Measure& 
   return squares_of_updates_;
 }
 
-std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
-  const std::span<long double> sums = measure(1, [=](const Span& span, long double* squares) {
-    *squares = is_rough && is_usual(span) ? 0 : squares_of_gradient(span);
+std::span<Squares> SpanDriver::measure_gradients(bool is_rough) {
+  const std::span<Squares> sums = measure(1, [=](const Span& span, Squares* squares) {
+    *squares = is_rough && is_usual(span) ? Squares{} : squares_of_gradient(span);
   });
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::measure_gradients(updates_, sums);
@@ -215,8 +214,8 @@ std::span<long double> SpanDriver::measure_gradients(bool is_rough) {
   return sums;
 }
 
-std::span<long double> SpanDriver::measure_norm_terms() {
-  const std::span<long double> sums = measure(2, measure_terms);
+std::span<Squares> SpanDriver::measure_norm_terms() {
+  const std::span<Squares> sums = measure(2, measure_terms);
   if constexpr (kHasCuda) {
     if (uses_gpus_) gpu::measure_norm_terms(updates_, sums);
   }
@@ -229,10 +228,10 @@ Findings SpanDriver::try_out() {
   if constexpr (kHasCuda) {
     if (uses_gpus_) findings = gpu::try_out(updates_);
   }
-  const std::span<long double> weights = measure(1, weigh_outcome);
+  const std::span<Squares> weights = measure(1, weigh_outcome);
   for (int i = 0; i < std::ssize(weights); ++i) {
-    if (std::isinf(weights[i])) findings.bad_update = std::min(findings.bad_update, i);
-    if (weights[i] > 0) findings.has_large_values = 1;
+    if (!weights[i].is_finite()) findings.bad_update = std::min(findings.bad_update, i);
+    if (weights[i].total() > 0) findings.has_large_values = 1;
   }
   return findings;
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <reel/backend/internal/squares.h>
 #include <reel/optim/internal/verdict.h>
 #include <reel/optim/updater.h>
 
@@ -19,9 +20,9 @@ class SpanDriver {
 
   /// Reads the gradients and returns each update's sum of squares. A rough one leaves out
   /// the spans that are of usual size.
-  std::span<long double> measure_gradients(bool is_rough);
+  std::span<Squares> measure_gradients(bool is_rough);
   /// Likewise of the two terms of the rules that need norms, side by side. It changes nothing.
-  std::span<long double> measure_norm_terms();
+  std::span<Squares> measure_norm_terms();
   /// Makes the risky updates on copies. It changes nothing.
   Findings try_out();
   void update() const;
@@ -34,13 +35,13 @@ class SpanDriver {
   template <class Body>
   void share_out(const Body& body) const;
   template <class Measure>
-  std::span<long double> measure(size_t sums_for_each, const Measure& measure_span);
+  std::span<Squares> measure(size_t sums_for_each, const Measure& measure_span);
 
   std::span<const Update> updates_;
   std::vector<Span> spans_;
 
   std::vector<int64_t> starts_;  // The work before each span.
-  std::vector<long double> squares_of_spans_, squares_of_updates_;
+  std::vector<Squares> squares_of_spans_, squares_of_updates_;
   int64_t work_ = 0;
   bool uses_gpus_ = false;
 };

@@ -217,7 +217,7 @@ std::shared_ptr<const Verdict> StepPlan::run_unattended(
 // A mere check needs no word with peers: an error here fails their next call.
 bool StepPlan::measure() {
   driver_.cut(updates_);
-  std::span<long double> squares;
+  std::span<Squares> squares;
   if (takes_norms_) {
     watch("gradient_norm", clips_by_norm_ ? "clip" : nullptr,
           [&] { squares = driver_.measure_gradients(/*is_rough=*/false); });
@@ -226,17 +226,16 @@ bool StepPlan::measure() {
     squares = driver_.measure_gradients(/*is_rough=*/true);
   }
   for (size_t i = 0; i < squares.size(); ++i) {
-    if (squares[i] < kUnusualSquares) continue;
-    updates_[i].gradient_squares = static_cast<double>(squares[i]);
-    if (std::isfinite(squares[i])) continue;
-    grad_norm_ = static_cast<double>(squares[i]);
-    const bool is_nan = std::isnan(squares[i]);
+    if (squares[i].total() < kUnusualSquares) continue;
+    updates_[i].gradient_squares = squares[i].total();
+    if (squares[i].is_finite()) continue;
+    grad_norm_ = squares[i].total();
+    const bool is_nan = squares[i].is_nan();
     if (!is_step()) return refuse_non_finite(gradient_is_not_finite(*jobs_[i].param, is_nan));
     const Complaints complaints = complaints_about(*updates_[i].updater, *jobs_[i].param);
     return refuse_non_finite(is_nan ? complaints.nan_gradient : complaints.infinite_gradient);
   }
-  if (takes_norms_)
-    grad_norm_ = static_cast<double>(clip_by_norms(settings_.op, jobs_, squares, updates_));
+  if (takes_norms_) grad_norm_ = clip_by_norms(settings_.op, jobs_, squares, updates_);
   return true;
 }
 
@@ -249,13 +248,13 @@ bool StepPlan::try_out() {
 }
 
 bool StepPlan::measure_for_rules() {
-  std::span<long double> squares;
+  std::span<Squares> squares;
   watch("update_norms", "update", [&] { squares = driver_.measure_norm_terms(); });
   if (settings_.peers != nullptr) settings_.peers->add_up(squares);
   for (size_t i = 0; i < squares.size(); ++i) {
     Update& update = updates_[i / 2];
-    update.step.norms[i % 2] = static_cast<double>(std::sqrt(squares[i]));
-    if (std::isfinite(squares[i])) continue;
+    update.step.norms[i % 2] = squares[i].norm();
+    if (squares[i].is_finite()) continue;
     return refuse_non_finite(complaints_about(*update.updater, *jobs_[i / 2].param).bad_norms);
   }
   return true;
@@ -276,12 +275,12 @@ bool StepPlan::run_ops() {
     Variable p = job.state != nullptr ? job.state->copy_of_part() : Variable();
     job.gradient = run_stages_as_ops(settings_.op, job, updates_[i].stages, p);
     if (job.has_users_function() && checks) {
-      const long double squares = squares_of(job.gradient);
-      if (!std::isfinite(squares)) {
+      const Squares squares = squares_of(job.gradient);
+      if (!squares.is_finite()) {
         return refuse_non_finite(fmt::format(
             "the clip or regularizer of {} made NaN or an infinity", describe(*job.param)));
       }
-      updates_[i].gradient_squares = static_cast<double>(squares);
+      updates_[i].gradient_squares = squares.total();
     }
     if (job.state != nullptr)
       job.gradient = run_rule_as_ops(settings_.op, job, updates_[i], std::move(p));
@@ -290,10 +289,10 @@ bool StepPlan::run_ops() {
   }
   for (size_t i = 0; i < jobs_.size(); ++i) {
     if (jobs_[i].state == nullptr || !runs_here(jobs_[i])) continue;
-    long double squares = squares_of(jobs_[i].gradient);
-    updates_[i].gradient_squares = static_cast<double>(squares);
+    Squares squares = squares_of(jobs_[i].gradient);
+    updates_[i].gradient_squares = squares.total();
     for (const Variable& slot : jobs_[i].new_slots) squares += squares_of(slot);
-    if (!std::isfinite(squares))
+    if (!squares.is_finite())
       return refuse_non_finite(complaints_about(*updates_[i].updater, *jobs_[i].param).bad_update);
   }
   driver_.cut(updates_);

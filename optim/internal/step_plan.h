@@ -16,7 +16,7 @@ namespace reel::detail {
 class Peers {
  public:
   /// Turns each job's sums of squares over its part into those over its parameter.
-  virtual void add_up(std::span<long double> squares) = 0;
+  virtual void add_up(std::span<Squares> squares) = 0;
   /// Whether all can go on. It comes after all that may fail on just one of them.
   virtual bool agree(bool can_go_on) = 0;
   virtual void on_updated(std::span<const Update> updates) = 0;

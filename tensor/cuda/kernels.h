@@ -3,6 +3,7 @@
 #include <span>
 
 #include <reel/backend/cuda/gpu.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/tensor/internal/samplers.h>
 #include <reel/tensor/selected_rows.h>
 
@@ -36,7 +37,7 @@ void add_merged_rows_into(const Tensor& total, const SelectedRows& merged);
 /// It leaves out the id `dropped`. The result is padded.
 SelectedRows merge_as(DType dtype, std::span<const SelectedRows> parts, int64_t dropped = -1);
 /// It waits.
-long double sum_of_squares(const Tensor& values);
+Squares sum_of_squares(const Tensor& values);
 
 /// Fills contiguous floats from the blocks of a stream.
 void draw(Distribution distribution, const PhiloxPlace& first, const Tensor& out);

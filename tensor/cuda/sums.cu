@@ -1,6 +1,6 @@
 // As on the CPU, every sum is a left fold, so the two give the same bits.
 
-#include <reel/backend/cuda/squares.h>
+#include <reel/backend/internal/squares.h>
 #include <reel/backend/internal/visit.h>
 #include <reel/tensor/cuda/kernels.h>
 #include <reel/tensor/cuda/octet_views.h>
@@ -115,15 +115,14 @@ void add_merged_rows_into(const Tensor& total, const SelectedRows& merged) {
              [&]<class T>() { add_rows<T>(total, StoredRows::ids(merged), values); });
 }
 
-long double sum_of_squares(const Tensor& values) {
+Squares sum_of_squares(const Tensor& values) {
   const Tensor wide = values.to(widened(values.dtype())).contiguous();
   const Tensor sums = visit_real(wide.dtype(), [&]<class T>() {
                         return squares_of_blocks<T>(wide);
                       }).to(Device::cpu());
   Squares total{};
-  for (const Squares& block : std::span(input<Squares>(sums), sums.shape()[0]))
-    total = total + block;
-  return total.total();
+  for (const Squares& block : std::span(input<Squares>(sums), sums.shape()[0])) total += block;
+  return total;
 }
 
 }  // namespace reel::detail::gpu

@@ -146,10 +146,9 @@ const Merge::Sorted& Merge::sorted() const {
   sorted_.groups = {
       model.dtype(), row_width(model.shape()), rows, {starts_.data(), starts_.data() + groups + 1}};
   if (can_wait()) {  // No sum is longer than all terms, and no term is longer than all sources.
-    long double squares = 0;
+    Squares squares{};
     for (const PickedRows* picked : picked_) squares += sum_of_squares(picked->source);
-    sorted_.is_modest =
-        std::sqrt(squares) * count_ < (model.dtype() == DType::f16 ? 0x1p15 : 0x1p29);
+    sorted_.is_modest = squares.norm() * count_ < (model.dtype() == DType::f16 ? 0x1p15 : 0x1p29);
   }
   Tensor ids = sorted_.ids.slice(0, 0, groups);
   TensorAccess::freeze(sorted_.ids);

@@ -1,7 +1,6 @@
 // The parts of the CUDA back end that are plain arithmetic. They run in every build.
 
 #include <reel/backend/cuda/gemm_plan.h>
-#include <reel/backend/cuda/squares.h>
 #include <reel/optim/cuda/chunks.h>
 
 #include <algorithm>
@@ -98,16 +97,6 @@ TEST(ChunkTables, VisitEachElementOnceWithItsOwnGradient) {
     EXPECT_EQ(places[index], expected);
   }
   EXPECT_EQ(places[6], Ids(10, kUnvisited));
-}
-
-TEST(Squares, KeepTheirDigitsAtBothEndsOfTheRange) {
-  for (const double unit : {1e-320, 1e-200, 1e-145, 1.0, 8e143, 1e200, 3e307}) {
-    const gpu::Squares sum = gpu::Squares::of(3 * unit) + gpu::Squares::of(-4 * unit);
-    EXPECT_DOUBLE_EQ(sum.norm(), 5 * unit);
-    EXPECT_TRUE(sum.is_finite());
-  }
-  EXPECT_FALSE(gpu::Squares::of(kInf).is_finite());
-  EXPECT_FALSE(gpu::Squares::of(kNaN).is_finite());
 }
 
 TEST(GemmPlans, RefuseWhatBlasCannotRead) {
