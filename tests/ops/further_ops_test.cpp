@@ -35,6 +35,15 @@ TEST(SpecialFunctions, AreWithinAFewEpsilons) {
   });
 }
 
+// In the tail, erfc magnifies the rounding of its argument, so the slope makes up for that. The
+// result then keeps its digits even where a long double is only a double.
+long double exact_gelu(long double x) {
+  const long double t = -x / std::numbers::sqrt2_v<long double>;
+  const long double lost = (std::fma(-t, t, x * x / 2) + std::fma(x, x, -x * x) / 2) / (2 * t);
+  const long double slope = -2 * std::numbers::inv_sqrtpi_v<long double> * std::exp(-t * t);
+  return x * (std::erfc(t) + slope * lost) / 2;
+}
+
 TEST(Gelu, KeepsItsDigitsInTheLeftTail) {
   for_each_instruction_set([&] {
     for (const auto& [dtype, epsilon] : {std::pair(DType::f32, 0x1p-23), {DType::f64, 0x1p-52}}) {
@@ -43,7 +52,7 @@ TEST(Gelu, KeepsItsDigitsInTheLeftTail) {
       const Values results = values_of(gelu(x));
       const double* result = results.data();
       for (const long double each : values_of(x)) {
-        const long double exact = each * erfcl(-each / std::numbers::sqrt2_v<long double>) / 2;
+        const long double exact = exact_gelu(each);
         ASSERT_LE(fabsl(*result++ / exact - 1), (5 + (each < 0 ? each * each : 0)) * epsilon)
             << each;
       }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -96,7 +97,7 @@ int take_root(const ColumnMajor<double>& a) {
   return 0;
 }
 
-// A matrix to compute on, in more digits than the results have.
+// A matrix to compute on, in more digits than the results have where the platform has them.
 struct WideColumns : std::vector<std::vector<long double>> {
   explicit WideColumns(const ColumnMajor<double>& a) {
     for (int j = 0; j < a.columns; ++j) emplace_back(&a(0, j), &a(0, j) + a.rows);
@@ -113,6 +114,16 @@ struct WideColumns : std::vector<std::vector<long double>> {
     return std::ranges::all_of(*this, [](const value_type& column) {
       return std::ranges::all_of(column, [](long double x) { return std::isfinite(x); });
     });
+  }
+  // Divides it by a power of two, which it returns, so that its squares fit even in a double.
+  long double normalize() {
+    long double largest = 0;
+    for (const value_type& column : *this)
+      for (const long double x : column) largest = std::max(largest, std::abs(x));
+    const long double unit = largest == 0 ? 1 : std::ldexp(1.0L, std::ilogb(largest));
+    for (value_type& column : *this)
+      for (long double& x : column) x /= unit;
+    return unit;
   }
   void rotate(int p, int q, long double cosine, long double sine) {
     for (size_t i = 0; i < at(p).size(); ++i) {
@@ -157,13 +168,14 @@ void multiply_out(const ColumnMajor<double>& a, const double* taus, int count) {
 // Rotates pairs of a's columns until all are orthogonal (Hestenes, 1958), and v's with them.
 // Returns their order by descending length.
 std::vector<int> orthogonalize(WideColumns& a, WideColumns& v) {
+  constexpr long double kOrthogonal = 8 * std::numeric_limits<long double>::epsilon();
   const int n = a.size();
   bool has_rotated = true;
   for (int sweep = 0; sweep < 40 && std::exchange(has_rotated, false); ++sweep) {
     for (int p = 0; p < n; ++p) {
       for (int q = p + 1; q < n; ++q) {
         const long double overlap = a.dot(p, q);
-        if (std::abs(overlap) <= 1e-18L * std::sqrt(a.dot(p, p) * a.dot(q, q))) continue;
+        if (std::abs(overlap) <= kOrthogonal * std::sqrt(a.dot(p, p) * a.dot(q, q))) continue;
         const long double angle = std::atan(2 * overlap / (a.dot(q, q) - a.dot(p, p))) / 2;
         for (WideColumns* x : {&a, &v}) x->rotate(p, q, std::cos(angle), std::sin(angle));
         has_rotated = true;
@@ -180,18 +192,18 @@ std::vector<int> orthogonalize(WideColumns& a, WideColumns& v) {
 int diagonalize(const ColumnMajor<double>& a, bool with_vectors, double* values) {
   const int n = a.rows;
   WideColumns shifted(a);
-  long double shift = 0;
-  for (int j = 0; j < n; ++j) {
+  for (int j = 0; j < n; ++j)
     for (int i = 0; i < j; ++i) shifted[j][i] = a(j, i);
-    shift = std::max(shift, 2 * std::sqrt(n * shifted.dot(j, j)));
-  }
   if (!shifted.is_finite()) return 1;
+  const long double unit = shifted.normalize();
+  long double shift = 0;
+  for (int j = 0; j < n; ++j) shift = std::max(shift, 2 * std::sqrt(n * shifted.dot(j, j)));
   for (int j = 0; j < n; ++j) shifted[j][j] += shift;
   WideColumns v(n, n);
   const std::vector<int> order = orthogonalize(shifted, v);
   for (int j = 0; j < n; ++j) {
     const int from = order[n - 1 - j];
-    values[j] = std::sqrt(shifted.dot(from, from)) - shift;
+    values[j] = (std::sqrt(shifted.dot(from, from)) - shift) * unit;
     for (int i = 0; i < n; ++i) a(i, j) = with_vectors ? -v[from][i] : NAN;
   }
   return 0;
@@ -203,10 +215,11 @@ int decompose(const ColumnMajor<double>& a, double* values, const ColumnMajor<do
   const int n = a.columns;
   WideColumns scaled(a);
   if (!scaled.is_finite()) return 1;
+  const long double unit = scaled.normalize();
   for (int j = 0; j < n; ++j) std::fill_n(&a(0, j), a.rows, NAN);
   WideColumns v(n, n);
   const std::vector<int> order = orthogonalize(scaled, v);
-  for (int j = 0; j < n; ++j) values[j] = std::sqrt(scaled.dot(order[j], order[j]));
+  for (int j = 0; j < n; ++j) values[j] = std::sqrt(scaled.dot(order[j], order[j])) * unit;
   if (u.first == nullptr) return 0;
   for (int j = 0; j < n; ++j) std::ranges::copy(scaled[order[j]], &u(0, j));
   std::vector<double> taus(n);
