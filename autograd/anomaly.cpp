@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>

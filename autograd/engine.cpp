@@ -1,7 +1,6 @@
 #include <reel/autograd/engine.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <span>
 

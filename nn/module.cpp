@@ -1,7 +1,6 @@
 #include <reel/nn/module.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include <reel/autograd/internal/annex.h>
 #include <reel/autograd/internal/primitives.h>

@@ -1,7 +1,6 @@
 #include <reel/autograd/internal/stored_gradient.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include <reel/autograd/internal/gradient_sum.h>

@@ -1,7 +1,6 @@
 #include <reel/dist/internal/agreement.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <set>
 

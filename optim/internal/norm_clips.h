@@ -19,8 +19,8 @@ REEL_HOST_DEVICE inline std::array<double, 2> scales_within(double max_norm,
   const double factor = norm <= max_norm ? 1 : max_norm / norm;
   if (factor >= std::numeric_limits<float>::min()) return {factor, 1};
   const Squares::Root parts = squares.root();
-  const double half = std::sqrt(max_norm) / (std::sqrt(parts.root) * std::sqrt(parts.unit));
-  return {half, half};
+  const double root = std::sqrt(max_norm) / (std::sqrt(parts.root) * std::sqrt(parts.unit));
+  return {root, root};
 }
 
 /// The sets of jobs whose joint norm a step takes. The first is that of `grad_norm`, and clips

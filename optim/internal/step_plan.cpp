@@ -1,7 +1,6 @@
 #include <reel/optim/internal/step_plan.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <mutex>
 
