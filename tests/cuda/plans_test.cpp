@@ -4,7 +4,6 @@
 #include <reel/optim/cuda/chunks.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "support/support.h"
 

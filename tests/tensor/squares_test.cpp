@@ -16,10 +16,8 @@ using detail::Squares;
 static_assert(std::is_trivially_copyable_v<Squares> && sizeof(Squares) == 3 * sizeof(double));
 
 // With 1e-145 and 8e143, three and four times the unit fall in different parts of a sum.
-constexpr double kAnyUnits[] = {1e-320, 1e-200, 1e-145, 1e-140, 1, 8e143, 1e150, 1e200, 3e307};
-
 TEST(Squares, KeepTheirDigitsAtBothEndsOfTheRange) {
-  for (const double unit : kAnyUnits) {
+  for (const double unit : {1e-320, 1e-200, 1e-145, 1e-140, 1.0, 8e143, 1e150, 1e200, 3e307}) {
     const Squares sum = Squares::of(3 * unit) + Squares::of(-4 * unit);
     const Squares of_tensor = detail::sum_of_squares(tensor({3 * unit, -4 * unit}, DType::f64));
     for (const Squares& each : {sum, of_tensor}) {
