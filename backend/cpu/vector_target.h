@@ -91,10 +91,10 @@ class Vector {
   }
 
   /// A vector of floats also loads and stores halves, rounding as half.h does. Highway's own
-  /// conversions to them truncate, except for x86's instruction.
+  /// conversions to them truncate, except for the processor's instruction for f16.
   template <int Bits>
   static Vector load(const Float16Format<Bits>* from) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
     return widened<Bits>(hn::LoadU(Halves(), reinterpret_cast<const uint16_t*>(from)));
 #else
     std::array<T, kLanes> lanes;
@@ -105,7 +105,7 @@ class Vector {
 
   template <int Bits>
   void store(Float16Format<Bits>* to) const {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
     hn::StoreU(narrowed<Bits>(), Halves(), reinterpret_cast<uint16_t*>(to));
 #else
     std::array<T, kLanes> lanes;
@@ -339,7 +339,7 @@ class Vector {
  private:
   explicit Vector(Raw raw) : raw_(raw) {}
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
   using Halves = hn::Rebind<uint16_t, Tag>;
 
   // AMD allows a masked load to fault on its unused lanes.
