@@ -35,7 +35,9 @@ std::string to_string(InstructionSet set) {
 }
 
 std::vector<InstructionSet> supported_instruction_sets() {
-  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  // The macro asks nothing where there is one target. On ARM without AES, as in a Raspberry Pi 4,
+  // Highway 1.0's function would deny NEON and print a warning.
+  const int64_t targets = HWY_SUPPORTED_TARGETS & HWY_TARGETS;
   std::vector<InstructionSet> sets{InstructionSet::baseline};
   if ((targets & HWY_NEON) != 0) sets.push_back(InstructionSet::neon);
   if ((targets & HWY_AVX2) != 0) sets.push_back(InstructionSet::avx2);
