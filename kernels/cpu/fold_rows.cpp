@@ -8,6 +8,7 @@ namespace {
 // The most floats in one sum: each lane's chain of additions stays about 64 long.
 int64_t floats_in_a_row_block() {
   const InstructionSet set = simd::active_set();
+  if (set == InstructionSet::neon) return 1024;
   return set == InstructionSet::avx2 || set == InstructionSet::avx512 ? 2048 : 256;
 }
 

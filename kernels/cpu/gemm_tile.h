@@ -9,9 +9,11 @@
 // operation that a step applies to each.
 namespace reel::detail {
 
-inline constexpr int kPanelRows = 6;
+/// 12 sums, 2 vectors of b and 1 number of a fit x86's 16 registers. ARM has 32, and its widest
+/// cores need 16 sums: they start four multiply-adds a cycle, which each take four.
+inline constexpr int kPanelRows = HWY_ARCH_ARM_A64 == 1 ? 8 : 6;
 
-/// A step over one number. 12 sums, 2 vectors of b and 1 number of a fit 16 registers.
+/// A step over one number.
 struct MulAdd {
   static constexpr int kVectors = 2;
   template <class V>
