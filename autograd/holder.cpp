@@ -1,10 +1,10 @@
 #include <reel/autograd/holder.h>
 
-#include <dlfcn.h>
-
+#include <algorithm>
 #include <cstring>
 #include <map>
 
+#include <reel/autograd/internal/closures.h>
 #include <reel/autograd/variable.h>
 #include <reel/base/internal/fail.h>
 #include <reel/base/internal/mutex.h>
@@ -72,13 +72,14 @@ void Holder::mark_pointees(const void* from) const {
 }
 
 bool Holder::is_pinned() const {
-  // A std::function is two words for a small closure, and then two functions. The address alone
-  // proves nothing, since padding may still hold it.
+  // The address alone proves nothing, since padding may still hold it.
   const std::vector<const void*> own = words();
   const void* whole = dynamic_cast<const void*>(this);
-  for (size_t i = 0; i + 3 < own.size(); ++i) {
-    if ((own[i] == whole || own[i + 1] == whole) && end_a_function(own[i + 2], own[i + 3]))
-      return true;
+  for (size_t i = 0; i + 2 < own.size(); ++i) {
+    const ObjectWords rest = ObjectWords(own).subspan(i);
+    if (std::ranges::count(rest.first(3), whole) == 0) continue;  // It saves slow lookups.
+    const void* place = reinterpret_cast<const std::byte*>(this) + i * sizeof(void*);
+    if (std::ranges::count(small_closure(rest, place), whole) > 0) return true;
   }
   const std::scoped_lock lock(holders_mutex);
   return is_captured_;
@@ -87,11 +88,6 @@ bool Holder::is_pinned() const {
 void Holder::inherit_pin(const Holder& original) {
   const std::scoped_lock lock(holders_mutex);
   is_captured_ = original.is_captured_;
-}
-
-bool Holder::end_a_function(const void* third, const void* fourth) {
-  Dl_info ignored;
-  return dladdr(third, &ignored) != 0 && dladdr(fourth, &ignored) != 0;
 }
 
 void Holder::pin_captures(const void* closure, size_t bytes) {

@@ -51,8 +51,6 @@ class Holder : protected virtual HolderEnd {
   void inherit_pin(const Holder& original);
   /// Where the whole object's last member ends.
   const std::byte* end_of_members() const { return end_; }
-  /// Whether these two words may be those with which a std::function ends.
-  static bool end_a_function(const void* third, const void* fourth);
 
  private:
   uint32_t offset_of(const Variable& member) const;

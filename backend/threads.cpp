@@ -1,12 +1,12 @@
 #include <reel/backend/threads.h>
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
+#include <reel/backend/cpu/cores.h>
 #include <reel/backend/cpu/kernel_thread.h>
+#include <reel/backend/cpu/openmp.h>
 #include <reel/backend/internal/cpu_quota.h>
 #include <reel/base/internal/fail.h>
 
@@ -18,7 +18,9 @@ constinit std::atomic<int> chosen_count = 0, default_count = 0;  // 0 until ther
 int default_for(const detail::MachineShare& share) {
   const auto part = [](int count, int parts) { return std::max(1, count / std::max(1, parts)); };
   const char* setting = std::getenv("OMP_NUM_THREADS");
-  int count = omp_get_max_threads();
+  // OpenMP has counted the cores before OMP_PROC_BIND tied the first thread to one of them.
+  const auto openmp_count = detail::openmp().max_threads;
+  int count = openmp_count != nullptr ? openmp_count() : detail::cores_of_process();
   if (setting == nullptr) count = part(share.cores > 0 ? share.cores : count, share.sharers);
   std::optional<int> quota = detail::cpu_quota();
   if (quota) quota = part(*quota, share.processes);

@@ -4,12 +4,16 @@
 #include <utility>
 
 #include <reel/base/internal/fail.h>
+#include <reel/base/internal/loaded_function.h>
 
+#ifdef __ELF__
 // Non-null when the program is linked with that sanitizer, whether or not Reel was built with it.
+// A lookup by name would miss one that is linked statically, which none is on macOS.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" [[gnu::weak]] void __asan_init();
 extern "C" [[gnu::weak]] void __tsan_init();
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+#endif
 
 namespace reel::detail {
 
@@ -30,7 +34,15 @@ struct DrainAtExit {
 
 }  // namespace
 
-bool memory_is_reused() noexcept { return __asan_init == nullptr && __tsan_init == nullptr; }
+bool memory_is_reused() noexcept {
+#ifdef __ELF__
+  return __asan_init == nullptr && __tsan_init == nullptr;
+#else
+  static const bool is_reused = loaded_function<void()>("__asan_init") == nullptr &&
+                                loaded_function<void()>("__tsan_init") == nullptr;
+  return is_reused;
+#endif
+}
 
 void drain_thread_pools() noexcept {
   for (FreeBlock*& head : thread_pools.free_lists) {

@@ -10,7 +10,14 @@ function(reel_find_cblas)
     set(BLA_VENDOR OpenBLAS)
     # Debian prefers OpenBLAS's pthread build where both are installed, and that build has one thread
     # count for the whole process. So look for the OpenMP build in its own folder.
-    find_library(REEL_OPENBLAS_OPENMP openblas PATH_SUFFIXES openblas-openmp)
+    # Homebrew's is an OpenMP build too, and is kept out of its lib folder.
+    if(APPLE)
+      set(kegs $ENV{HOMEBREW_PREFIX} /opt/homebrew /usr/local)
+      list(TRANSFORM kegs APPEND /opt/openblas/lib)
+    else()
+      set(kegs "")
+    endif()
+    find_library(REEL_OPENBLAS_OPENMP openblas PATHS ${kegs} PATH_SUFFIXES openblas-openmp)
     mark_as_advanced(REEL_OPENBLAS_OPENMP)
   endif()
   if(REEL_OPENBLAS_OPENMP AND BLA_VENDOR STREQUAL "OpenBLAS")

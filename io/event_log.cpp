@@ -18,6 +18,7 @@
 #include <reel/hooks/statistics.h>
 #include <reel/io/internal/event_format.h>
 #include <reel/io/internal/png_writer.h>
+#include <reel/io/internal/system_calls.h>
 
 namespace reel::io {
 namespace {
@@ -134,7 +135,8 @@ class EventLog::File {
   // All or nothing, since a part of a record would hide the later ones.
   void append(std::string_view bytes) const {
     for (size_t done = 0; done < bytes.size();) {
-      const ssize_t written = write(descriptor_, bytes.data() + done, bytes.size() - done);
+      const ssize_t written =
+          detail::write_some(descriptor_, bytes.data() + done, bytes.size() - done);
       if (written > 0) done += written;
       if (written >= 0 || errno == EINTR) continue;
       const int error = errno;

@@ -6,6 +6,7 @@
 // has in common with its original, inside vectors too, and are then re-pointed. Only the very
 // address of such a thing counts, since padding often holds other addresses nearby.
 
+#include <bit>
 #include <cstring>
 #include <exception>
 #include <map>
@@ -14,6 +15,7 @@
 #include <unordered_map>
 
 #include <reel/autograd/internal/annex.h>
+#include <reel/autograd/internal/closures.h>
 #include <reel/autograd/internal/primitives.h>
 #include <reel/autograd/internal/training_weights.h>
 #include <reel/base/internal/fail.h>
@@ -130,8 +132,7 @@ struct ModuleCopy::Progress {
   // As a module does, and each of its polymorphic bases and members.
   static bool starts_with_a_vtable(Address object) {
     if (object % kWord != 0) return false;
-    const void* first = pointer_to(words_at(object, kWord)[0]);
-    return nn::Module::end_a_function(first, first);
+    return is_in_a_binary(pointer_to(words_at(object, kWord)[0]));
   }
 
   // Reel's own layers without parts point to nothing, and their options have padding.
@@ -141,6 +142,10 @@ struct ModuleCopy::Progress {
   }
 
   void relink(const nn::Module& owner, Address original, Address copy, size_t bytes) {
+    using Pointers = std::array<const void*, 4>;
+    const auto is_outside = [&](Address word) {
+      return word - original >= bytes && word - copy >= bytes;
+    };
     for (size_t at = 0; at + kWord <= bytes; at += kWord) {
       const std::array old = words_at(original + at, bytes - at);
       const std::array fresh = words_at(copy + at, bytes - at);
@@ -151,8 +156,9 @@ struct ModuleCopy::Progress {
       if (are_vectors(old, fresh)) {
         relink(owner, old[0], fresh[0], old[1] - old[0]);
         at += 2 * kWord;
-      } else if (old[2] == fresh[2] && old[3] == fresh[3] &&
-                 nn::Module::end_a_function(pointer_to(old[2]), pointer_to(old[3]))) {
+      } else if (is_outside(old[0]) && is_outside(fresh[0]) &&
+                 lead_to_large_closures(std::bit_cast<Pointers>(old),
+                                        std::bit_cast<Pointers>(fresh))) {
         fail(
             "deep_copy: {} holds a closure too large to look into, which may point to the "
             "original; capture at most two pointers or numbers, or write it as a Layer",

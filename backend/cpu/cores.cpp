@@ -1,13 +1,24 @@
 #include <reel/backend/cpu/cores.h>
 
-#include <omp.h>
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
+#include <thread>
+
+#include <reel/backend/cpu/openmp.h>
 
 namespace reel::detail {
+
+int cores_of_process() noexcept {
+#ifdef __linux__
+  if (cpu_set_t cores; sched_getaffinity(getpid(), sizeof(cores), &cores) == 0)
+    return CPU_COUNT(&cores);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
 
 #ifdef __linux__
 
@@ -26,10 +37,11 @@ void use_all_cores_of_process() noexcept {
   cpu_set_t cores{};
   sched_getaffinity(getpid(), sizeof(cores), &cores);
   std::array<int, CPU_SETSIZE> ids;
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    const int count = omp_get_place_num_procs(place);
+  const int places = openmp().num_places == nullptr ? 0 : openmp().num_places();
+  for (int place = 0; place < places; ++place) {
+    const int count = openmp().place_num_procs(place);
     if (count > CPU_SETSIZE) return;
-    omp_get_place_proc_ids(place, ids.data());
+    openmp().place_proc_ids(place, ids.data());
     for (const int id : std::span(ids).first(count)) CPU_SET(id, &cores);
   }
   if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof(cores), &cores);

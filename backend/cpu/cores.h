@@ -1,7 +1,10 @@
 #pragma once
 
-// Where the calling thread runs. These do nothing on systems other than Linux.
+// Where threads run. Only Linux lets a program see or choose that.
 namespace reel::detail {
+
+/// How many cores the first thread may use.
+int cores_of_process() noexcept;
 
 /// Negative if the system does not tell.
 int current_core() noexcept;

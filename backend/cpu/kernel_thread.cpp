@@ -1,5 +1,7 @@
 #include <reel/backend/cpu/kernel_thread.h>
 
+#include <pthread.h>
+
 #include <array>
 #include <chrono>
 #include <thread>
@@ -56,12 +58,22 @@ void KernelThread::finish() noexcept {
 }
 
 bool KernelThread::start() noexcept {
-  try {
-    std::thread([this] { serve(); }).detach();
-    has_thread_ = true;
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others do its share.
-  }
-  return has_thread_;
+  // Kernels keep buffers of several hundred KiB on the stack, and a std::thread on macOS has 512.
+  constexpr size_t kLeastStackBytes = size_t{2} << 20;
+  pthread_attr_t settings;
+  if (pthread_attr_init(&settings) != 0) return false;
+  size_t stack_bytes = 0;
+  pthread_attr_getstacksize(&settings, &stack_bytes);
+  if (stack_bytes < kLeastStackBytes) pthread_attr_setstacksize(&settings, kLeastStackBytes);
+  pthread_attr_setdetachstate(&settings, PTHREAD_CREATE_DETACHED);
+  const auto run = [](void* worker) -> void* {
+    static_cast<KernelThread*>(worker)->serve();
+    return nullptr;
+  };
+  pthread_t thread{};
+  has_thread_ = pthread_create(&thread, &settings, run, this) == 0;
+  pthread_attr_destroy(&settings);
+  return has_thread_;  // Without it, the others do its share.
 }
 
 bool KernelThread::change(State from, State to) noexcept {

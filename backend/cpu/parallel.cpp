@@ -1,13 +1,12 @@
 #include <reel/backend/cpu/parallel.h>
 
-#include <omp.h>
-
 #include <atomic>
 #include <exception>
 #include <utility>
 
 #include <reel/backend/cpu/callers.h>
 #include <reel/backend/cpu/kernel_thread.h>
+#include <reel/backend/cpu/openmp.h>
 #include <reel/backend/threads.h>
 
 namespace reel::detail {
@@ -16,7 +15,7 @@ constinit thread_local bool stays_on_this_thread = false;
 
 void run_on_threads(int64_t count, int64_t max_parts, FunctionRef<void(int64_t, int64_t)> body) {
   const int threads = num_threads();
-  if (threads == 1 || stays_on_this_thread || omp_in_parallel() != 0) return body(0, count);
+  if (threads == 1 || stays_on_this_thread || openmp().is_in_region()) return body(0, count);
   const SerialScope for_inner_loops;
   static constinit Callers callers;
   const int64_t wanted = std::min<int64_t>(threads / callers.enter(), max_parts);

@@ -116,11 +116,10 @@ std::optional<int> cpu_quota(const std::string& root) {
   return least == kNoQuota ? std::nullopt : std::optional(least);
 }
 
-int default_thread_count(int openmp_count, const char* omp_num_threads, std::optional<int> quota) {
-  const bool was_chosen =
-      omp_num_threads != nullptr && std::strtol(omp_num_threads, nullptr, 10) > 0;
-  return std::min(
-      {openmp_count, was_chosen ? kNoQuota : quota.value_or(kNoQuota), kMostCpuThreads});
+int default_thread_count(int cores, const char* omp_num_threads, std::optional<int> quota) {
+  const int64_t chosen = omp_num_threads == nullptr ? 0 : std::strtol(omp_num_threads, nullptr, 10);
+  if (chosen > 0) return static_cast<int>(std::min<int64_t>(chosen, kMostCpuThreads));
+  return std::min({cores, quota.value_or(kNoQuota), kMostCpuThreads});
 }
 
 }  // namespace reel::detail

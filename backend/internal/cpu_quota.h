@@ -10,8 +10,8 @@ namespace reel::detail {
 /// goes in front of every path.
 std::optional<int> cpu_quota(const std::string& root = "");
 
-/// OpenMP's count, cut to the quota unless it came from OMP_NUM_THREADS, whose text may be null.
-/// It is never more than `set_num_threads` takes.
-int default_thread_count(int openmp_count, const char* omp_num_threads, std::optional<int> quota);
+/// The count in OMP_NUM_THREADS, whose text may be null, or else the cores, cut to the quota. It is
+/// never more than `set_num_threads` takes.
+int default_thread_count(int cores, const char* omp_num_threads, std::optional<int> quota);
 
 }  // namespace reel::detail

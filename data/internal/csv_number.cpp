@@ -4,6 +4,16 @@
 #include <charconv>
 #include <string>
 
+#ifndef __cpp_lib_to_chars
+#include <cerrno>
+#include <clocale>
+#include <cmath>
+#include <cstdlib>
+#if __has_include(<xlocale.h>)
+#include <xlocale.h>
+#endif
+#endif
+
 namespace reel::detail {
 namespace {
 
@@ -24,13 +34,31 @@ std::string_view take_digits(std::string_view& text) {
 }
 
 // As from_chars reads it, with nothing left over.
+bool read_double(std::string_view text, double& value) {
+#ifdef __cpp_lib_to_chars
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && stop == text.data() + text.size();
+#else
+  // Apple's libc++ has that only from macOS 26. strtod also takes white space, a plus and hex.
+  const std::string_view digits = text.substr(text.starts_with('-') ? 1 : 0);
+  if (digits.find_first_of("0123456789.iInN") != 0) return false;
+  if (digits.starts_with("0x") || digits.starts_with("0X")) return false;
+  static auto* const plain_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string terminated(text);
+  char* stop = nullptr;
+  errno = 0;
+  value = strtod_l(terminated.c_str(), &stop, plain_locale);
+  const bool is_out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));
+  return !is_out_of_range && stop == terminated.c_str() + terminated.size();
+#endif
+}
+
 std::optional<CsvNumber> parse_plain_number(std::string_view text) {
   CsvNumber number;
+  if (!read_double(text, number.value)) return std::nullopt;
+
   const char* begin = text.data();
   const char* end = begin + text.size();
-  const auto [stop, error] = std::from_chars(begin, end, number.value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-
   std::string_view rest = text.substr(text.starts_with('-') ? 1 : 0);
   number.is_whole = !take_digits(rest).empty() &&
                     (rest.empty() ||

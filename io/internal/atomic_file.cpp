@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include <reel/base/internal/fail.h>
+#include <reel/io/internal/system_calls.h>
 
 namespace reel::detail {
 namespace {
@@ -82,14 +83,14 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(const void* data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
-    const ssize_t written = ::write(file_, static_cast<const char*>(data) + done, bytes - done);
+    const ssize_t written = write_some(file_, static_cast<const char*>(data) + done, bytes - done);
     require(written >= 0 || errno == EINTR);
     if (written > 0) done += written;
   }
 }
 
 void AtomicFile::commit() {
-  require(fsync(file_) == 0);
+  require(sync_to_disk(file_) == 0);
   const std::string unnamed = fmt::format("/proc/self/fd/{}", file_);
   take_temporary_name([&](const char* name) {
     return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
@@ -101,7 +102,7 @@ void AtomicFile::commit() {
   // then.
   const int folder = open(folder_of(target_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
-  const int error = fsync(folder) == 0 ? 0 : errno;
+  const int error = sync_to_disk(folder) == 0 ? 0 : errno;
   close(folder);
   if (error != 0 && error != EINVAL && error != ENOTSUP) {
     detail::fail("{}: '{}' was written, but may not survive a power cut: {}", op_, path_,

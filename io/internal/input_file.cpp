@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include <reel/base/internal/fail.h>
+#include <reel/io/internal/system_calls.h>
 
 namespace reel::detail {
 namespace {
@@ -72,7 +73,13 @@ std::string InputFile::first_bytes(size_t bytes) const {
 }
 
 size_t InputFile::read_stored(void* to, size_t bytes) {
-  const size_t got = std::fread(to, 1, bytes, file_.get());
+  size_t got = 0;
+  while (got < bytes) {
+    const size_t wanted = std::min(bytes - got, kMostBytesAtOnce);
+    const size_t part = std::fread(static_cast<char*>(to) + got, 1, wanted, file_.get());
+    got += part;
+    if (part < wanted) break;
+  }
   if (std::ferror(file_.get()) != 0) fail(fmt::format("cannot be read: {}", system_reason()));
   return got;
 }

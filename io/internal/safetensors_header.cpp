@@ -169,7 +169,7 @@ std::string read_json(InputFile& file, uint64_t length) {
   std::string text;
   while (text.size() < length) {
     const size_t start = text.size();
-    text.resize(std::min(start + kChunk, length));
+    text.resize(std::min<uint64_t>(start + kChunk, length));
     const size_t got = file.read(text.data() + start, text.size() - start);
     const bool has_zero = text.find('\0', start) != std::string::npos;
     // Some other formats start with what passes for a length.

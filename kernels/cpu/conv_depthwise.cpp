@@ -39,7 +39,7 @@ void correlate(const T* x, std::span<const int64_t> results, std::span<const int
   constexpr int64_t kLongestSum = 256;
   const int64_t count = std::ssize(results);
   for (int64_t done = 0; done < std::ssize(terms); done += kLongestSum) {
-    const int64_t end = std::min(done + kLongestSum, std::ssize(terms));
+    const int64_t end = std::min<int64_t>(done + kLongestSum, std::ssize(terms));
     for (int64_t first = 0; first < count; first += kAtOnce) {
       std::array<const T*, kAtOnce> from;
       std::array<V, kAtOnce> sums;

@@ -201,7 +201,8 @@ class SortKeys {
   // At least one of the next `count`.
   std::span<const int64_t> next(int64_t count) {
     if (unread_.empty()) visit_scanned(x_.dtype(), [&]<class T>() { read_more<T>(); });
-    const std::span<const int64_t> taken = unread_.first(std::min(count, std::ssize(unread_)));
+    const std::span<const int64_t> taken =
+        unread_.first(std::min<int64_t>(count, std::ssize(unread_)));
     unread_ = unread_.subspan(taken.size());
     return taken;
   }

@@ -115,8 +115,8 @@ TEST(DefaultThreadCount, KeepsToTheQuotaUnlessTheEnvironmentGivesACount) {
   EXPECT_EQ(default_thread_count(64, nullptr, std::nullopt), 64);
   EXPECT_EQ(default_thread_count(64, nullptr, 4), 4);
   EXPECT_EQ(default_thread_count(2, nullptr, 4), 2);
-  EXPECT_EQ(default_thread_count(16, "16", 4), 16);
-  EXPECT_EQ(default_thread_count(16, "16,2", 4), 16);
+  EXPECT_EQ(default_thread_count(2, "16", 4), 16);
+  EXPECT_EQ(default_thread_count(64, "16,2", 4), 16);
   for (const char* ignored_by_openmp : {"", "0", "-2", "many"})
     EXPECT_EQ(default_thread_count(64, ignored_by_openmp, 4), 4);
 }

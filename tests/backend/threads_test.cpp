@@ -93,6 +93,18 @@ TEST_F(Threads, DoNotNest) {
   detail::parallel_for(3, 1, [](int64_t, int64_t) { EXPECT_EQ(parts_made(100, 1), 1); });
 }
 
+TEST_F(Threads, StayOnTheCallerInsideItsOpenMpRegion) {
+#ifdef _OPENMP
+  int most_parts = 0;
+#pragma omp parallel num_threads(2) reduction(max : most_parts)
+  most_parts = parts_made(1000, 10);
+  EXPECT_EQ(most_parts, 1);
+  EXPECT_EQ(parts_made(1000, 10), 3);
+#else
+  GTEST_SKIP() << "built without OpenMP";
+#endif
+}
+
 TEST_F(Threads, PassAWorkersExceptionToTheCaller) {
   const auto throw_in_last = [](int64_t /*begin*/, int64_t end) {
     if (end == 3) throw Error("from a worker");
