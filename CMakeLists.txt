@@ -4,9 +4,9 @@ project(reel VERSION 0.1.0 LANGUAGES CXX
 
 option(REEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_BUILD_TESTS "Build the tests" OFF)
-option(REEL_UNITY_TESTS "Compile each folder of tests as one file, in half the time" OFF)
-option(REEL_UNITY_LIBRARY "Likewise for each folder of the library" OFF)
-option(REEL_PRECOMPILE_HEADERS "Quicker from scratch, but of no use with ccache" OFF)
+option(REEL_UNITY_LIBRARY "Compile the library's files in groups, in half the time" ON)
+option(REEL_UNITY_TESTS "Likewise for the tests" ON)
+option(REEL_PRECOMPILE_HEADERS "Quicker from scratch, but of no use with ccache" ON)
 option(REEL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(REEL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_BLAS "Use a CBLAS for large matrix products, if one is found" ON)

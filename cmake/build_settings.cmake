@@ -29,15 +29,19 @@ if(REEL_SANITIZE)
   endif()
 endif()
 
-# Compiles the target's sources in each folder as one file. So their private names must differ.
-function(compile_by_folder target)
+# Compiles up to that many neighbours in a folder as one file, so their private names must differ.
+# Whole folders would leave most cores idle, and need gigabytes for the kernels.
+function(compile_in_groups target most_files)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_VARIABLE folder)
     cmake_path(GET folder PARENT_PATH folder)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    list(LENGTH files_in_${folder} count)
+    list(APPEND files_in_${folder} ${source})
+    math(EXPR number "${count} / ${most_files}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${number})
   endforeach()
 endfunction()

@@ -3,12 +3,7 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/find_data_library.cmake)
 
-foreach(entry IN ITEMS data data.h)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${reel_include_dir}/reel/${entry} SYMBOLIC)
-endforeach()
-file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS data/*.cpp)
-file(GLOB data_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} data.h data/*.h)
-list(APPEND reel_public_headers ${data_headers})
+collect_library(data_sources data.h data)
 
 set(data_libraries "")
 set(data_include_dirs "")
@@ -49,7 +44,7 @@ list(TRANSFORM data_libraries PREPEND ReelData:: OUTPUT_VARIABLE data_targets)
 
 add_reel_library(reel_data ${data_sources})
 add_library(reel::data ALIAS reel_data)
-set_target_properties(reel_data PROPERTIES EXPORT_NAME data INSTALL_RPATH $ORIGIN)
+set_target_properties(reel_data PROPERTIES EXPORT_NAME data)
 target_include_directories(reel_data SYSTEM PRIVATE ${data_include_dirs})
 target_link_libraries(reel_data PUBLIC reel PRIVATE
   ${data_targets} fmt::fmt hwy::hwy Threads::Threads ZLIB::ZLIB

@@ -10,7 +10,6 @@ if(Eigen3_VERSION VERSION_LESS 3.4)
 endif()
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.4 REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 set(reel_uses_blas OFF)
@@ -20,18 +19,25 @@ if(REEL_BLAS)
   set(reel_uses_blas ${ReelCBLAS_FOUND})
 endif()
 
-# Headers sit beside their sources; these links give them their installed names, <reel/FOLDER/...>.
 set(reel_include_dir ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${reel_include_dir}/reel)
-foreach(entry IN LISTS reel_folders ITEMS reel.h)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${reel_include_dir}/reel/${entry} SYMBOLIC)
-endforeach()
+set(reel_public_headers "")
 
-list(TRANSFORM reel_folders APPEND /*.cpp OUTPUT_VARIABLE source_patterns)
-list(TRANSFORM reel_folders APPEND /*.h OUTPUT_VARIABLE header_patterns)
-file(GLOB_RECURSE reel_sources CONFIGURE_DEPENDS ${source_patterns})
-file(GLOB reel_public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     reel.h ${header_patterns})
+# Lists the sources of a library, whose further arguments are its folders, and adds its public headers.
+# Headers sit beside their sources, so links give them their installed names, <reel/FOLDER/...>.
+function(collect_library sources main_header)
+  foreach(entry IN LISTS ARGN main_header)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${reel_include_dir}/reel/${entry} SYMBOLIC)
+  endforeach()
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE source_patterns)
+  list(TRANSFORM ARGN APPEND /*.h OUTPUT_VARIABLE header_patterns)
+  file(GLOB_RECURSE ${sources} CONFIGURE_DEPENDS ${source_patterns})
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${main_header} ${header_patterns})
+  list(APPEND reel_public_headers ${headers})
+  return(PROPAGATE ${sources} reel_public_headers)
+endfunction()
+
+collect_library(reel_sources reel.h ${reel_folders})
 list(FILTER reel_public_headers EXCLUDE REGEX ^kernels/)
 if(reel_uses_blas)
   list(FILTER reel_sources EXCLUDE REGEX /gemm_eigen.cpp$)
@@ -54,12 +60,13 @@ endif()
 function(add_reel_library name)
   add_library(${name} ${ARGN})
   if(REEL_UNITY_LIBRARY)
-    compile_by_folder(${name})
+    compile_in_groups(${name} 20)
   endif()
   set_target_properties(${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>
     INSTALL_RPATH_USE_LINK_PATH ON)
   target_compile_options(${name} PRIVATE
     # A project that adds Reel and sets no build type would get kernels a hundred times slower.
@@ -77,7 +84,7 @@ add_library(reel::reel ALIAS reel)
 target_compile_features(reel PUBLIC cxx_std_20)
 target_include_directories(reel PUBLIC $<BUILD_INTERFACE:${reel_include_dir}>)
 target_link_libraries(reel PRIVATE
-  hwy::hwy fmt::fmt OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${gemm_library}
+  hwy::hwy fmt::fmt Threads::Threads ZLIB::ZLIB ${gemm_library} ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(REEL_PRECOMPILE_HEADERS)
   target_precompile_headers(reel PRIVATE <algorithm> <cmath> <functional> <memory> <mutex>
@@ -88,15 +95,14 @@ if(REEL_PRECOMPILE_HEADERS)
 endif()
 if(REEL_SANITIZE)
   file(GLOB_RECURSE with_kernels optim/*_rules.cpp kernels/*.cu optim/*.cu tensor/*.cu)
-  foreach(folder IN ITEMS backend/cpu tensor/internal kernels/cpu ops ops/internal)
-    # A source with options of its own would be left out of its folder's one file.
-    if(REEL_UNITY_LIBRARY)
-      string(MAKE_C_IDENTIFIER ${folder} group)
-      set(sources ${PROJECT_BINARY_DIR}/CMakeFiles/reel.dir/Unity/unity_${group}_cxx.cxx)
-    else()
-      file(GLOB sources ${folder}/*.cpp)
+  file(GLOB sources backend/cpu/*.cpp tensor/internal/*.cpp kernels/cpu/*.cpp ops/*.cpp ops/internal/*.cpp)
+  foreach(source IN LISTS sources)
+    # A source with options of its own would be left out of its group.
+    get_source_file_property(group ${source} UNITY_GROUP)
+    if(group)
+      set(source ${PROJECT_BINARY_DIR}/CMakeFiles/reel.dir/Unity/unity_${group}_cxx.cxx)
     endif()
-    list(APPEND with_kernels ${sources})
+    list(APPEND with_kernels ${source})
   endforeach()
   set_source_files_properties(${with_kernels} PROPERTIES COMPILE_OPTIONS "${lighter_sanitizers}")
 endif()

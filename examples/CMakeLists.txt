@@ -1,6 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-foreach(example IN ITEMS quickstart gradient_penalty hooks_tour lion)
+foreach(example IN ITEMS quickstart gradient_penalty hooks_tour lion physics_informed residual_network)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE reel::reel)
 endforeach()

@@ -24,6 +24,8 @@ bool spin_for(const auto& condition) {
     if (condition()) return true;
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // It takes about as long as x86's pause, where `yield` takes no time.
 #endif
   }
   std::this_thread::yield();

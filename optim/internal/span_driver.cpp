@@ -140,7 +140,7 @@ void SpanDriver::cut_elements(const Update& update) {
 void SpanDriver::cut_listed_rows(const Update& update) {
   for (std::span<const int64_t> rest = update.ids; !rest.empty();) {
     const std::span<const int64_t> ids =
-        rest.first(std::min(rows_in_a_span(update), std::ssize(rest)));
+        rest.first(std::min<int64_t>(rows_in_a_span(update), std::ssize(rest)));
     add(update, ids.front() * update.width, (ids.back() + 1) * update.width, ids);
     rest = rest.subspan(ids.size());
   }
