@@ -206,7 +206,7 @@ def parse_arguments() -> argparse.Namespace:
     number("--milliseconds", 30, "the least time for which each case runs")
     number("--most-mib", most_mib, "cases whose contributions are larger together are left out")
     parser.add_argument("--svg", type=Path, default=svg, help="the plot")
-    parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
     return parser.parse_args()
 
 

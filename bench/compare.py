@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     names = ", ".join(known)
     parser.add_argument("names", nargs="*", help=f"any of {names}; by default all but the last")
     parser.add_argument("--rounds", type=int, default=11, help="runs of each side (default 11)")
-    parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
     parser.add_argument("--alone", action="store_true", help="leave the other libraries out")
     parser.add_argument(
         "--against",

@@ -1,9 +1,19 @@
-find_package(GTest REQUIRED)
+set(REEL_GOOGLETEST_SOURCE "" CACHE PATH "GoogleTest's source, where the installed one does not link")
+if(REEL_GOOGLETEST_SOURCE)
+  block()
+    set(BUILD_GMOCK OFF CACHE INTERNAL "")
+    set(INSTALL_GTEST OFF CACHE INTERNAL "")
+    set(CMAKE_CXX_FLAGS_RELEASE -w)
+    add_subdirectory(${REEL_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL SYSTEM)
+  endblock()
+else()
+  find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Some tests take minutes unless the library is optimized and runs at full speed.
-if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT REEL_SANITIZE)
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT REEL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   set(is_fast TRUE)
 endif()
 
@@ -104,8 +114,10 @@ add_test(NAME Examples.HooksTour COMMAND hooks_tour)
 set_tests_properties(Examples.HooksTour PROPERTIES
   PASS_REGULAR_EXPRESSION "stored: .3, 6.*w: . -8, -10.*an infinity.*0.25.*gradients: calls 3")
 
-add_test(NAME Examples.Devices COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/devices.sh
-         $<TARGET_FILE:lion> $<TARGET_FILE:hooks_tour> $<TARGET_FILE:gradient_penalty>)
+if(NOT CMAKE_CROSSCOMPILING)  # A script cannot start a program for another processor.
+  add_test(NAME Examples.Devices COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/devices.sh
+           $<TARGET_FILE:lion> $<TARGET_FILE:hooks_tour> $<TARGET_FILE:gradient_penalty>)
+endif()
 
 # Runs an example's script alone, with the further arguments, and on ranks.
 function(add_example_tests name)
@@ -114,6 +126,7 @@ function(add_example_tests name)
   add_test(NAME Examples.${name} COMMAND ${command} alone ${ARGN})
   if(TARGET reel_dist)
     add_dist_test(Examples.${name}OnRanks COMMAND ${command} ranks)
+    add_dependencies(on_ranks ${example})
   endif()
 endfunction()
 
@@ -144,7 +157,7 @@ if(is_fast)
   endif()
 endif()
 
-if(REEL_INSTALL AND NOT REEL_SANITIZE)
+if(REEL_INSTALL AND NOT REEL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME Package.FindPackage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh
            installed ${PROJECT_BINARY_DIR} -G ${CMAKE_GENERATOR}
            -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})

@@ -107,7 +107,7 @@ def main() -> None:
         help=f"only cases with this expression, or those of a topic: {', '.join(TOPICS)}",
     )
     parser.add_argument("--rounds", type=int, default=5, help="runs of each side (default 5)")
-    parser.add_argument("--build", type=Path, default=ROOT / "build/bench", help="build folder")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
     arguments = parser.parse_args()
     cases = TOPICS.get(arguments.pattern) or [
         case for case in CASES if re.search(arguments.pattern, case)

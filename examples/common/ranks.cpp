@@ -8,7 +8,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#ifdef REEL_DIST
+#ifdef REEL_LAUNCHER
+#include <mpi.h>
+
 #include <reel/dist.h>
 #endif
 
@@ -16,7 +18,7 @@ using namespace reel;
 
 Ranks::Ranks(CommandLine& line, const std::vector<std::string>& modes)
     : line_(line), mode_(modes.front()) {
-  line.add("--ranks", count_, "Processes to start on this machine; or start it under mpirun", 1,
+  line.add("--ranks", count_, "Processes to start on this machine; or start it under mpiexec", 1,
            64);
   line.add_choice("--parallel", mode_, modes, "How the ranks share the work");
   line.add("--servers", servers_, "Ranks that only serve, with --parallel servers", 1, INT32_MAX);
@@ -44,7 +46,7 @@ optim::Optimizer alone(const std::vector<Ranks::Group>& groups) {
 
 }  // namespace
 
-#ifdef REEL_DIST
+#ifdef REEL_LAUNCHER
 
 struct Ranks::Job {
   dist::Communicator trainers = dist::world();
@@ -58,16 +60,18 @@ bool is_under_a_launcher() {
 }
 
 [[noreturn]] void run_again(int count, char** argv) {
-  std::vector<std::string> words{"mpirun",    "-np",  std::to_string(count), "--oversubscribe",
-                                 "--bind-to", "none", "--allow-run-as-root"};
+  std::vector<std::string> words{REEL_LAUNCHER, "-n", std::to_string(count)};
+#ifdef OPEN_MPI
+  words.insert(words.end(), {"--oversubscribe", "--bind-to", "none", "--allow-run-as-root"});
+#endif
   for (; *argv != nullptr; ++argv) words.emplace_back(*argv);
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  if (isatty(STDOUT_FILENO) == 0) setenv("TERM", "dumb", 1);  // mpirun always poses as a terminal.
+  if (isatty(STDOUT_FILENO) == 0) setenv("TERM", "dumb", 1);  // Open MPI poses as a terminal.
   execvp(arguments[0], arguments.data());
-  throw Error(fmt::format("--ranks needs Open MPI's mpirun, which cannot be run: {}",
+  throw Error(fmt::format("--ranks needs MPI's launcher, and '{}' cannot be run: {}", words[0],
                           std::strerror(errno)));
 }
 

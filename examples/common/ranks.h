@@ -29,7 +29,7 @@ class Ranks {
   Ranks(CommandLine& line, const std::vector<std::string>& modes);
   ~Ranks();
 
-  /// Once the flags are read. With --ranks, it runs the program again under mpirun and does not
+  /// Once the flags are read. With --ranks, it runs the program again under mpiexec and does not
   /// return. Only the first rank prints from then on. Returns this rank's device: each takes the
   /// next GPU.
   reel::Device start(char** argv, reel::Device device);

@@ -1,8 +1,9 @@
-# Tests of reel::dist, under mpirun. The settings are Open MPI's, for few cores and for containers.
+# Tests of reel::dist, under mpiexec. Open MPI needs these settings for few cores and for containers.
 
 set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG})
 set(mpi_settings OMP_NUM_THREADS=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe  # Its name from version 5 on.
     OMPI_MCA_mpi_yield_when_idle=1
     ASAN_OPTIONS=detect_leaks=0  # Open MPI keeps much of what it allocates.
     TSAN_OPTIONS=ignore_noninstrumented_modules=1:detect_deadlocks=0)
@@ -11,12 +12,13 @@ function(add_dist_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "${mpi_settings};${test_ENVIRONMENT}" PROCESSORS 2 SKIP_RETURN_CODE 77)
+    ENVIRONMENT "${mpi_settings};${test_ENVIRONMENT}" LABELS ranks PROCESSORS 2 SKIP_RETURN_CODE 77)
 endfunction()
 
 file(GLOB dist_test_sources CONFIGURE_DEPENDS dist/*_test.cpp)
 add_test_program(dist_tests ${dist_test_sources})
 target_link_libraries(dist_tests PRIVATE reel::dist MPI::MPI_CXX)
+add_custom_target(on_ranks DEPENDS dist_tests)  # What the tests with the label "ranks" run.
 if(TARGET reel_simulator)
   target_link_libraries(dist_tests PRIVATE reel_simulated_nccl)
   target_compile_definitions(dist_tests PRIVATE REEL_SIMULATED)
@@ -47,4 +49,5 @@ if(is_fast)
   add_dist_test(Dist.Jobs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/dist/jobs.sh $<TARGET_FILE:job> ${launcher})
   add_dist_test(Examples.Ranks COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/ranks.sh
                 $<TARGET_FILE:train> $<TARGET_FILE:word2vec>)
+  add_dependencies(on_ranks job train word2vec)
 endif()

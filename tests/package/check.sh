@@ -10,7 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 # build_by_pkg_config FOLDER MODULE PROGRAM, and run it.
 build_by_pkg_config() {
   # xargs reads the backslashes that pkg-config puts before spaces.
-  PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$2" |
+  { echo "${CXXFLAGS:-}" && PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$2"; } |
     xargs "${CXX:-c++}" "$root/tests/package/consumer/$3" -o "$scratch/by_pkg_config"
   LD_LIBRARY_PATH=$1/..${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/by_pkg_config"
 }
