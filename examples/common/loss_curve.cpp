@@ -53,7 +53,7 @@ std::span<double> LossCurve::read() {
 }
 
 double LossCurve::last_epochs_mean() const {
-  const int64_t steps = std::min(steps_per_epoch, std::ssize(losses));
+  const int64_t steps = std::min<int64_t>(steps_per_epoch, std::ssize(losses));
   return std::accumulate(losses.end() - steps, losses.end(), 0.0) / static_cast<double>(steps);
 }
 

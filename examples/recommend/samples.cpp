@@ -66,7 +66,7 @@ struct User {
 // One part of the samples, as it grows.
 struct Part {
   void add_bag(std::span<const int32_t> bag, int64_t length) {
-    const int64_t kept = std::min(length, std::ssize(bag));
+    const int64_t kept = std::min<int64_t>(length, std::ssize(bag));
     ids.insert(ids.end(), bag.end() - kept, bag.end());
     ids.insert(ids.end(), length - kept, 0);
   }
@@ -150,7 +150,7 @@ std::vector<float> score_by_biases(const Ratings& ratings, const std::vector<Eve
 Samples::Samples(const Ratings& ratings, double liked) {
   int64_t genres = 1;
   for (const auto& list : ratings.genres_of)
-    genres = std::clamp(std::ssize(list), genres, kMostGenres);
+    genres = std::clamp<int64_t>(std::ssize(list), genres, kMostGenres);
   fields = {{{"user", ratings.users + 1, 1},
              {"item", ratings.items + 1, 1},
              {"genres", ratings.genres + 1, genres},

@@ -17,10 +17,16 @@ constexpr std::wstring_view kUnseen = L"\u00AD\u200C\u200D\u2060";
 
 // Calls `visit(word)` for each word, and returns how many bytes were not UTF-8.
 int64_t for_each_word(std::string_view text, const auto& visit) {
-  if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) {
+  if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr &&
+      std::setlocale(LC_CTYPE, "en_US.UTF-8") == nullptr) {
     throw std::runtime_error("this system lacks the locale C.UTF-8, which tells letters apart");
   }
-  const std::wctype_t marks = std::wctype("combining");  // Accents, tones, viramas and so on.
+  // Accents, tones, viramas and so on. Only glibc has a class for them.
+  const auto is_mark = [marks = std::wctype("combining")](wchar_t letter) {
+    if (marks != 0) return std::iswctype(letter, marks) != 0;
+    return letter >= L'\u0300' && wcwidth(letter) == 0 &&
+           kUnseen.find(letter) == std::wstring_view::npos;
+  };
   int64_t invalid_bytes = 0;
   std::string word;
   while (!text.empty() || !word.empty()) {
@@ -30,7 +36,7 @@ int64_t for_each_word(std::string_view text, const auto& visit) {
     if (length > text.size()) ++invalid_bytes;
     if (!text.empty() && (length == 0 || length > text.size())) length = 1;
     text.remove_prefix(length);
-    if (std::iswalpha(letter) != 0 || (!word.empty() && std::iswctype(letter, marks) != 0)) {
+    if (std::iswalpha(letter) != 0 || (!word.empty() && is_mark(letter))) {
       std::array<char, MB_LEN_MAX> bytes;
       word.append(bytes.data(),
                   std::wcrtomb(bytes.data(), static_cast<wchar_t>(std::towlower(letter)), &state));

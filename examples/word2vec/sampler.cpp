@@ -30,7 +30,7 @@ void Sampler::start_epoch() {
 }
 
 Batch Sampler::next() {
-  const int64_t samples = std::min(kBatchSize, std::ssize(order_));
+  const int64_t samples = std::min<int64_t>(kBatchSize, std::ssize(order_));
   Batch batch{Tensor::empty({samples, 2 * kWindow}, DType::i64),
               Tensor::empty({samples, 1 + kNegatives}, DType::i64)};
   auto* context = batch.contexts.mutable_data<int64_t>();

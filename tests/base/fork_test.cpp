@@ -30,13 +30,19 @@ bool succeeds_in_a_child(const std::function<bool()>& work) {
 void expect_forks_beside(const std::function<void()>& work) {
   work();
   std::atomic<int> started = 0;
-  const auto repeat = [&](const std::stop_token& token) {
-    for (++started; !token.stop_requested();) work();
+  std::atomic<bool> is_over = false;
+  const auto repeat = [&] {
+    for (++started; !is_over;) work();
   };
-  const std::jthread first(repeat);
-  const std::jthread second(repeat);
+  std::thread first(repeat);
+  std::thread second(repeat);
   while (started < 2) std::this_thread::yield();
-  for (int i = 0; i < 20; ++i) ASSERT_TRUE(succeeds_in_a_child([&] { return work(), true; }));
+  int successes = 0;
+  while (successes < 20 && succeeds_in_a_child([&] { return work(), true; })) ++successes;
+  EXPECT_EQ(successes, 20);
+  is_over = true;
+  first.join();
+  second.join();
 }
 
 TEST(Fork, WaitsUntilNoOtherThreadHoldsALock) {

@@ -78,6 +78,8 @@ cp -r "$golden/images" split/val
 fails_with 'give its train folder' --images split --model model
 fails_with 'would write over' --images split/train --model model --save model
 fails_with 'not a ResNet' --images split/train --model whole
-mv split/val split/$'\xE9'
-fails_with 'not UTF-8' --images split --model model
+if [[ $OSTYPE != darwin* ]]; then # Its file system refuses such a name.
+  mv split/val split/$'\xE9'
+  fails_with 'not UTF-8' --images split --model model
+fi
 refuses_bad_devices "${flags[@]}"

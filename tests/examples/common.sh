@@ -1,5 +1,12 @@
 # shellcheck shell=bash
 # For the scripts beside it, whose first argument is the program: moves into a folder of their own.
+if ((BASH_VERSINFO[0] < 5)); then # macOS's own goes on after a [[ ]] that fails, despite set -e.
+  echo "These scripts need bash 5; on macOS, brew install bash" >&2
+  exit 1
+fi
+if [[ $OSTYPE == darwin* ]]; then # They use GNU's sed, grep and timeout.
+  for formula in coreutils gnu-sed grep; do PATH=$(brew --prefix "$formula")/libexec/gnubin:$PATH; done
+fi
 program=$1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

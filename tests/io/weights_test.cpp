@@ -89,8 +89,9 @@ TEST_F(ModelFiles, ReadsInAnyOrderOnAnyThreadFromTheFileThatItOpened) {
         EXPECT_EQ(weights.read("a").to_vector<float>(), (std::vector<float>{1, 2}));
       }
     };
-    const std::jthread other(read_both);
+    std::thread other(read_both);
     read_both();
+    other.join();
   }
   std::string damaged = packed;
   damaged[damaged.size() - 6] ^= 1;

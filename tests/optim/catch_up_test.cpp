@@ -279,13 +279,12 @@ TEST(CatchUp, ThreadsMayReadAtOnce) {
   SKIP_ON_A_GPU();
   expect_as_dense_midway([](TableRun& run) {
     Variables seen(4);
-    {
-      std::vector<std::jthread> threads;
-      threads.reserve(seen.size());
-      for (int64_t i = 0; i < 3; ++i)
-        threads.emplace_back([&, i] { seen[i] = sum(run.layer(arange(i, 300, i + 1)), 0); });
-      threads.emplace_back([&] { seen[3] = sum(run.table, 0); });
-    }
+    std::vector<std::thread> threads;
+    threads.reserve(seen.size());
+    for (int64_t i = 0; i < 3; ++i)
+      threads.emplace_back([&, i] { seen[i] = sum(run.layer(arange(i, 300, i + 1)), 0); });
+    threads.emplace_back([&] { seen[3] = sum(run.table, 0); });
+    for (std::thread& thread : threads) thread.join();
     return seen[0] + seen[1] + seen[2] + seen[3];
   });
 }

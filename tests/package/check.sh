@@ -12,7 +12,7 @@ build_by_pkg_config() {
   # xargs reads the backslashes that pkg-config puts before spaces.
   PKG_CONFIG_PATH=$1 pkg-config --cflags --libs "$2" |
     xargs "${CXX:-c++}" "$root/tests/package/consumer/$3" -o "$scratch/by_pkg_config"
-  LD_LIBRARY_PATH=$1/..${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/by_pkg_config"
+  DYLD_LIBRARY_PATH=$1/.. LD_LIBRARY_PATH=$1/..${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/by_pkg_config"
 }
 
 check_pkg_config() {

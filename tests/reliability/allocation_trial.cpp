@@ -1,11 +1,15 @@
 // Makes each allocation of a training step fail in turn. Under the address sanitizer the pools are
 // off, so every tensor and node is one, and leaks are found too.
 
+#ifndef __APPLE__
 #include <malloc.h>
+#endif
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "support/support.h"
 #include "trials.h"
@@ -19,13 +23,22 @@ constinit std::atomic<int64_t> end_of_failures = 0;
 void* allocate_unless_failing(size_t alignment, size_t bytes) {
   const int64_t index = allocations++;
   if (index >= first_failure && index < end_of_failures) return nullptr;
-  return alignment == 0 ? std::malloc(bytes) : memalign(alignment, bytes);
+  if (alignment == 0) return std::malloc(bytes);
+#ifdef __APPLE__
+  return aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+#else
+  return memalign(alignment, bytes);
+#endif
 }
+
+// C libraries differ in this, and a replacement must agree.
+constexpr bool kIsDeclaredNoexcept = noexcept(posix_memalign(std::declval<void**>(), 0, 0));
 
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-extern "C" int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
+extern "C" int posix_memalign(void** memory, size_t alignment,
+                              size_t bytes) noexcept(kIsDeclaredNoexcept) {
   *memory = allocate_unless_failing(alignment, bytes);
   return *memory == nullptr ? ENOMEM : 0;
 }

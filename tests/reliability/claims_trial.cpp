@@ -32,7 +32,11 @@ class FalseClaims : public WithFiles {
   static int64_t peak_kib() {
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+    return usage.ru_maxrss / 1024;
+#else
     return usage.ru_maxrss;
+#endif
   }
 
   // In a process of its own, so that the peak is this read's.

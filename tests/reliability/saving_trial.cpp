@@ -62,6 +62,7 @@ class SavingTrials : public WithFiles {
   // Covers the folder with an empty tmpfs of 1 MiB and 8 files, which only this process sees.
   // Returns 0, or the system's error.
   int mount_small_disk() const {
+#ifdef __linux__
     const auto set = [](const std::string& name, const std::string& value) {
       return (std::ofstream("/proc/self/" + name) << value << std::flush).good();
     };
@@ -72,6 +73,9 @@ class SavingTrials : public WithFiles {
         set("uid_map", user) && set("gid_map", group) &&
         mount("tmpfs", folder().c_str(), "tmpfs", 0, "size=1m,nr_inodes=8") == 0;
     return is_mounted ? 0 : errno;
+#else
+    return ENOSYS;
+#endif
   }
 
   // Once `fill` has put its files in a folder on that disk, a save must throw and change nothing.
