@@ -15,6 +15,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_FIND_FRAMEWORK LAST)  # On macOS, another program's framework may have a png.h of its own.
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${REEL_WARNINGS_AS_ERRORS})
 
 if(REEL_SANITIZE)

@@ -37,7 +37,3 @@ target_link_libraries(reel_dist PUBLIC reel PRIVATE MPI::MPI_CXX fmt::fmt Thread
 if(REEL_SANITIZE)
   target_compile_options(reel_dist PRIVATE -O0)  # It has no kernels, and compiles sooner so.
 endif()
-if(REEL_PRECOMPILE_HEADERS)
-  target_precompile_headers(reel_dist PRIVATE <algorithm> <reel/base/internal/fail.h>
-                            <reel/dist/internal/link.h> <reel/optim/internal/team.h>)
-endif()

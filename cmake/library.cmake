@@ -76,7 +76,7 @@ function(add_reel_library name)
     -fno-fast-math -ffp-contract=off
     # A short loop that happens to straddle a cache line takes up to 40% longer.
     $<$<CONFIG:Release>:-falign-loops=32>
-    -fno-semantic-interposition)
+    $<$<NOT:$<PLATFORM_ID:Darwin>>:-fno-semantic-interposition>)
 endfunction()
 
 add_reel_library(reel ${reel_sources})

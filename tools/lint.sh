@@ -46,8 +46,7 @@ together() {
     END { for (folder in lines) print lines[folder] }'
 }
 files '*.cpp' '*.cu' "${skipped[@]}" | together |
-  xargs -P "$(getconf _NPROCESSORS_ONLN)" -L 1 clang-tidy-22 -p build/lint --quiet \
-    --extra-arg="-idirafter$(g++ -print-file-name=include)" 2>&1 | # For omp.h.
+  xargs -P "$(getconf _NPROCESSORS_ONLN)" -L 1 clang-tidy-22 -p build/lint --quiet 2>&1 |
   sed '/^[0-9]* warnings\{0,1\} generated\.$/d'
 # The simulator has no cuDNN, so that one file is read with the real headers.
 toolkit=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)

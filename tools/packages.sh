@@ -8,7 +8,7 @@ for_fashion=(dataset-fashion-mnist)
 for_text=(dict-gcide)
 for_hub=(curl ca-certificates)
 for_ranks=(libopenmpi-dev openmpi-bin)
-for_tests=(libgtest-dev libdlpack-dev libboost-context-dev pkg-config
+for_tests=(libgtest-dev libdlpack-dev libboost-context-dev pkg-config bash coreutils sed grep
   "${for_ranks[@]}")
 for_bench=(libbenchmark-dev python3)
 for_footprint=(valgrind)
@@ -22,7 +22,8 @@ for_lint=(git clang-format-22 clang-tidy-22 shellcheck python3-venv "${for_refer
 # Prints nothing for what comes with macOS and Xcode's tools, or what Homebrew lacks.
 homebrew_name() {
   case $1 in
-    cmake | ccache | doxygen | shellcheck) echo "$1" ;;
+    cmake | ccache | doxygen | shellcheck | bash | coreutils | grep) echo "$1" ;;
+    sed) echo gnu-sed ;;
     ninja-build) echo ninja ;;
     pkg-config) echo pkgconf ;;
     libhwy-dev) echo highway ;;
