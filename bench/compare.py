@@ -12,7 +12,7 @@ from footprint import footprint_table
 from fused_formulas import fused_table
 from growth import growth_table
 from own_targets import own_table, own_targets
-from ratio_chart import ratio_chart
+from ratio_chart import HEADLINES, ratio_chart
 from runs import Command, measure, output_of, require_same_results, results_of, run
 from tables import Table
 from updates import UPDATE_TARGETS, updates_table
@@ -98,8 +98,8 @@ def compare(
     timings = measure(programs, (*workloads, *PEAKS), THREADS, arguments.rounds)
     yield workload_table(timings, workloads, THREADS, has_peer=peer is not None)
     yield second_thread_table(timings, workloads)
-    if peer:
-        save(arguments.build / "performance.svg", ratio_chart(timings, workloads))
+    if peer and HEADLINES.keys() <= set(workloads):
+        save(arguments.build / "performance.svg", ratio_chart(timings))
 
 
 def usual_names(arguments: argparse.Namespace, has_bf16: bool) -> list[str]:
