@@ -30,6 +30,13 @@ if(REEL_SANITIZE)
   endif()
 endif()
 
+# A kernel gets its vector instructions only by being inlined whole, and is ten times slower without
+# them. clang's `flatten` reaches just one call deep, and it has a lower limit for calls in loops.
+set(inline_kernels_whole "")
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT REEL_SANITIZE)
+  set(inline_kernels_whole -mllvm -inline-threshold=100000 -mllvm -locally-hot-callsite-threshold=100000)
+endif()
+
 # Compiles up to that many neighbours in a folder as one file, so their private names must differ.
 # Whole folders would leave most cores idle, and need gigabytes for the kernels.
 function(compile_in_groups target most_files)
@@ -45,4 +52,20 @@ function(compile_in_groups target most_files)
     math(EXPR number "${count} / ${most_files}")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${number})
   endforeach()
+endfunction()
+
+# Gives options to the target's sources that match the further arguments, or to their groups. A source
+# with options of its own would be left out of its group.
+function(add_source_options target options)
+  file(GLOB sources ${ARGN})
+  set(files "")
+  foreach(source IN LISTS sources)
+    get_source_file_property(group ${source} UNITY_GROUP)
+    if(group)
+      set(source ${PROJECT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx)
+    endif()
+    list(APPEND files ${source})
+  endforeach()
+  list(REMOVE_DUPLICATES files)
+  set_property(SOURCE ${files} APPEND PROPERTY COMPILE_OPTIONS ${options})
 endfunction()

@@ -44,6 +44,7 @@ list(TRANSFORM data_libraries PREPEND ReelData:: OUTPUT_VARIABLE data_targets)
 
 add_reel_library(reel_data ${data_sources})
 add_library(reel::data ALIAS reel_data)
+add_source_options(reel_data "${inline_kernels_whole}" data/internal/*.cpp)
 set_target_properties(reel_data PROPERTIES EXPORT_NAME data)
 target_include_directories(reel_data SYSTEM PRIVATE ${data_include_dirs})
 target_link_libraries(reel_data PUBLIC reel PRIVATE

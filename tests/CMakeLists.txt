@@ -132,6 +132,11 @@ function(add_example_tests name)
   endif()
 endfunction()
 
+if(is_fast AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_test(NAME KernelsAreInlinedWhole COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/project/inlined_kernels.sh
+           ${CMAKE_NM} $<TARGET_FILE:reel>)
+endif()
+
 if(is_fast)
   # The clouds are 5 apart.
   add_test(NAME Examples.GradientPenalty COMMAND gradient_penalty)

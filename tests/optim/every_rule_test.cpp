@@ -125,7 +125,9 @@ TEST_P(EveryRule, ExactMatchesTheDenseGradient) {
       for (const Ids& rows : {Ids{last, 0, last}, Ids{}, Ids{1, last / 2}}) {
         Shape listed = shape;
         listed[0] = std::ssize(rows);
-        sparse.set_grad(SelectedRows(shape[0], ids(rows), generator.randn(listed, DType::f64)));
+        // Their squares add exactly. SOAP would magnify a last bit in which the two norms differed.
+        const Tensor values = round(generator.randn(listed, DType::f64) * 4096) / 4096;
+        sparse.set_grad(SelectedRows(shape[0], ids(rows), values));
         other.set_grad(is_ftrl() ? sparse.grad() : to_dense(sparse.grad()));
         of_sparse.step();
         of_other.step();
