@@ -18,7 +18,7 @@ class Channel {
   /// Starts MPI if nobody has.
   static std::unique_ptr<Channel> world();
   /// Ends MPI if `world` started it, unless a channel was abandoned: that would wait for ever, and
-  /// without it `mpirun` ends the job.
+  /// without it `mpiexec` ends the job.
   static void end_mpi() noexcept;
   /// Of the handle that `MPI_Comm_c2f` gives.
   static std::unique_ptr<Channel> copy_of(int handle);

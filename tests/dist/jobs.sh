@@ -21,7 +21,7 @@ ends_with() {
 ends_with 'rank 1 has ended' throws 0
 ends_with "rank 1 at 'an exception" throws 1
 ends_with "rank 1 at 'the end" returns 1
-ends_with 'rank 1 .*signal 9' dies 0
+ends_with 'rank 1 .*signal 9|Killed \(signal 9\)' dies 0 # Open MPI's words, or MPICH's.
 ends_with 'waited 2 s for rank 1,' is-stuck 1
 on 2 own-mpi
 on 2 huge
