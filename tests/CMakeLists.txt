@@ -56,7 +56,7 @@ if(TARGET reel_simulator)
   target_link_libraries(unit_tests PRIVATE reel_simulator)
 endif()
 find_package(OpenMP COMPONENTS CXX)  # As a user's program may have it.
-if(OpenMP_FOUND)
+if(OpenMP_FOUND AND NOT REEL_SANITIZE MATCHES thread)  # That cannot see OpenMP's own barriers.
   target_link_libraries(unit_tests PRIVATE OpenMP::OpenMP_CXX)
 endif()
 if(reel_uses_blas)
