@@ -84,7 +84,8 @@ class State {
 
   /// Each item under its index or key. A load makes the items that only the file has, if they are
   /// values that can be made by default and copied. A vector of those also loses the ones past the
-  /// file's last.
+  /// file's last. An item that the file lacks is otherwise reported as missing, as are all of a
+  /// vector's if the file has none.
   template <class Item>
     requires(Stateful<Item> || std::same_as<Item, Tensor>)
   void add(const std::string& name, std::vector<Item>& items) {

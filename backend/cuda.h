@@ -40,11 +40,12 @@
 // either. Ids on the CPU are checked at once.
 //
 // Numbers. Results repeat bit for bit on one card with one version of NVIDIA's libraries, though a
-// view at another offset may give other bits. Uniform draws, dropout masks, and sums and merges of
-// gradients have the CPU's bits, and the rest agree to rounding. Unlike on the CPU, an update does
-// not flush denormal numbers. cuDNN rounds to f16 or bf16 in three places where the CPU does not:
-// attention's weights, a convolution's result before its bias is added, and a convolution's
-// gradients before they reach an f32 weight or input.
+// view at another offset may give other bits. The libraries' algorithms are chosen by heuristics,
+// and never by timing. Uniform draws, dropout masks, and sums and merges of gradients have the
+// CPU's bits, and the rest agree to rounding. Unlike on the CPU, an update does not flush denormal
+// numbers. cuDNN rounds to f16 or bf16 in three places where the CPU does not: attention's weights,
+// a convolution's result before its bias is added, and a convolution's gradients before they reach
+// an f32 weight or input.
 //
 // Memory. Freed memory is cached and reused without waiting. When a GPU runs out, Reel empties the
 // cache and tries again before it throws. With REEL_CUDA_CACHE=0 in the environment nothing is

@@ -23,6 +23,7 @@ struct DataParallelOptions {
 /// While it lives, each backward pass that reaches one of the parameters ends with their stored
 /// gradients averaged over the ranks. Any optimizer then takes the same step on all of them. A step
 /// whose gradients no pass has averaged, such as those of `grad`, first averages them itself.
+/// StepInBackward is refused, since the means come only at the end of the pass.
 ///
 /// If the ranks' parameters come to differ, the next pass or shared save throws on all, and names
 /// the cause. So do all later ones, until you `broadcast` the weights or load a checkpoint. The

@@ -26,7 +26,8 @@ struct LoaderOptions {
   std::optional<uint64_t> seed = {};
   /// Leaves out a last batch that would be smaller than the others. It must not be the only one.
   bool drop_last = false;
-  /// How many batches a thread of the loop's own makes ahead of it. The batches stay the same.
+  /// How many batches a thread of the loop's own makes ahead of it. The batches stay the same,
+  /// and what that thread throws reaches the loop at its batch.
   int64_t prefetch = 0;
   /// Turns each batch into what the loop gets, one call at a time, and on that thread if there is
   /// one. The generator depends on the seed and the batch's place alone, and stands in for the

@@ -38,7 +38,9 @@ struct EmbeddingBagOptions {
 };
 
 /// Combines the rows at ids [bags, length] into [bags, width], for floats. An empty bag gives
-/// zeros. A plain sum or mean does so without a copy of each row.
+/// zeros. A plain sum or mean does so without a copy of each row, and its sparse gradient refers to
+/// the bags' gradients until something reads its values. Weighted bags and maxima first gather a
+/// row for each id.
 Variable embedding_bag(const Variable& table, const Tensor& ids,
                        const EmbeddingBagOptions& options = {});
 

@@ -3,7 +3,8 @@
 #include <reel/autograd/variable.h>
 
 // One step of a recurrent net, for floats x [N, in] and states [N, hidden]. N may be left out. An
-// undefined state is zeros, and an undefined bias is none.
+// undefined state is zeros, and an undefined bias is none. Under `Autocast`, the products run in
+// its dtype, as `linear` does.
 namespace reel {
 
 /// The hidden state `h`, which is also the output, and the cell state `c`. They have one shape.

@@ -49,7 +49,8 @@ struct DecayedAdagrad {
 };
 
 /// Zeiler's rule, whose steps are then multiplied by lr. The paper's lr is 1. Both running means
-/// decay by `rho`, and `epsilon` is added under both roots.
+/// decay by `rho`: G is that of g^2, and D that of d^2. With D as it was before the step,
+/// d = g sqrt(D + epsilon) / sqrt(G + epsilon); p -= lr d.
 struct Adadelta {
   double rho = 0.95, epsilon = 1e-6;
 
@@ -101,6 +102,10 @@ struct RMSProp {
 /// its slots, so a gradient of zero would wipe a row that it has never seen: it is always lazy.
 /// `l2` shrinks weights, and an element's rate is lr times its sum of g^2 to the `lr_power`, which
 /// is not positive.
+///
+/// With e = -lr_power and n' = n + g^2: z += g - (n'^e - n^e) p / lr. Then p is 0 where |z| <= l1,
+/// and else (l1 sign(z) - z) / (n'^e / lr + 2 l2). Both `l1` and `l2` count as 1e-10 more. A step
+/// at a rate of 0 changes nothing.
 struct Ftrl {
   double l1 = 0, l2 = 0, lr_power = -0.5;
 

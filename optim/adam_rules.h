@@ -6,7 +6,8 @@
 namespace reel::optim {
 
 /// Kingma and Ba's rule, with epsilon added after the bias correction as in PyTorch and Paddle. The
-/// means of g and g^2 decay by `beta1` and `beta2`, which are in [0, 1).
+/// means of g and g^2 decay by `beta1` and `beta2`, which are in [0, 1). With those means as
+/// m and v, update t is p -= lr m / (1 - beta1^t) / (sqrt(v / (1 - beta2^t)) + epsilon).
 struct Adam {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
   /// Divides by the largest second moment so far.

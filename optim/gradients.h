@@ -8,7 +8,8 @@
 // A step's stages on their own. They change the stored gradients of the trainable parameters that
 // have one, in place unless a gradient's memory is shared. If they throw, nothing has changed.
 // They also change nothing if a gradient has overflowed under a LossScaler, which will skip the
-// step.
+// step. They throw for a parameter of a ShardedOptimizer or DGCMomentum, whose stored gradient is
+// one rank's alone; give that optimizer the clip or regularizer as an option.
 namespace reel::optim {
 
 /// As a step would, so a parameter's own clip replaces this one. Returns what `grad_norm` would be.

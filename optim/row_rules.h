@@ -16,7 +16,8 @@ struct RowwiseAdagrad {
 };
 
 /// AdamW with a byte for each moment of an element, and one more for each block of 32 in a row: a
-/// little over a quarter of the state. The parameters must be row-major.
+/// little over a quarter of the state. Those moments are rounded by chance, so that small changes
+/// are not lost. The parameters must be row-major.
 struct Adam8bit {
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8, weight_decay = 0;  ///< As AdamW's.
   ParameterFilter no_decay = {};  ///< The parameters that get no weight decay.
