@@ -87,7 +87,7 @@ class State {
   /// file's last. An item that the file lacks is otherwise reported as missing, as are all of a
   /// vector's if the file has none.
   template <class Item>
-    requires(Stateful<Item> || std::same_as<Item, Tensor>)
+    requires(Stateful<Item> || std::same_as<Item, Tensor> || std::same_as<Item, std::string>)
   void add(const std::string& name, std::vector<Item>& items) {
     add_part(name, [&] {
       const size_t length = std::semiregular<Item> ? length_in_file(items.size()) : items.size();

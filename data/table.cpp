@@ -156,7 +156,7 @@ class NumberColumns {
       cursor.fail(fmt::format("but the decimal mark is '{}'{}", mark_, evidence_));
     cursor.fail(
         "which is not a number that f64 holds; list it in `missing`, or take the column as "
-        "`categories` or `text`");
+        "`categories` or `text`, or export it without units and currency signs");
   }
 
   template <class T>

@@ -386,6 +386,16 @@ TEST_F(Checkpoints, HoldWhatWasChangedOfParametersWhileTraining) {
   }
 }
 
+TEST_F(Checkpoints, KeepAListOfNames) {
+  std::vector<std::string> saved{"", "New York", "a.b\n"};
+  Checkpoint().add("names", saved).save(path());
+  for (const size_t length : {0, 2, 5}) {
+    std::vector<std::string> loaded(length, "old");
+    Checkpoint().add("names", loaded).load(path());
+    EXPECT_EQ(loaded, saved);
+  }
+}
+
 TEST_F(Checkpoints, ContainersTakeTheItemsThatTheFileHas) {
   struct Containers {
     std::vector<Tensor> list;
