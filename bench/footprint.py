@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import statistics
@@ -58,11 +59,14 @@ def start_up_rows(build: Path) -> Iterator[Row]:
 
 def library_row(build: Path) -> Row:
     """All of the archive as one shared library, with what it calls in others left undefined."""
+    name = "CPU library, stripped, without BLAS"
+    if platform.system() == "Darwin":
+        return unmeasured_row(name, "GNU ld")
     whole = ["-Wl,--whole-archive", str(build / "libreel.a"), "-Wl,--no-whole-archive"]
     with tempfile.NamedTemporaryFile(suffix=".so") as library:
         output_of([*COMPILER, "-shared", "-s", *whole, "-o", library.name])
         size = os.path.getsize(library.name)
-    return size_row("CPU library, stripped, without BLAS", size, most_mb=15)
+    return size_row(name, size, most_mb=15)
 
 
 def allocation_row(warm_steps: Path, workload: str, threads: int) -> Row:

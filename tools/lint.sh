@@ -28,7 +28,7 @@ python3 -B tools/reference/build.py # Each public name has a comment, and a use 
 # and clang-tidy gives the others their neighbours' flags. It reads the kernels as the simulator does.
 cmake -S . -B build/lint -G Ninja -DREEL_BUILD_TESTS=ON -DREEL_BUILD_BENCHMARKS=ON -DREEL_BLAS=OFF \
   -DREEL_UNITY_LIBRARY=OFF -DREEL_UNITY_TESTS=OFF -DREEL_PRECOMPILE_HEADERS=OFF \
-  -DREEL_CUDA=SIMULATED -DREEL_LIBTORCH_DIR="${LIBTORCH:-}" > /dev/null
+  -DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON -DREEL_CUDA=SIMULATED -DREEL_LIBTORCH_DIR="${LIBTORCH:-}" > /dev/null
 skipped=(':!backend/cuda/cudnn.cpp')
 if [[ -z ${LIBTORCH:-} ]]; then
   echo "lint: there is no libtorch, so clang-tidy leaves out its side of the benchmarks" >&2

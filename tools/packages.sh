@@ -81,15 +81,16 @@ need() {
 
 # Unpacks Debian's ARM libraries in a folder, which leaves the system's own packages as they are.
 unpack_arm_libraries() {
-  local folder=$1 package packages=libstdc++6 link
+  local folder=$1 package packages=libstdc++6 link mode=root
   [[ ! -d $folder ]] || return 0
+  ((EUID == 0)) || mode=chrootless
   for package in "${for_library[@]}" libgtest-dev libdlpack-dev; do
     [[ $package != *-dev ]] || packages+=,$package
   done
   echo "dev: unpacking ARM libraries in $folder" >&2
   rm -rf "$folder.part" && mkdir -p "$folder.part"
   # shellcheck source=/dev/null
-  mmdebstrap --quiet --variant=extract --architectures=arm64 --include="$packages" \
+  mmdebstrap --quiet --mode="$mode" --variant=extract --architectures=arm64 --include="$packages" \
     "$(source /etc/os-release && echo "$VERSION_CODENAME")" "$folder.part" \
     "${DEBIAN_MIRROR:-http://deb.debian.org/debian}"
   find "$folder.part/usr/lib" -lname '/*' | while read -r link; do
