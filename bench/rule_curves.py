@@ -131,7 +131,9 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__,
         epilog="Other flags, such as --text, --hidden and --seed, go to ./dev lstm.",
     )
-    parser.add_argument("--program", type=Path, default=ROOT / "build/release/bin/lstm", help="lstm")
+    parser.add_argument(
+        "--program", type=Path, default=ROOT / "build/release/bin/lstm", help="lstm"
+    )
     parser.add_argument("--steps", type=int, default=STEPS, help=f"of each run (default {STEPS})")
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="runs at a time")
     parser.add_argument("--svg", type=Path, help="the plot; docs/optimizers.svg for the usual run")
