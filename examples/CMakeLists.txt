@@ -1,13 +1,19 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-foreach(example IN ITEMS quickstart gradient_penalty hooks_tour lion physics_informed residual_network)
-  add_executable(${example} ${example}.cpp)
-  target_link_libraries(${example} PRIVATE reel::reel)
-endforeach()
+function(add_small_examples)
+  foreach(example IN LISTS ARGN)
+    add_executable(${example} ${example}.cpp)
+    target_link_libraries(${example} PRIVATE reel::reel)
+  endforeach()
+endfunction()
+
+add_small_examples(quickstart gradient_penalty hooks_tour lion)
 
 if(REEL_SANITIZE AND NOT REEL_SANITIZE MATCHES fuzzer) # No test runs the others there.
   return()
 endif()
+
+add_small_examples(physics_informed residual_network)
 
 find_package(CLI11 2 REQUIRED)
 add_library(example_common STATIC

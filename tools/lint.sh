@@ -38,15 +38,16 @@ fi
 # Most of the time goes to reading the same headers, so CI reads the files of a folder together.
 together() {
   awk -v is_wanted="${CI:-}" -v root="$PWD" '
-    !is_wanted || /^(bench|examples)\/|no_cuda|no_nccl|absent|gemm_cblas|factorize_lapack/ ||
-      (/^tests\// && !/_test\.cpp$/) { print; next }
+    !is_wanted || /^bench\/|^examples\/([^\/]*$|gpt2)|no_cuda|no_nccl|absent|gemm_cblas|factorize_lapack/ ||
+      (/^tests\// && !/^tests\/support\/|_(test|trial|calls)\.cpp$/) { print; next }
     { folder = $0; sub(/[^\/]*\./, "", folder) }
     folder in lines { lines[folder] = lines[folder] " \"--extra-arg=-include" root "/" $0 "\""; next }
     { lines[folder] = $0 " --checks=-bugprone-suspicious-include" }
     END { for (folder in lines) print lines[folder] }'
 }
 files '*.cpp' '*.cu' "${skipped[@]}" | together |
-  xargs -P "$(getconf _NPROCESSORS_ONLN)" -L 1 clang-tidy-22 -p build/lint --quiet 2>&1 |
+  xargs -P "$(getconf _NPROCESSORS_ONLN)" -L 1 clang-tidy-22 -p build/lint --quiet \
+    --extra-arg=-Wno-unused-command-line-argument 2>&1 | # Some flags are for g++ alone.
   sed '/^[0-9]* warnings\{0,1\} generated\.$/d'
 # The simulator has no cuDNN, so that one file is read with the real headers.
 toolkit=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)
