@@ -93,13 +93,16 @@ if(REEL_PRECOMPILE_HEADERS)
     target_precompile_headers(reel PRIVATE <immintrin.h>)
   endif()
 endif()
-set(cpu_kernel_sources backend/cpu/*.cpp tensor/internal/*.cpp kernels/cpu/*.cpp optim/*_rules.cpp
-    optim/internal/*.cpp)
+set(cpu_kernel_sources backend/cpu/*.cpp tensor/internal/*.cpp kernels/cpu/*.cpp)
 if(REEL_SANITIZE)
   add_source_options(reel "${lighter_sanitizers}" ${cpu_kernel_sources} ops/*.cpp ops/internal/*.cpp
                      kernels/cuda/*.cu optim/cuda/*.cu tensor/cuda/*.cu)
+  # These leave their group, so that the rest of the optimizer keeps every check.
+  file(GLOB rule_sources optim/*_rules.cpp)
+  set_source_files_properties(${rule_sources} PROPERTIES COMPILE_OPTIONS "${lighter_sanitizers}")
 endif()
-add_source_options(reel "${inline_kernels_whole}" ${cpu_kernel_sources})
+add_source_options(reel "${inline_kernels_whole}" ${cpu_kernel_sources} optim/*_rules.cpp
+                   optim/internal/*.cpp)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT REEL_SANITIZE)
   # In a group of files, g++ would run out of room to inline before it reached the tape's hot paths.
   add_source_options(reel --param=inline-unit-growth=100 autograd/*.cpp autograd/internal/*.cpp)
